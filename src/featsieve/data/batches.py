@@ -1,0 +1,86 @@
+"""Rows of a model's inputs, and copies of them with some features swapped for a donor's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+Features = Sequence[np.ndarray]  # Each feature is a set of input positions.
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """One array, tensor, sparse matrix or narwhals frame per input, each with its feature axis.
+
+    Positions are numbered along those axes, input after input.
+    """
+
+    parts: tuple[Any, ...]
+    axes: tuple[int, ...] = (1,)
+
+    def __len__(self) -> int:
+        return int(self.parts[0].shape[0])
+
+    @property
+    def widths(self) -> list[int]:
+        return [part.shape[axis] for part, axis in zip(self.parts, self.axes, strict=True)]
+
+    @property
+    def cells_per_row(self) -> int:
+        return sum(
+            1 + 2 * part.nnz // max(len(self), 1) if sparse.issparse(part) else prod(part.shape[1:])
+            for part in self.parts
+        )
+
+    def take(self, rows: np.ndarray | slice) -> "Batch":
+        return replace(self, parts=tuple(part[rows] for part in self.parts))
+
+    def swaps(self, features: Features) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Per input: the copy that each swap is made in, and its position in that input."""
+        copy = np.repeat(np.arange(len(features)), [len(feature) for feature in features])
+        position = np.concatenate(features)
+        ends = np.cumsum(self.widths)
+        part_of = np.searchsorted(ends, position, side="right")
+        return [
+            (copy[part_of == part], position[part_of == part] - start)
+            for part, start in enumerate(ends - self.widths)
+        ]
+
+    def swapped(self, donor: "Batch", features: Features) -> "Batch":
+        """One copy of these rows per feature, end to end, with that feature from `donor`."""
+        parts = zip(self.parts, donor.parts, self.axes, self.swaps(features), strict=True)
+        copies = [swap(own, other, axis, len(features), *at) for own, other, axis, at in parts]
+        return replace(self, parts=tuple(copies))
+
+
+def swap(
+    base: Any, donor: Any, axis: int, n_copies: int, copy: np.ndarray, position: np.ndarray
+) -> Any:
+    if isinstance(base, nw.DataFrame):
+        return _swap_frame(base, donor, n_copies, copy, position)
+    if sparse.issparse(base):
+        masks = [np.isin(np.arange(base.shape[1]), position[copy == i]) for i in range(n_copies)]
+        stacked = sparse.vstack([base.multiply(~m) + donor.multiply(m) for m in masks], "csr")
+        stacked.eliminate_zeros()
+        return stacked
+    copies = base[None][[0] * n_copies]  # Arrays and tensors agree on this and what follows.
+    copies.swapaxes(1, axis + 1)[copy, position] = donor.swapaxes(0, axis)[position]
+    return copies.reshape(n_copies * len(base), *base.shape[1:])
+
+
+def _swap_frame(
+    base: nw.DataFrame, donor: nw.DataFrame, n_copies: int, copy: np.ndarray, position: np.ndarray
+) -> nw.DataFrame:
+    own_rows = np.tile(np.arange(len(base)), (n_copies, 1))
+    columns = []
+    for column in np.unique(position):
+        rows = own_rows.copy()
+        rows[copy[position == column]] += len(base)
+        name = base.columns[column]
+        both = nw.concat([base.select(nw.nth(column)), donor.select(nw.nth(column))])
+        columns.append(both.get_column(name)[rows.ravel()])
+    return nw.maybe_reset_index(base[own_rows.ravel()]).with_columns(*columns)

@@ -1,0 +1,136 @@
+"""Columns as a network and as trees want them, learned from training rows alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from featsieve.data.table import Table
+
+ONE_HOT_LEVELS = 24
+TREE_LEVELS = 250
+N_BINS = 31
+SOFT_CLIP = 3.0
+DAY = 86_400.0
+CYCLES = (DAY, 7 * DAY, 365.2425 * DAY)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """`values` is (rows, positions, ...). `owner` gives the column that each position is from."""
+
+    values: np.ndarray
+    owner: np.ndarray
+    is_category: np.ndarray
+
+
+def quantiles(ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """(shares, columns) of real values, from columns that are sorted with NaN last."""
+    last = np.maximum((~np.isnan(ordered)).sum(axis=0) - 1, 0)
+    return np.take_along_axis(ordered, np.rint(np.outer(shares, last)).astype(int), axis=0)
+
+
+class Encoder:
+    """Learns from `table`'s `rows`, then encodes any rows with the same columns.
+
+    Other rows settle only the layout (which columns get a missing flag), so that all folds
+    agree on it.
+    """
+
+    def __init__(self, table: Table, rows: np.ndarray) -> None:
+        self._table = table
+        is_category = np.array([name in table.levels for name in table.names], dtype=bool)
+        self._numbers, self._categories = np.flatnonzero(~is_category), np.flatnonzero(is_category)
+        self._dates = np.flatnonzero([name in table.dates for name in table.names])
+        values = table.dense()
+        self._flagged = np.flatnonzero(np.isnan(cells_of(values)).any(axis=0) & ~is_category)
+        self._training = cells_of(values[rows])
+        self._level_rank = [self._rank_levels(column) for column in self._categories]
+
+    def for_network(self, values: np.ndarray) -> Encoded:
+        """Robustly scaled numbers, missing flags, dates' cycles, and the commonest levels."""
+        cells = cells_of(values)
+        squashed = self._squash(cells[:, self._numbers])
+        mean, spread = self._moments
+        parts = [np.nan_to_num((squashed - mean) / spread), 2.0 * np.isnan(cells[:, self._flagged])]
+        owners = [self._numbers, self._flagged]
+        for phase in self._phases(cells):
+            parts += [np.nan_to_num(wave(2 * np.pi * phase)) for wave in (np.sin, np.cos)]
+            owners += [self._dates] * 2
+        for column, rank in zip(self._categories, self._level_rank, strict=True):
+            slots = np.arange(min(len(rank), ONE_HOT_LEVELS))
+            parts.append(1.5 * (rank[_level_codes(cells[:, column])][:, None] == slots))
+            owners.append(np.full(len(slots), column))
+        encoded, owner = np.hstack(parts, dtype=np.float32), np.concatenate(owners)
+        shaped = encoded.reshape(len(values), *values.shape[2:], len(owner))
+        return Encoded(np.moveaxis(shaped, -1, 1), owner, np.zeros(len(owner), dtype=bool))
+
+    def for_trees(self, values: np.ndarray) -> Encoded:
+        """Numbers as the quantile of their bin, levels by frequency, and dates' cycles.
+
+        The first positions are the columns themselves, in order.
+        """
+        binned = np.empty(values.shape, dtype=np.float32, order="F")
+        for column, (edges, middles) in zip(self._numbers, self._bins, strict=True):
+            binned[:, column] = middles[np.searchsorted(edges, values[:, column])]
+        binned[np.isnan(values)] = np.nan
+        for column, rank in zip(self._categories, self._level_rank, strict=True):
+            binned[:, column] = np.minimum(rank, TREE_LEVELS)[_level_codes(values[:, column])]
+        owner = np.concatenate([np.arange(values.shape[1]), *[self._dates] * len(CYCLES)])
+        encoded = np.hstack([binned, *self._phases(values)], dtype=np.float32)
+        return Encoded(encoded, owner, np.isin(owner, self._categories))
+
+    def _rank_levels(self, column: int) -> np.ndarray:
+        """Each level's place by frequency. Slot 0 of the lookup stands for missing."""
+        n_levels = len(self._table.levels[self._table.names[column]])
+        counts = np.bincount(_level_codes(self._training[:, column]), minlength=n_levels + 1)
+        return np.argsort(np.argsort(-counts, kind="stable"))
+
+    def _phases(self, cells: np.ndarray) -> list[np.ndarray]:
+        return [cells[:, self._dates] % cycle / cycle for cycle in CYCLES]
+
+    @cached_property
+    def _ordered(self) -> np.ndarray:
+        return np.sort(np.asfortranarray(self._training[:, self._numbers]), axis=0)
+
+    @cached_property
+    def _centre_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        low, median, high = quantiles(self._ordered, np.array([0.25, 0.5, 0.75]))
+        # Where most values are equal, the typical distance of the others sets the scale.
+        distance = np.nan_to_num(np.abs(self._ordered - median))
+        others = distance.sum(axis=0) / np.maximum((distance > 0).sum(axis=0), 1)
+        scale = np.where(high > low, high - low, others)
+        return median, np.where(scale > 0, scale, np.inf)
+
+    def _squash(self, numbers: np.ndarray) -> np.ndarray:
+        centre, scale = self._centre_and_scale
+        z = np.clip((numbers - centre) / scale, -1e6, 1e6).astype(np.float32)
+        return z / np.sqrt(1 + np.square(z / SOFT_CLIP))
+
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        squashed = np.nan_to_num(self._squash(self._ordered))
+        return squashed.mean(axis=0), np.maximum(squashed.std(axis=0), 0.1)
+
+    @cached_property
+    def _bins(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Per column, the bins' upper edges and the share of rows below each bin's middle."""
+        bins = []
+        for column in self._ordered.T:
+            present = column[: np.searchsorted(column, np.nan)]
+            ends = np.flatnonzero(present[1:] != present[:-1])
+            if len(ends) >= N_BINS:
+                wanted = np.arange(1, N_BINS) * len(present) // N_BINS
+                ends = np.unique(ends[np.minimum(np.searchsorted(ends, wanted), len(ends) - 1)])
+            bounds = np.concatenate([[0], ends + 1, [len(present)]]) / max(len(present), 1)
+            bins.append((present[ends], (bounds[1:] + bounds[:-1]) / 2))
+        return bins
+
+
+def cells_of(values: np.ndarray) -> np.ndarray:
+    """Sequences and images as a table with one row per step or pixel."""
+    return values if values.ndim == 2 else np.moveaxis(values, 1, -1).reshape(-1, values.shape[1])
+
+
+def _level_codes(column: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(column + 1).astype(int)

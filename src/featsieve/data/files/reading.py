@@ -1,0 +1,134 @@
+"""A file as a typed frame."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from featsieve.data.files import layout, numbers, words
+from featsieve.data.files.parquet import ParquetFile
+from featsieve.data.files.text import TextFile
+from featsieve.data.names import require_distinct
+from featsieve.data.output import PathLike
+
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "?", "NULL", "null", "NaN", "nan", "<NA>")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+logger = logging.getLogger("featsieve")
+
+
+def read_table(path: PathLike, *, sheet: str | int | None = None) -> pd.DataFrame:
+    """Read a table as people really save them.
+
+    Parameters
+    ----------
+    path : path
+        CSV, TSV or other delimited text (also gzipped), Parquet (also a folder), or xlsx.
+    sheet : name or position, optional
+        Needed only if several sheets of a workbook hold a table.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Numbers, dates and truth values are typed. What was repaired on the way is logged, and
+        listed in `attrs["notes"]`. An ambiguous file raises a `ValueError` that names the cause.
+
+    Examples
+    --------
+    >>> import featsieve as fs
+    >>> _ = (folder / "prices.csv").write_text("Prices\\n\\nitem;price\\ntea;1.234,50\\njam;?\\n")
+    >>> fs.read_table(folder / "prices.csv").price.tolist()
+    [1234.5, nan]
+    """
+    file = open_table(path, sheet)
+    frame, notes = typed_frame(pa.concat_tables(file.batches(range(len(file.names)))), file)
+    for note in notes:
+        logger.warning("%s: %s", path, note)
+    frame.attrs["notes"] = notes
+    return frame
+
+
+def open_table(
+    path: PathLike, sheet: str | int | None = None, needed: Sequence[str] = ()
+) -> layout.TableFile:
+    """`needed` names columns that tell a workbook's sheets apart."""
+    path = Path(path)
+    if not path.exists():
+        raise ValueError(f"There is no file {path}. Check the path.")
+    if path.is_file() and not path.stat().st_size:
+        raise ValueError(f"{path} is empty. It needs a header row and rows of data.")
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".ods", ".zip", ".pkl", ".pickle", ".json", ".jsonl"):
+        raise ValueError(f"{path} is a {suffix} file. Save it as CSV, TSV, Parquet or xlsx.")
+    file: layout.TableFile
+    if suffix in (".xlsx", ".xlsm"):
+        from featsieve.data.files.workbook import Workbook
+
+        file = Workbook(path, sheet, needed)
+    elif sheet is not None:
+        raise ValueError(f"A sheet was named, but {path} is not a workbook. Leave the sheet out.")
+    else:
+        file = ParquetFile(path) if path.is_dir() or suffix in PARQUET_SUFFIXES else TextFile(path)
+    require_distinct(file.names)
+    return file
+
+
+def typed_frame(
+    cells: pa.Table, file: layout.TableFile, *, merge_labels: bool = True
+) -> tuple[pd.DataFrame, list[str]]:
+    """The cells as a frame, and notes on what was repaired."""
+    if not len(cells):
+        raise ValueError(f"{file.path} has a header but no rows of data.")
+    if not file.typed_by_hand:
+        return pd.DataFrame(
+            dict(zip(cells.column_names, map(_series, cells.columns), strict=True))
+        ), []
+    columns = dict(zip(cells.column_names, cells.columns, strict=True))
+    text = {name: _cleaned(column) for name, column in columns.items() if layout.is_text(column)}
+    numerals = {n: found for n, c in text.items() if (found := numbers.as_numerals(c, n))}
+    seen = {column.marks for column in numerals.values() if len(column.marks) == 1}
+    typed, notes = {}, list(file.notes)
+    for name, column in (columns | text).items():
+        if name.startswith(layout.UNNAMED) and column.null_count == len(column):
+            continue
+        if name in numerals:
+            column = numerals[name].read(
+                numbers.decimal_mark(name, numerals[name], seen, file.separator)
+            )
+        series = _series(column)
+        if name in text and name not in numerals:
+            series, note = _typed_words(name, series, columns[name], merge_labels)
+            notes += note
+        typed[name] = series
+    return pd.DataFrame(typed), notes
+
+
+def _typed_words(
+    name: str, text: pd.Series, as_saved: pa.ChunkedArray, merge_labels: bool
+) -> tuple[pd.Series, list[str]]:
+    if (typed := words.as_truth_values(text)) is not None:
+        return typed, []
+    if (typed := words.as_dates(text, name)) is not None:
+        return typed, []
+    respelled = words.respellings(text) if merge_labels else {}
+    labels = text.where(~text.isin(list(respelled)), text.map(respelled)) if respelled else text
+    spellings = as_saved.filter(text.notna().to_numpy()).unique().to_pandas()
+    if len(spellings) == labels.nunique():
+        return labels, []
+    merged = [repr(label) for label in spellings[~spellings.isin(labels)]]
+    return labels, [
+        f"In `{name}`, merged labels that differ by spaces or case: {', '.join(merged[:5])}."
+    ]
+
+
+def _cleaned(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    trimmed = pc.utf8_trim_whitespace(column)
+    return pc.if_else(pc.is_in(trimmed, pa.array(MISSING)), None, trimmed)
+
+
+def _series(column: pa.ChunkedArray) -> pd.Series:
+    """Whole numbers with gaps stay whole, as a float would change long ones."""
+    exact = {pa.int64(): pd.Int64Dtype()} if column.null_count else {}
+    return column.to_pandas(date_as_object=False, types_mapper=exact.get)

@@ -1,0 +1,149 @@
+"""Delimited text, plain or gzipped."""
+
+import csv
+import gzip
+import io
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from featsieve.data.files import layout
+
+SEPARATORS = "\t;|,"
+SAMPLE_BYTES = 32 * 2**20
+BLOCK_BYTES = 16 * 2**20
+
+
+class TextFile(layout.TableFile):
+    def __init__(self, path: Path) -> None:
+        self.path, self.notes = path, []
+        self._is_packed = path.suffix.lower() == ".gz"
+        sample = self._sample()
+        match = charset_normalizer.from_bytes(
+            sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0, enable_fallback=False
+        ).best()
+        if match is None or "\0" in str(match):
+            raise ValueError(
+                f"{path} is not text in UTF-8, UTF-16 or Windows-1252. "
+                "Save it as CSV (UTF-8), Parquet or xlsx."
+            )
+        self._encoding = match.encoding
+        lines = list(islice(io.StringIO(str(match), newline=None), 20 * layout.HEAD_ROWS))
+        heads = {separator: _head(lines, separator) for separator in SEPARATORS}
+        self.separator = max(heads, key=lambda separator: _regularity(heads[separator][0]))
+        rows, ends = heads[self.separator]
+        if not any(cell.strip() for row in rows for cell in row):
+            if any(line.strip(SEPARATORS + " \n") for line in lines):
+                raise _too_long(path)
+            raise ValueError(f"{path} is empty. It needs a header row and rows of data.")
+        header = layout.header_row(rows)
+        self._skipped_lines = ends[header]
+        widths = Counter(len(row) for row in rows[header:] if len(row) > 1)
+        self._n_named = len(rows[header])
+        width = widths.most_common(1)[0][0] if widths else 1
+        if any(
+            cell.strip() for row in rows[header:][:2] for cell in row[min(width, self._n_named) :]
+        ):
+            raise ValueError(
+                f"{path}: the header on line {ends[header]} has {self._n_named} cells, but the "
+                "rows below it do not. Give every column one name, and quote cells that hold "
+                f"{self.separator!r}."
+            )
+        self.names = layout.column_names(rows[header], width, path)
+        self._has_rows = any(rows[header + 1 :])
+
+    def _sample(self) -> bytes:
+        """The start of the file, cut at a line's end. Also checks a packed file's size."""
+        try:
+            with gzip.open(self.path) if self._is_packed else self.path.open("rb") as stream:
+                sample = stream.read(SAMPLE_BYTES)
+                while self._is_packed and stream.read(BLOCK_BYTES):
+                    layout.check_unpacked_size(self.path, stream.tell())
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise ValueError(f"{self.path} is not a whole gzip file: {error}.") from error
+        if len(sample) < SAMPLE_BYTES:
+            return sample
+        if (end := max(sample.rfind(b"\n"), sample.rfind(b"\r"))) < 0:
+            raise _too_long(self.path)
+        return sample[: end + (end % 2)]
+
+    def batches(self, columns: Sequence[int]) -> Iterator[pa.Table]:
+        keys = [str(position) for position in range(len(self.names))]
+        schema = pa.schema(dict.fromkeys(keys, pa.string()))
+        names, remarks, faults = [self.names[column] for column in columns], [], []
+
+        def on_odd_row(row: Any) -> str:
+            cells = [cell for cell in row.text.split(self.separator) if cell.strip()]
+            if len(cells) > 1 or (cells and layout.NUMBER.fullmatch(cells[0])):
+                faults.append(row)
+                return "error"
+            remarks.extend(cells)
+            return "skip"
+
+        yield schema.empty_table().select(columns).rename_columns(names)
+        try:
+            for batch in self._open(schema, on_odd_row) if self._has_rows else ():
+                table = layout.written_rows(pa.Table.from_batches([batch])).select(columns)
+                for name, column in zip(names, table.columns, strict=True):
+                    if (pc.max(pc.binary_length(column)).as_py() or 0) > layout.MAX_CELL_LENGTH:
+                        raise _too_long(f"Column `{name}` of {self.path}")
+                yield table.rename_columns(names)
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            if not faults:
+                raise ValueError(f"Cannot read {self.path} as a table: {error}") from error
+            raise ValueError(
+                f"{self.path}: row {faults[0].number} has {faults[0].actual_columns} cells, where "
+                f"the header has {len(keys)}: {faults[0].text[:60]!r}. Complete the row, or quote "
+                f"cells that hold {self.separator!r}."
+            ) from error
+        if remarks:
+            self.notes = [f"Skipped text that is not a row, such as {remarks[0][:40]!r}."]
+
+    def _open(self, schema: pa.Schema, on_odd_row: Any) -> Iterator[pa.RecordBatch]:
+        return pyarrow.csv.open_csv(
+            pa.input_stream(self.path, compression="gzip" if self._is_packed else None),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=BLOCK_BYTES,
+                skip_rows=self._skipped_lines,
+                column_names=schema.names,
+                encoding=self._encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_odd_row
+            ),
+            pyarrow.csv.ConvertOptions(column_types=schema),
+        )
+
+
+def _head(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The first rows, and the line that each ends on."""
+    reader, rows, ends = csv.reader(lines, delimiter=separator), [], []
+    try:
+        for row in islice(reader, layout.HEAD_ROWS):
+            rows.append(row)
+            ends.append(reader.line_num)
+    except csv.Error:  # With the wrong separator, a wide row is one cell that is too long.
+        pass
+    return rows, ends
+
+
+def _regularity(rows: list[list[str]]) -> tuple[int, int]:
+    """How many rows share one width above 1, and failing that how many rows there are."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(widths.values(), default=0), len(rows)
+
+
+def _too_long(where: object) -> ValueError:
+    return ValueError(
+        f"{where} has a cell longer than the limit of {layout.MAX_CELL_LENGTH:,} bytes. "
+        "Look for a quote that is never closed, or leave that column out."
+    )

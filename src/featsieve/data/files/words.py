@@ -1,0 +1,96 @@
+"""Dates, truth values and labels written as text."""
+
+import re
+import warnings
+
+import pandas as pd
+
+CLOCK = (
+    r"(?:[ T,]+\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]m)?\s*(?:z|utc|[-+]\d\d:?(?:\d\d)?)?)?"
+)
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+YEAR = r"(?:\d{4}|\d\d)"
+DAY_AND_MONTH = r"(\d{1,2})([-/.])(\d{1,2})[-/.]" + YEAR
+DATE = re.compile(
+    rf"(?:[a-z]{{3,9}},? )?(?:\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|{DAY_AND_MONTH}"
+    rf"|\d{{1,2}}(?:st|nd|rd|th|\.)?[- ]{MONTH}[-, ]+{YEAR}"
+    rf"|{MONTH} \d{{1,2}}(?:st|nd|rd|th)?,? {YEAR}){CLOCK}",
+    re.IGNORECASE,
+)
+GENOTYPE = re.compile(r"(?:(.)\1)+")
+FEW = 0.25
+
+
+def as_dates(text: pd.Series, name: str) -> pd.Series | None:
+    codes, distinct = pd.factorize(text)
+    matches = []
+    for value in distinct:
+        matches.append(DATE.fullmatch(value))
+        if len(matches) == 20 and not any(matches):
+            return None
+    odd = [value for value, match in zip(distinct, matches, strict=True) if not match]
+    if not matches or len(odd) > 0.1 * len(matches):
+        return None
+    values = pd.Series(distinct)
+    has_order = pd.Series([bool(match and match[1]) for match in matches])
+    day_first = _day_comes_first([match for match in matches if match and match[1]], name)
+    moments = pd.concat(
+        [_parse(values[has_order], day_first), _parse(values[~has_order], False)]
+    ).sort_index()
+    if moments.isna().mean() > 0.1:  # Such as version numbers.
+        return None
+    if odd := odd or list(values[moments.isna()]):
+        raise ValueError(
+            f"Column `{name}` holds dates, but {odd[0][:40]!r} is not one. "
+            "Correct it, empty the cell, or leave the column out with --ignore."
+        )
+    has_zone = values.str.contains(r"(?i)\d:\d\d.*(?:z|utc|[-+]\d\d:?(?:\d\d)?)$").any()
+    moments = moments if has_zone else moments.dt.tz_localize(None)
+    return pd.Series(moments.array.take(codes, allow_fill=True))
+
+
+def _parse(values: pd.Series, day_first: bool) -> pd.Series:
+    """By the first value's format, which is quick, and the rest one by one."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        quick = pd.to_datetime(values, dayfirst=day_first, errors="coerce", utc=True)
+        rest = values[quick.isna()]
+        slow = pd.to_datetime(rest, dayfirst=day_first, errors="coerce", utc=True, format="mixed")
+    return quick.dt.as_unit("us").fillna(slow.dt.as_unit("us"))
+
+
+def _day_comes_first(matches: list[re.Match[str]], name: str) -> bool:
+    pairs = [(int(match[1]), int(match[3])) for match in matches]
+    day_first, month_first = (any(pair[side] > 12 for pair in pairs) for side in (0, 1))
+    if day_first != month_first:
+        return day_first
+    if all(match[2] == "." or match[1] == match[3] for match in matches):
+        return True
+    raise ValueError(
+        f"Column `{name}` is ambiguous: dates such as {matches[0][0]!r} may have the day or the "
+        "month first. Write them as in 2024-12-31, or leave the column out with --ignore."
+    )
+
+
+def as_truth_values(text: pd.Series) -> pd.Series | None:
+    folded = text.str.lower()
+    if not (folded.isin(["true", "false"]) | text.isna()).all():
+        return None
+    truth = folded == "true"
+    return truth.astype("boolean").mask(text.isna()) if text.isna().any() else truth.astype(bool)
+
+
+def respellings(text: pd.Series) -> dict[str, str]:
+    """Labels that are a rare spelling, in another case, of a common one.
+
+    Case can carry meaning, as in the genotypes AA, Aa and aa, so only a few rows may differ.
+    """
+    counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    folded = counts.index.str.casefold()
+    if folded.nunique() == 1:
+        return {}
+    shared = folded.duplicated(keep=False)
+    merged = {}
+    for key, spellings in counts[shared].groupby(folded[shared]):
+        if spellings.iloc[1:].sum() <= FEW * spellings.sum() and not GENOTYPE.fullmatch(str(key)):
+            merged.update(dict.fromkeys(spellings.index[1:], spellings.index[0]))
+    return merged

@@ -1,0 +1,80 @@
+"""Finding the columns that users name, and naming columns back to them."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+FeatureGroups = Mapping[str, Iterable[Any]] | Iterable[Iterable[Any]]
+
+
+def listed(names: Iterable[Any], most: int = 5) -> str:
+    """`a`, `b` and `c`, cut short after `most`."""
+    quoted = [f"`{name}`" for name in names]
+    if len(quoted) > most:
+        quoted[most:] = [f"{len(quoted) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def fold_name(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(
+            f"There are duplicate column names: {listed(repeated)}. Give each column its own name."
+        )
+
+
+def find_column(wanted: Any, names: Sequence[str], role: str) -> int:
+    """Position of a column given by name (forgiving case and stray spaces) or by position."""
+    if str(wanted) in names:
+        return names.index(str(wanted))
+    if isinstance(wanted, Integral) and -len(names) <= int(wanted) < len(names):
+        return int(wanted) % len(names)
+    folded = [fold_name(name) for name in names]
+    if folded.count(key := fold_name(str(wanted))) == 1:
+        return folded.index(key)
+    nearest = difflib.get_close_matches(key, folded, n=1, cutoff=0.5)
+    hint = (
+        f"Did you mean `{names[folded.index(nearest[0])]}`?"
+        if nearest
+        else f"The choices are {listed(names, 12)}."
+    )
+    raise ValueError(f"Cannot find `{wanted}`, which was given as {role}. {hint}")
+
+
+def find_columns(wanted: Any, names: Sequence[str], role: str) -> list[int]:
+    several = [wanted] if isinstance(wanted, str | Integral) else wanted
+    return list(dict.fromkeys(find_column(one, names, role) for one in several))
+
+
+def group_columns(groups: FeatureGroups | None, names: Sequence[str]) -> dict[str, list[int]]:
+    """Every feature's columns, in input order. A column in no group is a feature of its own."""
+    given = {} if groups is None else groups
+    labelled = given.items() if isinstance(given, Mapping) else ((None, group) for group in given)
+    feature_of: dict[int, str] = {}
+    for label, group in labelled:
+        members = find_columns(group, names, "part of feature_groups")
+        name = " + ".join(names[member] for member in members) if label is None else str(label)
+        for member in members:
+            if feature_of.setdefault(member, name) != name:
+                raise ValueError(
+                    f"Column `{names[member]}` is in two feature groups. Put it in only one."
+                )
+    ungrouped = {name for column, name in enumerate(names) if column not in feature_of}
+    if clashes := ungrouped & set(feature_of.values()):
+        raise ValueError(
+            f"Feature group {listed(clashes)} has the name of a column outside it. Rename it."
+        )
+    features: dict[str, list[int]] = {}
+    for column, name in enumerate(names):
+        features.setdefault(feature_of.get(column, name), []).append(column)
+    return features

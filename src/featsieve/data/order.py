@@ -1,0 +1,60 @@
+"""An order of rows and columns made from their ranks, so that layout and units cannot matter."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from featsieve.data.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprints:
+    column_order: np.ndarray
+    rows: np.ndarray  # Equal for rows with equal features.
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's rank in its column, from 0. Ties share their mean rank; NaN stays NaN."""
+    columns = np.ascontiguousarray(values.T)
+    order = np.argsort(np.nan_to_num(columns, nan=np.inf), axis=1)
+    ordered = np.take_along_axis(columns, order, axis=1)
+    starts_run = np.ones(ordered.shape, dtype=bool)
+    starts_run[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    starts = np.flatnonzero(starts_run)
+    lengths = np.diff(starts, append=ordered.size)
+    middle = np.repeat(starts % len(values) + (lengths - 1) / 2, lengths)
+    result = np.empty(columns.shape)
+    np.put_along_axis(result, order, middle.reshape(columns.shape), axis=1)
+    return np.where(np.isnan(columns), np.nan, result).T
+
+
+def scramble(numbers: np.ndarray) -> np.ndarray:
+    """Spread whole numbers over 64 bits, so that sums of them rarely collide."""
+    mixed = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xD6E8FEB86659FD93)
+    return mixed ^ (mixed >> np.uint64(32))
+
+
+def rank_hash(values: np.ndarray) -> np.ndarray:
+    return scramble(np.nan_to_num(2 * ranks(values) + 1))
+
+
+def fingerprints(table: Table, row_salt: np.ndarray) -> Fingerprints:
+    """Order columns by content (then by name), and hash rows with the columns in that order."""
+    if sparse.issparse(table.values):
+        cells = sparse.hstack([sparse.csc_array(_cell_hashes(slab)) for slab in table.slabs()])
+    else:
+        cells = np.hstack([_cell_hashes(slab) for slab in table.slabs()])
+    odd = np.uint64(1)
+    by_target = scramble((row_salt | odd) @ cells)
+    # Yes/no columns can agree on all counts; how they meet other columns tells them apart.
+    by_company = (scramble(cells @ (by_target | odd) + row_salt) | odd) @ cells
+    column_order = np.lexsort((np.array(table.names), by_company))
+    return Fingerprints(column_order, cells @ (scramble(np.argsort(column_order)) | odd))
+
+
+def _cell_hashes(slab: Table) -> np.ndarray:
+    hashes = rank_hash(slab.values)
+    # A value that fills most of a column hashes to zero, which keeps sparse input sparse.
+    return hashes - np.sort(hashes, axis=0)[len(hashes) // 2]

@@ -1,0 +1,82 @@
+"""What users say about rows: their group, time and weight, and the seed."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from featsieve.data.folds import codes
+from featsieve.data.names import counted
+from featsieve.data.table import as_series, type_column
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The usable rows, as positions in the user's data, and the facts about each."""
+
+    positions: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray | None
+    time: np.ndarray | None
+    notes: tuple[str, ...]
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        groups = None if self.groups is None else codes(self.groups[rows])
+        time = None if self.time is None else self.time[rows]
+        return Rows(self.positions[rows], self.weights[rows], groups, time, self.notes)
+
+
+def usable_rows(has_target: np.ndarray, groups: Any, time: Any, sample_weight: Any) -> Rows:
+    """Leave out, and count, the rows with no target or no weight."""
+    n_rows = len(has_target)
+    weights = np.ones(n_rows)
+    if sample_weight is not None:
+        weights = _numbers(as_series(sample_weight, "sample_weight", n_rows), "sample_weight")
+        _require(weights >= 0, has_target, "sample_weight is missing or negative")
+        if has_target.any() and not weights[has_target].any():
+            raise ValueError("sample_weight is zero in every row. Give some rows a weight.")
+    usable = has_target & (weights > 0)
+    left_out = {"no target": ~has_target, "a weight of zero": has_target & ~usable}
+    notes = [
+        f"Left out {counted(int(rows.sum()), 'row')} with {cause}."
+        for cause, rows in left_out.items()
+        if rows.any()
+    ]
+    if groups is not None:
+        groups = pd.factorize(as_series(groups, "groups", n_rows).astype("string"), sort=True)[0]
+        _require(groups >= 0, usable, "groups is missing")
+    if time is not None:
+        time = _numbers(as_series(time, "time", n_rows), "time")
+        _require(~np.isnan(time), usable, "time is missing")
+    # One scale for any weights, so that their unit cannot matter.
+    weights = weights / (weights[usable].max() if usable.any() else 1)
+    return Rows(np.arange(n_rows), weights, groups, time, tuple(notes)).take(np.flatnonzero(usable))
+
+
+def _numbers(series: pd.Series, role: str) -> np.ndarray:
+    column = type_column(series, role)
+    if column.levels is not None:
+        kinds = "numbers or dates (as in 2024-12-31)" if role == "time" else "numbers"
+        raise ValueError(f"{role} must hold {kinds}, but holds text such as {column.levels[-1]!r}.")
+    return column.values
+
+
+def _require(is_fine: np.ndarray, matters: np.ndarray, fault: str) -> None:
+    if len(bad := np.flatnonzero(matters & ~is_fine)):
+        raise ValueError(
+            f"{fault} in {counted(len(bad), 'row')}, first in row {bad[0] + 1}. "
+            "Correct or remove those rows."
+        )
+
+
+def as_seed(random_state: Any) -> int:
+    """A seed, without touching global random state. None gives a fresh one."""
+    if isinstance(random_state, Integral) and int(random_state) >= 0:
+        return int(random_state)
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31 - 1))
+    raise ValueError(f"random_state is {random_state!r}; use a whole number from 0, or None.")

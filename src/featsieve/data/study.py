@@ -1,0 +1,190 @@
+"""A table and its target, checked, cleaned, put in order and split into folds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from featsieve.data import folds as folding
+from featsieve.data.folds import Fold
+from featsieve.data.names import FeatureGroups, counted, group_columns, listed
+from featsieve.data.order import fingerprints, rank_hash, ranks, scramble
+from featsieve.data.rows import Rows, as_seed, usable_rows
+from featsieve.data.table import Table, as_series
+from featsieve.data.target import Target, as_target, is_known
+from featsieve.data.unusable import SetAside, unusable_columns
+
+MIN_ROWS = 10
+N_FOLDS = 5
+N_STRATA = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """`table` holds the usable rows and columns. A feature is a named set of its columns."""
+
+    table: Table
+    target: Target
+    rows: Rows
+    features: tuple[str, ...]
+    feature_of_column: np.ndarray
+    folds: tuple[Fold, ...]
+    blocks: np.ndarray
+    seed: int
+    source: Table  # As the user gave it.
+    members: dict[str, list[int]]  # Every feature's columns in `source`, in input order.
+    set_aside: dict[str, SetAside]
+    validation: str
+    notes: tuple[str, ...]
+
+    def columns_of(self, features: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.feature_of_column, features))
+
+    def rng(self, *purpose: int) -> np.random.Generator:
+        """A stream of its own for each purpose, so that the order of work cannot matter."""
+        return np.random.default_rng([self.seed, *purpose])
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        return self.target.matrix()
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        """Every fold's test rows, one fold after another."""
+        return np.concatenate([fold.test for fold in self.folds])
+
+    @cached_property
+    def fold_of_held_out(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
+
+    def guess(self, fold: Fold) -> np.ndarray:
+        """The best prediction without features: the training rows' mean or class shares."""
+        return np.average(self.truth[fold.train], axis=0, weights=self.rows.weights[fold.train])
+
+
+def make_study(
+    source: Table,
+    y: Any,
+    *,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    task: str = "auto",
+    feature_groups: FeatureGroups | None = None,
+    cv: Any = None,
+    random_state: Any = 0,
+) -> Study:
+    if y is None:
+        raise ValueError("Training requires y to be passed, but the target y is None.")
+    labels = as_series(y, "y", len(source))
+    rows = usable_rows(is_known(labels), groups, time, sample_weight)
+    if len(rows.positions) < MIN_ROWS:
+        raise ValueError(
+            f"Too few rows: {counted(len(rows.positions), 'sample')} with a target, where at "
+            f"least {MIN_ROWS} are needed to hold some out. Add rows."
+        )
+    target = as_target(labels.iloc[rows.positions], task)
+    table = source if len(rows.positions) == len(source) else source.take(rows.positions)
+    set_aside = unusable_columns(table)
+    if set_aside:
+        table = table.take(columns=[i for i, n in enumerate(table.names) if n not in set_aside])
+    row_order, column_order, row_hash = _content_order(table, target, rows)
+    table, target = table.take(row_order, column_order), target.take(row_order)
+    rows = rows.take(row_order)
+
+    members = group_columns(feature_groups, source.names)
+    feature_by_name = {source.names[c]: name for name, group in members.items() for c in group}
+    features = tuple(dict.fromkeys(feature_by_name[name] for name in table.names))
+    number = {name: position for position, name in enumerate(features)}
+
+    seed = as_seed(random_state)
+    rng = np.random.default_rng(seed)
+    units = folding.independent_units(table, row_hash[row_order], rows.groups)
+    if cv is None or isinstance(cv, Integral):
+        folds, validation = _own_folds(units, target, rows, N_FOLDS if cv is None else cv, rng)
+    else:
+        folds = _given_folds(cv, labels, groups, rows)
+        validation = f"{counted(len(folds), 'fold')} from the given splitter"
+    return Study(
+        table=table,
+        target=target,
+        rows=rows,
+        features=features,
+        feature_of_column=np.array([number[feature_by_name[n]] for n in table.names], dtype=int),
+        folds=tuple(folds),
+        blocks=folding.resampling_blocks(units, rows.time, rng),
+        seed=seed,
+        source=source,
+        members=members,
+        set_aside=set_aside,
+        validation=validation,
+        notes=rows.notes + _rare_class_note(target, len(folds)),
+    )
+
+
+def _content_order(
+    table: Table, target: Target, rows: Rows
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    salt = rank_hash(target.values[:, None].astype(float))[:, 0]
+    if not table.names:
+        return np.argsort(salt), np.arange(0), np.arange(len(table))
+    prints = fingerprints(table, salt)
+    keys = [rows.groups, rows.weights, scramble(prints.rows + salt), rows.time]
+    return np.lexsort([key for key in keys if key is not None]), prints.column_order, prints.rows
+
+
+def _own_folds(
+    units: np.ndarray, target: Target, rows: Rows, n_folds: Any, rng: np.random.Generator
+) -> tuple[list[Fold], str]:
+    if n_folds < 2:
+        raise ValueError(f"cv is {n_folds}, but at least 2 folds are needed.")
+    if rows.groups is not None and units.max() < 2:
+        raise ValueError(
+            f"groups has {counted(units.max() + 1, 'distinct value')}, where at least 3 are "
+            "needed to test on unseen groups. Use a finer grouping, or none."
+        )
+    if rows.time is not None:
+        folds = folding.forward_folds(rows.time, rows.groups, n_folds, rng)
+        if len(folds) < 2:
+            raise ValueError(
+                "time has too few distinct values to train on the past and test on the future "
+                "twice. Use a finer time column, or none."
+            )
+        unseen = "" if rows.groups is None else ", on unseen groups"
+        return folds, f"{len(folds)} folds forward in time{unseen}"
+    strata = target.values
+    if target.task == "regression":
+        strata = ranks(strata[:, None])[:, 0] * N_STRATA // len(strata)
+    folds = folding.shuffled_folds(units, strata, n_folds, rng)
+    if rows.groups is not None:
+        return folds, f"{len(folds)} folds by group"
+    repeats = ", repeated rows together" if units.max() + 1 < len(units) else ""
+    return folds, f"{len(folds)} stratified folds{repeats}"
+
+
+def _given_folds(cv: Any, labels: Any, groups: Any, rows: Rows) -> list[Fold]:
+    """The user's splits, which count rows in the user's order."""
+    if hasattr(cv, "split"):
+        used = np.sort(rows.positions)
+        groups = None if groups is None else np.asarray(groups)[used]
+        splits = cv.split(used[:, None], np.asarray(labels.iloc[used]), groups)
+        cv = [(used[train], used[test]) for train, test in splits]
+    everyone = np.arange(len(labels))
+    folds = [
+        Fold(*(np.flatnonzero(np.isin(rows.positions, everyone[part])) for part in pair))
+        for pair in cv
+    ]
+    if not folds or any(len(fold.train) < 2 or len(fold.test) == 0 for fold in folds):
+        raise ValueError("cv must give splits that each have rows to train on and to test on.")
+    return folds
+
+
+def _rare_class_note(target: Target, n_folds: int) -> tuple[str, ...]:
+    if target.task == "regression":
+        return ()
+    rare = np.array(target.classes)[np.bincount(target.values) < n_folds]
+    if not len(rare):
+        return ()
+    return (f"Class {listed(rare)} has fewer rows than there are folds, so it is barely tested.",)

@@ -1,0 +1,60 @@
+"""Columns that are set aside before training: constants and identifiers."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from featsieve.data.table import Table
+
+FEWEST_ROWS_TO_TELL = 20
+ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|idx|index|key|uid|ref|no|nr|serial)\.?$|^(id[\W_]|unnamed|row|#?$))"
+    r"|[a-z]I[dD]$"
+)
+
+
+@dataclass(frozen=True)
+class SetAside:
+    verdict: Literal["constant", "identifier"]
+    reason: str
+
+
+def unusable_columns(table: Table) -> dict[str, SetAside]:
+    if not table.is_flat:
+        channels = zip(table.names, np.moveaxis(table.values, 1, 0), strict=True)
+        same = SetAside("constant", "The same values in every row.")
+        return {name: same for name, cells in channels if _rows_agree(cells)}
+    found = {}
+    for slab in table.slabs():
+        ordered = np.sort(slab.values, axis=0)
+        n_present = (~np.isnan(ordered)).sum(axis=0)
+        n_distinct = (np.diff(ordered, axis=0) > 0).sum(axis=0) + (n_present > 0)
+        for column in np.flatnonzero(n_distinct + (n_present < len(table)) == 1):
+            reason = "The same value in every row." if n_present[column] else "Empty in every row."
+            found[slab.names[column]] = SetAside("constant", reason)
+        all_distinct = (n_distinct == n_present) & (2 * n_present > len(table))
+        for column in np.flatnonzero(all_distinct & (n_present >= FEWEST_ROWS_TO_TELL)):
+            name = slab.names[column]
+            if why := _why_identifier(table, name, ordered[: n_present[column], column]):
+                found[name] = SetAside("identifier", why)
+    return found
+
+
+def _rows_agree(cells: np.ndarray) -> bool:
+    return np.array_equal(cells[1:], cells[:-1], equal_nan=True)
+
+
+def _why_identifier(table: Table, name: str, ordered: np.ndarray) -> str | None:
+    if name in table.levels:
+        return "Text that differs in every row, as in a name or a code."
+    if name in table.dates or (ordered % 1).any():
+        return None
+    # A measure this tightly packed would repeat itself; a row number with some rows gone does not.
+    step = np.median(np.diff(ordered))
+    if step <= 1 or (step <= 4 and len(ordered) >= 50 * step):
+        return "Whole numbers that count up, as in a row number."
+    if ID_NAME.search(name.strip()):
+        return "Whole numbers that differ in every row, under the name of an id."
+    return None
