@@ -1,0 +1,1 @@
+"""Perturbation, response curves, reconstruction and correlation."""

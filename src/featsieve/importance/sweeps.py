@@ -1,0 +1,76 @@
+"""Setting a feature to each value of a grid, over the same rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from featsieve.data.batches import Batch, Features
+from featsieve.data.encoding import cells_of, quantiles
+from featsieve.data.table import Table
+from featsieve.importance.engine import swapped_predictions
+from featsieve.models.model import Model
+from featsieve.results.parts import CurvePoint
+
+N_POINTS = 21
+BAND = (0.1, 0.9)
+
+
+def quantile_grid(table: Table, n_points: int = N_POINTS) -> np.ndarray:
+    """(points, columns) of real values: quantiles, or the commonest levels. Some may repeat."""
+    cells = cells_of(table.dense())
+    ordered = np.sort(cells, axis=0)
+    grid = quantiles(ordered, np.linspace(0, 1, n_points))
+    n_distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
+    for column, name in enumerate(table.names):
+        if name in table.levels or n_distinct[column] <= n_points:
+            values, counts = np.unique(ordered[:, column], return_counts=True)
+            counts[np.isnan(values)] = 0
+            commonest = np.argsort(-counts, kind="stable")[: min(n_points, (counts > 0).sum() or 1)]
+            grid[:, column] = np.sort(np.resize(values[commonest], n_points))
+    return grid
+
+
+def spread_over(grid: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """A grid of channel values as whole sequences or images of `shape`, channels first."""
+    return np.broadcast_to(grid.reshape(*grid.shape, *[1] * len(shape)), (*grid.shape, *shape))
+
+
+def sweep(model: Model, data: Batch, grid: Batch, features: Features) -> np.ndarray:
+    """(features, points, rows, outputs): each row with one feature set as in each grid row."""
+    rows = np.tile(np.arange(len(data)), len(grid))
+    points = np.repeat(np.arange(len(grid)), len(data))
+    swept = np.tile(model.predict_all(data)[rows], (len(features), 1, 1))
+    for chunk, stretch, predictions in swapped_predictions(
+        model, data, rows, grid, points, features
+    ):
+        swept[chunk, stretch] = predictions
+    return swept.reshape(len(features), len(grid), len(data), -1)
+
+
+def curve_points(
+    table: Table,
+    column: int,
+    values: np.ndarray,
+    swept: np.ndarray,
+    outputs: Sequence[str],
+    most_outputs: int = 1,
+) -> list[CurvePoint]:
+    """One column's (points, rows, outputs) as curves, for the outputs that move most."""
+    distinct = np.unique(values, return_index=True)[1]
+    distinct = distinct[~np.isnan(values[distinct])]
+    mean = swept.mean(axis=1, dtype=float)
+    chosen = np.sort(np.argsort(-np.ptp(mean, axis=0), kind="stable")[:most_outputs])
+    low, high = np.quantile(swept[:, :, chosen], BAND, axis=1)
+    return [
+        CurvePoint(
+            feature=table.names[column],
+            output=outputs[output],
+            value=float(values[point]),
+            label=table.show(column, values[point]),
+            prediction=float(mean[point, output]),
+            low=float(low[point, place]),
+            high=float(high[point, place]),
+        )
+        for place, output in enumerate(chosen)
+        for point in distinct
+    ]

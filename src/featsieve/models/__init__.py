@@ -1,0 +1,1 @@
+"""Networks, gates, the training loop, trees, and adapters that make any model a function."""

@@ -1,0 +1,193 @@
+"""Judges: models that are trained in every fold, again and again on fewer features."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+
+from featsieve.data.batches import Batch, Features
+from featsieve.data.encoding import Encoded, Encoder
+from featsieve.data.folds import Fold
+from featsieve.data.study import Study
+from featsieve.data.table import Table
+from featsieve.models.fold_networks import FoldNetworks
+from featsieve.models.gates import gate_price
+from featsieve.models.model import Model
+from featsieve.models.torch_model import TorchModel
+from featsieve.models.trees import Trees
+
+FIRST_STEPS = 240
+LATER_STEPS = 36
+
+
+class FoldData:
+    """The columns that one fold starts with, and the encoder learned from its training rows."""
+
+    def __init__(self, study: Study, fold: Fold, features: np.ndarray) -> None:
+        self.fold = fold
+        self.columns = study.columns_of(features)
+        table = study.table
+        if len(self.columns) < len(table.names):
+            table = table.take(columns=self.columns)
+        self.table = Table(table.names, table.dense(), table.levels, table.dates)
+        self.feature_of_column = study.feature_of_column[self.columns]
+        self.encoder = Encoder(self.table, fold.train)
+
+    def owners(self, encoded: Encoded) -> np.ndarray:
+        """The feature at each encoded position."""
+        return self.feature_of_column[encoded.owner]
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """One judge in one fold at one size."""
+
+    model: Model
+    held_out: Batch
+    predictions: np.ndarray
+    columns: np.ndarray  # The fold's column at each input position,
+    owners: np.ndarray  # and that column's feature.
+    worth: np.ndarray  # Of each position, from the fold's training rows alone.
+    encode: Callable[[np.ndarray], np.ndarray]  # From the fold's raw columns to inputs.
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        held_out: np.ndarray,
+        data: FoldData,
+        columns: np.ndarray,
+        worth: np.ndarray,
+        encode: Callable[[np.ndarray], Encoded],
+        positions: np.ndarray,
+    ) -> "Fitted":
+        batch = Batch((held_out,))
+
+        def inputs(raw: np.ndarray) -> np.ndarray:
+            return encode(raw).values[:, positions]
+
+        owners = data.feature_of_column[columns[positions]]
+        return cls(
+            model, batch, model.predict_all(batch), columns[positions], owners, worth, inputs
+        )
+
+    def positions(self, features: np.ndarray) -> Features:
+        return [np.flatnonzero(self.owners == feature) for feature in features]
+
+
+class Judge(ABC):
+    name: str
+
+    @abstractmethod
+    def jobs(self, active: Sequence[np.ndarray]) -> list[Callable[[], list[Fitted]]]:
+        """Independent jobs that together fit every fold, in order, on its active features."""
+
+
+class NetworkJudge(Judge):
+    """Gated networks, fine-tuned from one size to the next. Worth is gate information."""
+
+    name = "network"
+
+    def __init__(self, study: Study, folds: Sequence[FoldData], device: torch.device) -> None:
+        self._folds, self._device = folds, device
+        encoded = [data.encoder.for_network(data.table.values) for data in folds]
+        self._owners = [data.owners(e) for data, e in zip(folds, encoded, strict=True)]
+        self._columns = [e.owner for e in encoded]
+        self._positions = [np.arange(len(owners)) for owners in self._owners]
+        self._networks = FoldNetworks(
+            [e.values for e in encoded],
+            study.truth,
+            study.target.task,
+            [data.fold for data in folds],
+            study.rows.weights,
+            study.rng(1),
+            device,
+        )
+        # More rows can pay for more steps.
+        self._effort = float(np.clip((len(folds[0].fold.train) / 1500) ** 0.4, 0.5, 2.5))
+        self._steps = FIRST_STEPS
+        self._price_share = 1.0
+        if study.target.task == "binary":  # A rare class leaves few nats to pay for gates with.
+            share = np.clip(study.guess(folds[0].fold)[0], 1e-3, 1 - 1e-3)
+            self._price_share = -share * np.log2(share) - (1 - share) * np.log2(1 - share)
+
+    def jobs(self, active: Sequence[np.ndarray]) -> list[Callable[[], list[Fitted]]]:
+        return [partial(self._fit, active)]
+
+    def _fit(self, active: Sequence[np.ndarray]) -> list[Fitted]:
+        kept = [
+            np.flatnonzero(np.isin(owners[positions], features))
+            for owners, positions, features in zip(
+                self._owners, self._positions, active, strict=True
+            )
+        ]
+        self._positions = [old[new] for old, new in zip(self._positions, kept, strict=True)]
+        self._networks.keep(kept)
+        price = self._price_share * gate_price(len(active[0]))
+        self._networks.train(round(self._steps * self._effort), price)
+        self._steps = LATER_STEPS
+        return [
+            Fitted.of(
+                TorchModel(self._networks.frozen(k), self._device),
+                self._networks.inputs(k, data.fold.test),
+                data,
+                self._columns[k],
+                self._networks.information(k),
+                data.encoder.for_network,
+                self._positions[k],
+            )
+            for k, data in enumerate(self._folds)
+        ]
+
+
+class FoldByFoldJudge(Judge):
+    """A judge that starts afresh in each fold and at each size."""
+
+    def __init__(self, study: Study, folds: Sequence[FoldData]) -> None:
+        self._study, self._folds = study, folds
+        self._encoded = [self._encoding(data.encoder)(data.table.values) for data in folds]
+
+    @abstractmethod
+    def _encoding(self, encoder: Encoder) -> Callable[[np.ndarray], Encoded]: ...
+
+    @abstractmethod
+    def _train(self, k: int, inputs: Encoded) -> tuple[Model, np.ndarray]:
+        """Fold k's model, and the worth of each input position."""
+
+    def jobs(self, active: Sequence[np.ndarray]) -> list[Callable[[], list[Fitted]]]:
+        return [partial(self._fit, k, features) for k, features in enumerate(active)]
+
+    def _fit(self, k: int, features: np.ndarray) -> list[Fitted]:
+        data, encoded = self._folds[k], self._encoded[k]
+        owners = data.owners(encoded)
+        positions = np.flatnonzero(np.isin(owners, features))
+        values = encoded.values[:, positions]
+        inputs = Encoded(values, owners[positions], encoded.is_category[positions])
+        model, worth = self._train(k, inputs)
+        encode = self._encoding(data.encoder)
+        held_out = values[data.fold.test]
+        return [Fitted.of(model, held_out, data, encoded.owner, worth, encode, positions)]
+
+
+class TreeJudge(FoldByFoldJudge):
+    """A small LightGBM. Worth is the square root of gain."""
+
+    name = "trees"
+
+    def _encoding(self, encoder: Encoder) -> Callable[[np.ndarray], Encoded]:
+        return encoder.for_trees
+
+    def _train(self, k: int, inputs: Encoded) -> tuple[Model, np.ndarray]:
+        study, rows = self._study, self._folds[k].fold.train
+        trees = Trees(
+            inputs.values[rows],
+            inputs.is_category,
+            study.truth[rows],
+            study.target.task,
+            study.rows.weights[rows],
+            seed=(study.seed + k) % 2**31,
+        )
+        return trees, np.sqrt(trees.gain)

@@ -1,0 +1,48 @@
+"""Held-out predictions of a study, as scores with intervals."""
+
+from typing import Any
+
+import numpy as np
+
+from featsieve.data.study import Study
+from featsieve.models.metrics import choose_metric
+from featsieve.models.uncertainty import Estimate, jackknife
+from featsieve.results.record import Score, Setting
+
+
+class Scoreboard:
+    """Scores predictions for `rows`, which are by default every fold's held-out rows."""
+
+    def __init__(self, study: Study, scoring: Any = None, rows: np.ndarray | None = None) -> None:
+        rows = study.held_out if rows is None else rows
+        self._study, self._metric = study, choose_metric(study.target, scoring)
+        self._truth, self._weights = study.truth[rows], study.rows.weights[rows]
+        self._blocks = study.blocks[rows]
+        self.guess = np.tile(np.average(self._truth, axis=0, weights=self._weights), (len(rows), 1))
+        self.guessing = self.value(self.guess)
+
+    def setting(self, validation: str | None = None) -> Setting:
+        target = self._study.target
+        return Setting(
+            target=target.name,
+            task=target.task,
+            n_rows=len(target.values),
+            validation=validation or self._study.validation,
+            metric=self._metric.name,
+            guessing=self.guessing,
+        )
+
+    def value(self, predictions: np.ndarray) -> float:
+        return self._metric.prepare(self._truth, predictions)(self._weights)
+
+    def score(self, predictions: np.ndarray) -> Score:
+        scorer = self._metric.prepare(self._truth, predictions)
+        return as_score(jackknife(scorer, self._weights, self._blocks))
+
+    def change(self, after: np.ndarray, before: np.ndarray) -> Score:
+        new, old = (self._metric.prepare(self._truth, p) for p in (after, before))
+        return as_score(jackknife(lambda w: new(w) - old(w), self._weights, self._blocks))
+
+
+def as_score(estimate: Estimate) -> Score:
+    return Score(float(estimate.value), float(estimate.low), float(estimate.high))

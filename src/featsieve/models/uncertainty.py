@@ -1,0 +1,70 @@
+"""Estimates with standard errors, from blocks of rows that are independent of each other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    value: Any
+    error: Any
+    n_blocks: Any
+
+    def bound(self, probability: float) -> Any:
+        return self.value + self.error * special.stdtrit(self._freedom, probability)
+
+    @property
+    def low(self) -> Any:
+        return self.bound(0.025)
+
+    @property
+    def high(self) -> Any:
+        return self.bound(0.975)
+
+    @property
+    def p_value(self) -> Any:
+        """One-sided, against a true value of zero or less."""
+        return special.stdtr(self._freedom, -self.value / np.maximum(self.error, 1e-300))
+
+    @property
+    def _freedom(self) -> Any:
+        return np.maximum(self.n_blocks - 1, 1)
+
+
+def block_sums(values: np.ndarray, blocks: np.ndarray, n_blocks: int) -> np.ndarray:
+    """(..., rows) summed into (..., blocks)."""
+    flat = values.reshape(-1, len(blocks))
+    cell = (np.arange(len(flat))[:, None] * n_blocks + blocks).ravel()
+    sums = np.bincount(cell, flat.ravel(), len(flat) * n_blocks)
+    return sums.reshape(*values.shape[:-1], n_blocks)
+
+
+def block_mean(sums: np.ndarray, weights: np.ndarray) -> Estimate:
+    """sum(sums) / sum(weights) over the last axis, with the error of a ratio of block sums."""
+    total = np.maximum(weights.sum(axis=-1), 1e-300)
+    mean = sums.sum(axis=-1) / total
+    n_blocks = (weights > 0).sum(axis=-1)
+    squares = np.square(sums - mean[..., None] * weights).sum(axis=-1)
+    return Estimate(
+        mean, np.sqrt(squares * n_blocks / np.maximum(n_blocks - 1, 1)) / total, n_blocks
+    )
+
+
+def jackknife(
+    statistic: Callable[[np.ndarray], Any], weights: np.ndarray, blocks: np.ndarray
+) -> Estimate:
+    """A statistic of row weights, with its error from leaving out one block at a time."""
+    left_out = np.array([statistic(weights * (blocks != block)) for block in np.unique(blocks)])
+    error = np.sqrt(np.nanvar(left_out, axis=0) * (len(left_out) - 1))
+    return Estimate(statistic(weights), error, len(left_out))
+
+
+def discoveries(p_values: np.ndarray, rate: float = 0.05) -> np.ndarray:
+    """Which tests pass with this false discovery rate (Benjamini and Hochberg)."""
+    ordered = np.sort(p_values)
+    passing = ordered[ordered <= rate * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)]
+    return p_values <= passing.max(initial=-1)
