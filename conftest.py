@@ -1,0 +1,59 @@
+"""Options and fixtures for the tests, the docstrings' examples and the docs' code."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from featsieve.cli import main
+
+os.environ["KERAS_BACKEND"] = "torch"
+DATA = Path(__file__).parent.parent / "shared" / "data"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run planted tests over many seeds")
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(5 if metafunc.config.getoption("--full") else 1))
+
+
+@pytest.fixture
+def full(request):
+    return request.config.getoption("--full")
+
+
+@pytest.fixture
+def real_data():
+    if not DATA.is_dir():
+        pytest.skip("needs the real data in ../shared/data")
+    return DATA
+
+
+@pytest.fixture(autouse=True)
+def _example_names(request, doctest_namespace):
+    """What the docstrings' examples take for granted."""
+    if isinstance(request.node, pytest.DoctestItem):
+        rng = np.random.default_rng(0)
+        X = pd.DataFrame(rng.normal(size=(400, 3)), columns=["dose", "age", "shoe_size"])
+        y = 2 * X.dose + X.age + 0.2 * rng.normal(size=400)
+        doctest_namespace.update(X=X, y=y, folder=request.getfixturevalue("tmp_path"))
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command, and gives its exit code, standard output and standard error."""
+
+    def run(*arguments):
+        try:
+            main([str(argument) for argument in arguments])
+            code = 0
+        except SystemExit as stop:
+            code = stop.code
+        return (code, *capsys.readouterr())
+
+    return run

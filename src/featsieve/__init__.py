@@ -1,0 +1,31 @@
+"""Find the inputs a model needs, with a reason for each and a held-out check."""
+
+from importlib import import_module
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from featsieve.data.files.reading import read_table as read_table
+    from featsieve.results.saved import load as load
+    from featsieve.results.selection import Selection as Selection
+    from featsieve.selection.sieve import FeatureSieve as FeatureSieve
+
+# Imported on first use, so that `load` and the command's help do not wait for torch.
+_HOMES = {
+    "FeatureSieve": "selection.sieve",
+    "Selection": "results.selection",
+    "load": "results.saved",
+    "read_table": "data.files.reading",
+}
+__all__ = list(_HOMES)
+__version__ = version("featsieve")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'featsieve' has no attribute {name!r}")
+    return getattr(import_module(f"featsieve.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from featsieve.cli import main
+
+main()

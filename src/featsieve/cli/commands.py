@@ -1,0 +1,136 @@
+"""The commands. Each imports what it needs, so that help and `apply` start quickly."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclopts import App
+
+import featsieve as fs
+from featsieve.cli.options import DEFAULT_RUN, Columns, Roles, Run
+from featsieve.cli.terminal import deliver, printable
+from featsieve.data.names import counted, find_columns
+from featsieve.data.output import check_outputs
+
+if TYPE_CHECKING:
+    from featsieve.data.files.roles import Job
+
+app = App(
+    name="featsieve",
+    help="Find the inputs a model needs, with a reason for each and a held-out check.",
+    version=fs.__version__,
+    help_format="markdown",
+    suppress_keyboard_interrupt=False,
+)
+
+
+@app.command(sort_key=0)
+def demo(*, run: Run = DEFAULT_RUN) -> None:
+    """Select features of the breast cancer data that ships with scikit-learn.
+
+    Example: `featsieve demo --out demo`
+    """
+    check_outputs(run.files, [])
+    from sklearn.datasets import load_breast_cancer
+
+    data = load_breast_cancer(as_frame=True)
+    diagnosis = data.target.map(dict(enumerate(data.target_names))).rename("diagnosis")
+    sieve = fs.FeatureSieve(device=run.device, random_state=run.seed, verbose=True)
+    deliver(sieve.fit(data.data, diagnosis).result_, run)
+
+
+@app.command(sort_key=1)
+def select(
+    file: Path,
+    /,
+    *,
+    roles: Roles,
+    keep: Columns = None,
+    n_features: int | None = None,
+    tolerance: float = 0.01,
+    jobs: int | None = None,
+    run: Run = DEFAULT_RUN,
+) -> None:
+    """Choose the columns worth keeping, with a reason for each.
+
+    Example: `featsieve select customers.csv --target churned --ignore email`
+
+    Parameters
+    ----------
+    file
+        CSV, TSV, Parquet or xlsx.
+    keep
+        A column to keep whatever it is worth. May be repeated.
+    n_features
+        Keep exactly this many. By default the number is found.
+    tolerance
+        The share of the explained loss that may be given up for fewer features.
+    jobs
+        Threads to use. By default all.
+    """
+    job = _read(file, roles, run)
+    selector = fs.FeatureSieve(
+        n_features,
+        tolerance=tolerance,
+        always_keep=keep or (),
+        task=roles.task,
+        device=run.device,
+        n_jobs=jobs,
+        random_state=run.seed,
+        verbose=True,
+    )
+    result = selector.fit(job.X, **job.arguments).result_
+    deliver(replace(result, notes=job.notes + result.notes), run)
+
+
+@app.command(sort_key=2)
+def apply(
+    selection: Path, file: Path, /, *, out: Path, carry: Columns = None, sheet: str | None = None
+) -> None:
+    """Copy the kept columns of a file into a new file, with their values as they were.
+
+    Example: `featsieve apply featsieve-output/result.json new.csv --out slim.csv --carry id`
+
+    Parameters
+    ----------
+    selection
+        The result.json of `featsieve select`.
+    file
+        CSV, TSV, Parquet or xlsx.
+    out
+        The file to write; its ending gives the format.
+    carry
+        Another column to copy, such as the target or an id. May be repeated.
+    sheet
+        The sheet of a workbook.
+    """
+    from featsieve.data.columns import locate
+    from featsieve.data.files.reading import open_table
+    from featsieve.data.files.writing import copy_columns
+
+    check_outputs([out], [selection, selection / "result.json", file])
+    result = fs.load(selection)
+    if not isinstance(result, fs.Selection):
+        raise ValueError(f"{selection} is not a selection. Make one with `featsieve select`.")
+    source = open_table(file, sheet, result.selected)
+    kept = locate(result.selected, source.names, str(file))
+    carried = find_columns(carry or (), source.names, "a column to carry")
+    if not (columns := list(dict.fromkeys([*kept, *carried]))):
+        raise ValueError(f"{selection} keeps no features, so there is nothing to write.")
+    n_rows = copy_columns(source, columns, out)
+    size = f"{counted(n_rows, 'row')} and {counted(len(columns), 'column')}"
+    print(printable(" ".join([f"Wrote {size} to {out}.", *source.notes])), file=sys.stderr)
+
+
+def _read(file: Path, roles: Roles, run: Run) -> "Job":
+    from featsieve.data.files.roles import read_job
+
+    check_outputs(run.files, [file])
+    columns = {
+        "y": roles.target,
+        "groups": roles.group,
+        "time": roles.time,
+        "sample_weight": roles.weight,
+    }
+    return read_job(file, columns, roles.ignore or (), roles.sheet)

@@ -1,0 +1,49 @@
+"""Options that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+Columns = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
+Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    target: str
+    "The column to predict."
+    group: str | None = None
+    "A column that names each row's subject; a subject is never in both training and test rows."
+    time: str | None = None
+    "A column of dates or numbers; models train on the past and are tested on the future."
+    weight: str | None = None
+    "A column of row weights."
+    ignore: Columns = None
+    "A column to leave out. May be repeated."
+    task: Literal["auto", "classification", "binary", "multiclass", "regression"] = "auto"
+    "What kind of target it is."
+    sheet: str | None = None
+    "The sheet of a workbook."
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    out: Path = Path("featsieve-output")
+    "The folder for report.html and result.json."
+    json: Flag = False
+    "Print only the result, as JSON, on standard output."
+    seed: int = 0
+    "The seed of all random choices."
+    device: str = "auto"
+    "Where networks train: auto, cpu or cuda."
+
+    @property
+    def files(self) -> tuple[Path, Path]:
+        return self.out / "report.html", self.out / "result.json"
+
+
+DEFAULT_RUN = Run()

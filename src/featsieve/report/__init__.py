@@ -1,0 +1,1 @@
+"""A plain summary in; plots, HTML and text out."""

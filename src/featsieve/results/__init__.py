@@ -1,0 +1,1 @@
+"""The frozen records that methods return, and their JSON form."""

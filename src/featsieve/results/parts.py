@@ -1,0 +1,95 @@
+"""Rows that several kinds of result hold, and the report sections that show them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from featsieve.report.summary import Grid, Panel, Panels, Section
+
+MOST_BARS = 30
+MOST_PANELS = 12
+TOP_ROWS = 8
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """The mean prediction with one feature set to `value`, and the middle 80% of rows."""
+
+    feature: str
+    output: str
+    value: float
+    label: str | None
+    prediction: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class CorrelationGroup:
+    """Features joined by chains of |Spearman| >= 0.7, and what shuffling them together costs."""
+
+    group: int
+    members: tuple[str, ...]
+    importance: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+def curve_panels(points: Sequence[CurvePoint], features: Sequence[str]) -> list[Panel]:
+    """For each of the first features with a curve, the output that moves most."""
+    curves: dict[str, dict[str, list[CurvePoint]]] = {}
+    for point in points:
+        curves.setdefault(point.feature, {}).setdefault(point.output, []).append(point)
+    several_outputs = len({point.output for point in points}) > 1
+    panels = []
+    for feature in [name for name in features if name in curves][:MOST_PANELS]:
+        curve = max(curves[feature].values(), key=_swing)
+        ticks = [point.label for point in curve if point.label is not None]
+        unordered = bool(ticks) and all(point.value < 1000 for point in curve)  # Codes, not dates.
+        panels.append(
+            Panel(
+                title=f"{feature} → {curve[0].output}" if several_outputs else feature,
+                x=range(len(curve)) if unordered else [point.value for point in curve],
+                y=[point.prediction for point in curve],
+                low=[point.low for point in curve],
+                high=[point.high for point in curve],
+                ticks=ticks,
+                joined=not unordered,
+            )
+        )
+    return panels
+
+
+def _swing(curve: list[CurvePoint]) -> float:
+    return max(point.prediction for point in curve) - min(point.prediction for point in curve)
+
+
+def curves_section(points: Sequence[CurvePoint], features: Sequence[str]) -> list[Section]:
+    if not (panels := curve_panels(points, features)):
+        return []
+    outputs = {point.output for point in points}
+    caption = (
+        "The prediction as one feature sweeps its range while the others keep their real values. "
+        "The line is the mean over rows, and the band holds the middle 80% of them."
+    )
+    axis = outputs.pop() if len(outputs) == 1 else "prediction"
+    return [Section("How the prediction responds", caption, Panels(panels, axis))]
+
+
+def groups_section(groups: Sequence[CorrelationGroup], kept: Sequence[str] | None) -> Section:
+    title = "Correlation groups"
+    if not groups:
+        return Section(title, "No two features have a rank correlation of 0.7 or more.")
+    caption = "Features joined by rank correlations of 0.7 or more. They can hide each other"
+    if kept is None:
+        header = ["Members", "Importance", "Low", "High"]
+        rows = [(", ".join(g.members), g.importance, g.low, g.high) for g in groups]
+        return Section(
+            title, f"{caption}, so each group is shuffled whole.", grid=Grid(header, rows)
+        )
+    is_kept = set(kept).__contains__
+    sides = [
+        (", ".join(filter(is_kept, g.members)), ", ".join(m for m in g.members if not is_kept(m)))
+        for g in groups
+    ]
+    grid = Grid(["Kept", "Dropped"], [(inside or "none", out or "none") for inside, out in sides])
+    return Section(title, f"{caption}, and one can often stand in for the rest.", grid=grid)

@@ -1,0 +1,124 @@
+"""What every result can do."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar, get_args, get_type_hints
+
+import msgspec
+import pandas as pd
+
+from featsieve.data.names import listed
+from featsieve.data.output import PathLike, replacing
+from featsieve.report.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT_VERSION = 1
+
+
+def number(value: Any) -> float | None:
+    """A float that JSON can hold."""
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+@dataclass(frozen=True)
+class Score:
+    """A held-out score and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        margin = max(self.high - self.value, self.value - self.low)
+        if abs(self.value) >= 100:
+            return f"{self.value:,.0f} ± {margin:,.0f}"
+        return f"{self.value:z.3f} ± {margin:.3f}"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What was predicted, and how it was tested."""
+
+    target: str
+    task: str
+    n_rows: int
+    validation: str
+    metric: str
+    guessing: float
+
+    def __str__(self) -> str:
+        task = self.task if self.task == "regression" else f"{self.task} classification"
+        return f"Target `{self.target}`: {task}, {self.n_rows:,} rows, {self.validation}."
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Result(ABC):
+    kind: ClassVar[str]
+    views: ClassVar[dict[str, str]]  # From `by` to the field that holds its rows.
+
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """What the report, the terminal and `plot` show."""
+
+    def to_frame(self, by: str = "feature") -> pd.DataFrame:
+        """One row per feature, in input order, or another view named by `by`."""
+        if by not in self.views:
+            raise ValueError(f"by is {by!r}, but this result has {listed(self.views, 9)}.")
+        field = self.views[by]
+        return _frame(getattr(self, field), get_args(get_type_hints(type(self))[field])[0])
+
+    def plot(self, chart: int = 0) -> "Figure":
+        """One of the report's charts as a matplotlib figure, counted from 0."""
+        from featsieve.report.plots import figure
+
+        charts = [section.chart for section in self.summary().sections if section.chart]
+        if not -len(charts) <= chart < len(charts):
+            raise ValueError(f"chart is {chart}, but this result has {len(charts)} charts.")
+        return figure(charts[chart])
+
+    def to_html(self, path: PathLike | None = None) -> str:
+        """The report as one offline page, also written to `path` if given."""
+        from featsieve.report.page import page
+
+        text = page(self.summary())
+        if path is not None:
+            _write(path, text)
+        return text
+
+    def to_json(self) -> str:
+        content = {"format_version": FORMAT_VERSION, "kind": self.kind, **msgspec.to_builtins(self)}
+        return msgspec.json.format(msgspec.json.encode(content), indent=1).decode() + "\n"
+
+    def save(self, path: PathLike) -> None:
+        """Write plain JSON that `featsieve.load` reads back."""
+        _write(path, self.to_json())
+
+    def __repr__(self) -> str:
+        return self.summary().text()
+
+    def _repr_html_(self) -> str:
+        from featsieve.report.page import framed
+
+        return framed(self.summary())
+
+
+def _write(path: PathLike, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def _frame(rows: Sequence[Any], row_type: type) -> pd.DataFrame:
+    columns = {}
+    hints = get_type_hints(row_type)
+    for name in (field.name for field in fields(row_type)):
+        cells = [getattr(row, name) for row in rows]
+        dtype = {float | None: float, int | None: "Int64"}.get(hints[name])
+        columns[name] = pd.Series([list(c) if type(c) is tuple else c for c in cells], dtype=dtype)
+    return pd.DataFrame(columns)

@@ -1,0 +1,60 @@
+"""What our scikit-learn selectors share."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from featsieve.data.table import as_array, is_uniform_pandas
+from featsieve.results.selection import Selection
+
+
+class Selector(SelectorMixin, BaseEstimator):
+    def _store(self, X: Any, result: Selection) -> None:
+        vars(self).pop("feature_names_in_", None)
+        if _has_names(X):
+            self.feature_names_in_ = np.array(
+                [row.feature for row in result.features], dtype=object
+            )
+        self.n_features_in_ = len(result.features)
+        self.result_ = result
+        self.support_ = np.array([row.kept for row in result.features])
+        self.n_features_ = len(result.selected)
+        ranks = np.array([row.rank for row in result.features])
+        self.ranking_ = np.maximum(ranks - self.n_features_, 0) + 1
+
+    def transform(self, X: Any) -> Any:
+        """X with only the kept features, in the same kind of container and column types.
+
+        A pandas frame of one numeric type follows scikit-learn's rule, and gives an array of that
+        type unless `set_output(transform="pandas")` was called.
+        """
+        check_is_fitted(self)
+        if not hasattr(X, "shape") or isinstance(X, np.ndarray):
+            X = as_array(X)
+        if _has_names(X) or (not hasattr(X, "columns") and X.ndim == 2):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        kept = self.result_.transform(X)
+        return kept.to_numpy(X.dtypes.iloc[0]) if is_uniform_pandas(X) else kept
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _has_names(X: Any) -> bool:
+    """scikit-learn knows columns by name only if every name is text."""
+    is_table = nw.dependencies.is_pyarrow_table(X)
+    names = X.column_names if is_table else getattr(X, "columns", [None])
+    return all(isinstance(name, str) for name in names)

@@ -1,0 +1,154 @@
+"""`FeatureSieve`, the default selector."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
+
+from featsieve.data.names import FeatureGroups
+from featsieve.data.study import Study, make_study
+from featsieve.data.table import as_table
+from featsieve.models.hardware import choose_device, count_workers, limited_threads
+from featsieve.models.judges import FoldData, Judge, NetworkJudge, TreeJudge
+from featsieve.models.scoring import Scoreboard
+from featsieve.report.progress import progress_bar
+from featsieve.selection.choice import Request
+from featsieve.selection.description import Description
+from featsieve.selection.procedure import sift
+from featsieve.selection.selector import Selector
+from featsieve.selection.write_up import without_training, write_up
+
+
+class FeatureSieve(Selector):
+    """Keep the fewest features that predict as well as any set, with a reason for each.
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, optional
+        Keep exactly this many columns, or this share of them. By default the number is found.
+    tolerance : float
+        How much of the loss that the best set explains may be given up for a smaller set.
+    always_keep : names or positions
+        Columns that are kept whatever they are worth.
+    feature_groups : dict of name to columns, or list of columns
+        Columns that are kept or dropped together.
+    estimator : estimator or callable, optional
+        Select for this model: an unfitted scikit-learn-style estimator, or a function from the
+        number of input features to a fresh PyTorch module. By default a small network and a small
+        LightGBM both judge.
+    feature_axis : int, optional
+        The axis that holds the features, when X has more than two.
+    task : {"auto", "classification", "binary", "multiclass", "regression"}
+        With "auto", text, booleans and consecutive, well-filled integers are classes.
+    scoring : str or scorer, optional
+        The scikit-learn metric to report, in place of AUC, accuracy or R². The choice of features
+        always rests on the Brier score or squared error, which are less noisy.
+    cv : int, splitter or list of splits, optional
+        By default 5 folds: stratified, by group, or forward in time.
+    device : str
+        Where networks train. "auto" takes a CUDA device if there is one.
+    n_jobs : int, optional
+        Threads to use; by default all. It never changes the answer.
+    random_state : int or None
+    verbose : bool
+        Show a progress bar in a terminal or a notebook.
+
+    Attributes
+    ----------
+    result_ : Selection
+        Verdicts, reasons, held-out scores and the report.
+    support_ : array of bool
+    ranking_ : array of int
+        1 for kept features, then 2, 3, ... from the best dropped one down, as in `RFE`.
+    n_features_ : int
+
+    Examples
+    --------
+    >>> import featsieve as fs
+    >>> sieve = fs.FeatureSieve().fit(X, y)
+    >>> sieve.get_feature_names_out().tolist()
+    ['dose', 'age']
+    >>> sieve.result_.to_frame().verdict.tolist()
+    ['needed', 'needed', 'irrelevant']
+    """
+
+    def __init__(
+        self,
+        n_features_to_select: int | float | None = None,
+        *,
+        tolerance: float = 0.01,
+        always_keep: Sequence[Any] = (),
+        feature_groups: FeatureGroups | None = None,
+        estimator: Any = None,
+        feature_axis: int | None = None,
+        task: str = "auto",
+        scoring: Any = None,
+        cv: Any = None,
+        device: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.tolerance = tolerance
+        self.always_keep = always_keep
+        self.feature_groups = feature_groups
+        self.estimator = estimator
+        self.feature_axis = feature_axis
+        self.task = task
+        self.scoring = scoring
+        self.cv = cv
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, time: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Select features.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix or tensor
+        y : one value per row
+            Rows where it is missing are left out.
+        groups : one label per row, optional
+            Rows of one subject, which are never split between training and testing.
+        time : one number or date per row, optional
+            Models then train on the past and are tested on the future.
+        sample_weight : one number per row, optional
+        """
+        device, n_workers = choose_device(self.device), count_workers(self.n_jobs)
+
+        def make_judges(study: Study, folds: Sequence[FoldData]) -> list[Judge]:
+            return [NetworkJudge(study, folds, device), TreeJudge(study, folds)]
+
+        # Each job gets one thread, so sums are added in the same order whatever n_jobs is.
+        with (
+            limited_threads(1),
+            ThreadPoolExecutor(n_workers) as pool,
+            progress_bar("Selecting", self.verbose) as progress,
+        ):
+            study = make_study(
+                as_table(X, self.feature_axis),
+                y,
+                groups=groups,
+                time=time,
+                sample_weight=sample_weight,
+                task=self.task,
+                feature_groups=self.feature_groups,
+                cv=self.cv,
+                random_state=self.random_state,
+            )
+            request = Request.checked(
+                study, self.tolerance, self.n_features_to_select, self.always_keep
+            )
+            board = Scoreboard(study, self.scoring)
+            if study.features:
+                description = Description(study)
+                outcome = sift(study, request, description, make_judges, pool, progress)
+                result = write_up(study, request, description, outcome, board, self.feature_axis)
+            else:
+                result = without_training(study, request, board, self.feature_axis)
+        self._store(X, result)
+        return self

@@ -1,0 +1,112 @@
+"""How many features to keep, read from the judges' held-out loss along the path."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from featsieve.data.study import Study
+from featsieve.models.uncertainty import block_mean, block_sums
+from featsieve.selection.path import Step
+
+SIGNAL_LEVEL = 0.01
+COMPETENT = 0.75
+CAUTION = 1.0
+WINDOW = 3
+
+
+class LossCurves:
+    """Held-out squared error of each judge at each size, summed by fold and block.
+
+    With y and p measured from the fold's guess, a judge whose predictions are scaled by a explains
+    2 a p.y - a² p.p of the loss. The best a is used: a judge that overfits many features is
+    overconfident, and that must not make few features look good.
+    """
+
+    def __init__(self, study: Study, steps: Sequence[Step]) -> None:
+        rows, fold = study.held_out, study.fold_of_held_out
+        shape = (len(study.folds), study.blocks.max() + 1)
+        cell, weights = fold * shape[1] + study.blocks[rows], study.rows.weights[rows]
+        guess = np.array([study.guess(fold) for fold in study.folds])[fold]
+
+        def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+            return block_sums((a * b).sum(axis=1) * weights, cell, np.prod(shape)).reshape(shape)
+
+        y = study.truth[rows] - guess
+        products = [
+            [
+                (dot(p := held_out_predictions(step, [judge]) - guess, y), dot(p, p))
+                for step in steps
+            ]
+            for judge in range(len(steps[0].fitted))
+        ]
+        self._py, self._pp = np.moveaxis(np.array(products), 2, 0)  # (judge, size, fold, block)
+        self._weight = np.bincount(cell, weights, np.prod(shape)).reshape(shape)
+        self._yy = dot(y, y)
+        self._forward = study.rows.time is not None
+        self.all_folds = np.arange(len(study.folds))
+
+    @property
+    def guessing_loss(self) -> float:
+        return float(self._yy.sum() / self._weight.sum())
+
+    def explained(self, folds: np.ndarray) -> np.ndarray:
+        """(judge, size, block) sums of the loss that is explained in these folds."""
+        py, pp = self._py[:, :, folds].sum(axis=2), self._pp[:, :, folds].sum(axis=2)
+        best = py.sum(axis=-1, keepdims=True) / np.maximum(pp.sum(axis=-1, keepdims=True), 1e-300)
+        scale = np.clip(best, 0, 1)
+        return 2 * scale * py - np.square(scale) * pp
+
+    def explained_loss(self) -> float:
+        return float(self.explained(self.all_folds).sum(axis=-1).max() / self._weight.sum())
+
+    def signal_p_value(self) -> float:
+        """The chance that the judges would do this well on a target unrelated to the features.
+
+        One test pools all judges and sizes, and counts blocks alike, so that a few large groups
+        cannot drown the rest. Unless folds run forward in time, each pair of rows meets twice,
+        once on each side of a split, which doubles the variance.
+        """
+        spread = np.sqrt(np.maximum(self._pp.sum(axis=(2, 3)), 1e-300))
+        agreement = (self._py.sum(axis=2) / spread[..., None]).mean(axis=(0, 1))
+        weight = self._weight.sum(axis=0)
+        test = block_mean(agreement / np.maximum(weight, 1e-300), 1.0 * (weight > 0))
+        return float(replace(test, error=test.error * (1 if self._forward else 2**0.5)).p_value)
+
+    def competent(self, folds: np.ndarray) -> np.ndarray:
+        """The judges that explain nearly as much as the best one; with no evidence, all."""
+        best = self.explained(folds).sum(axis=-1).max(axis=1)
+        return np.flatnonzero(best >= COMPETENT * best.max())
+
+    def shortfall(self, folds: np.ndarray) -> np.ndarray:
+        """Per size, the most that a competent judge may be below its best, as a share of it."""
+        explained = self.explained(folds)[self.competent(folds)]
+        weight = self._weight[folds].sum(axis=0)
+        shares = []
+        for curve in explained:
+            best = _plateau(curve)
+            gap = block_mean(best - curve, weight)
+            shares.append(
+                (gap.value + CAUTION * gap.error) * weight.sum() / max(best.sum(), 1e-300)
+            )
+        return np.max(shares, axis=0)
+
+    def choose(self, tolerance: float, folds: np.ndarray) -> int:
+        """The last step within tolerance or, if the judges never agree, nearest to it."""
+        if not len(folds):
+            return 0
+        shortfall = self.shortfall(folds)
+        return int(np.flatnonzero(shortfall <= max(tolerance, shortfall.min()))[-1])
+
+
+def _plateau(curve: np.ndarray) -> np.ndarray:
+    """The mean over the best run of neighbouring sizes, as the single best is partly luck."""
+    width = min(WINDOW, (len(curve) + 2) // 3)
+    runs = np.lib.stride_tricks.sliding_window_view(curve, width, axis=0).mean(axis=-1)
+    return runs[runs.sum(axis=1).argmax()]
+
+
+def held_out_predictions(step: Step, judges: Sequence[int] | np.ndarray) -> np.ndarray:
+    """The judges' mean prediction for `study.held_out`."""
+    each = [np.concatenate([fold.predictions for fold in step.fitted[judge]]) for judge in judges]
+    return np.mean(each, axis=0, dtype=float)

@@ -1,0 +1,190 @@
+"""An outcome of the default selection, written up as a result."""
+
+from dataclasses import astuple
+
+import numpy as np
+
+from featsieve.data.batches import Batch
+from featsieve.data.names import counted
+from featsieve.data.study import Study
+from featsieve.importance.sweeps import curve_points, quantile_grid, spread_over, sweep
+from featsieve.models.scoring import Scoreboard
+from featsieve.models.uncertainty import discoveries
+from featsieve.results.parts import CurvePoint
+from featsieve.results.record import number
+from featsieve.results.selection import SelectedFeature, Selection, SizeScore, points_unit
+from featsieve.selection.choice import Request
+from featsieve.selection.description import Description, column_ranks, set_aside_row
+from featsieve.selection.procedure import Outcome
+from featsieve.selection.reasons import Decision, Evidence, explain
+from featsieve.selection.threshold import SIGNAL_LEVEL, held_out_predictions
+
+MOST_CURVES = 50
+CURVE_ROWS = 48
+
+
+def write_up(
+    study: Study,
+    request: Request,
+    description: Description,
+    outcome: Outcome,
+    board: Scoreboard,
+    feature_axis: int | None,
+) -> Selection:
+    rows = _feature_rows(study, request, description, outcome)
+    along_path = [held_out_predictions(step, outcome.judges) for step in outcome.steps]
+    sizes = [
+        SizeScore(step.size, *astuple(board.score(predictions)))
+        for step, predictions in zip(outcome.steps, along_path, strict=True)
+    ]
+    after = outcome.predictions if set(outcome.kept) & set(study.features) else board.guess
+    return Selection(
+        selected=tuple(row.feature for row in rows if row.kept),
+        setting=board.setting(),
+        score=board.score(after),
+        score_all=board.score(along_path[0]),
+        score_change=board.change(after, along_path[0]),
+        features=rows,
+        sizes=tuple(reversed(sizes)),
+        groups=description.groups,
+        curves=_curves(study, outcome, [row for row in rows if row.kept]),
+        feature_axis=feature_axis,
+        warnings=_no_signal_warning(outcome),
+        notes=study.notes + _screening_note(study, outcome),
+    )
+
+
+def without_training(
+    study: Study, request: Request, board: Scoreboard, feature_axis: int | None
+) -> Selection:
+    """The result when every column is set aside."""
+    names = sorted(study.members)
+    kept = request.forced if request.n_columns is None else request.fill(study, names)
+    ranks, n_kept = column_ranks(study, sorted(kept)), sum(len(study.members[f]) for f in kept)
+    rows = [set_aside_row(study, n, ranks[n], ranks[n] <= n_kept) for n in study.source.names]
+    return Selection(
+        selected=tuple(row.feature for row in rows if row.kept),
+        setting=board.setting(),
+        score=board.score(board.guess),
+        score_all=board.score(board.guess),
+        score_change=board.change(board.guess, board.guess),
+        features=tuple(rows),
+        feature_axis=feature_axis,
+        warnings=("Every column is constant or an identifier, so there is nothing to learn from.",),
+        notes=study.notes,
+    )
+
+
+def _feature_rows(
+    study: Study, request: Request, description: Description, outcome: Outcome
+) -> tuple[SelectedFeature, ...]:
+    ranks = column_ranks(study, outcome.ranked)
+    n_kept = sum(len(study.members[feature]) for feature in outcome.kept)
+    rows = {n: set_aside_row(study, n, ranks[n], ranks[n] <= n_kept) for n in study.set_aside}
+    is_kept = np.array([ranks[name] <= n_kept for name in study.table.names])
+    replacements = description.stand_ins(is_kept)
+    contribution, guessing_loss = outcome.contribution, max(outcome.curves.guessing_loss, 1e-300)
+    value, low, high = (
+        losses / guessing_loss
+        for losses in (contribution.value, contribution.low, contribution.high)
+    )
+    share = np.maximum(value, 0) / max(np.maximum(value, 0).sum(), 1e-300)
+    stands_out = discoveries(contribution.p_value, 0.025)
+    correlates = discoveries(description.label_p_value, 0.01)
+    decision = Decision(
+        unit=points_unit(study.target.task),
+        allowance=100 * request.tolerance * outcome.curves.explained_loss() / guessing_loss,
+        n_folds=len(study.folds),
+        has_signal=outcome.has_signal,
+        n_asked_for=request.n_columns,
+    )
+    for column, name in enumerate(study.table.names):
+        feature = study.feature_of_column[column]
+        stand_ins, predictable = replacements.get(name, ((), 0.0))
+        evidence = Evidence(
+            kept=is_kept[column],
+            forced=study.features[feature] in request.forced,
+            points=100 * value[feature],
+            low=100 * low[feature],
+            stands_out=stands_out[feature],
+            correlation=description.label_correlation[column],
+            correlates=correlates[column],
+            n_folds_kept=outcome.n_folds_kept[feature],
+            stand_ins=stand_ins,
+            predictable=predictable,
+            marks_groups=outcome.marks_groups[feature],
+        )
+        verdict, reason = explain(evidence, decision)
+        if len(study.members[group := study.features[feature]]) > 1:
+            reason = f"In group `{group}`. {reason}"
+        measured = contribution.n_blocks[feature] > 0
+        if not measured and verdict == "irrelevant":
+            reason = "Too loosely tied to the target to pass the first screening in any fold."
+        rows[name] = SelectedFeature(
+            feature=name,
+            kept=bool(is_kept[column]),
+            verdict=verdict,
+            reason=reason,
+            rank=ranks[name],
+            contribution=number(value[feature] if measured else None),
+            low=number(low[feature] if measured else None),
+            high=number(high[feature] if measured else None),
+            share=number(share[feature] if measured else None),
+            label_correlation=number(evidence.correlation),
+            stability=float(evidence.n_folds_kept / decision.n_folds),
+            stand_ins=stand_ins if verdict == "redundant" else (),
+            group=description.group_of.get(name),
+        )
+    return tuple(rows[name] for name in study.source.names)
+
+
+def _curves(study: Study, outcome: Outcome, kept: list[SelectedFeature]) -> tuple[CurvePoint, ...]:
+    """Each kept column's response, from the first fold whose chosen model holds it."""
+    wanted = [row.feature for row in sorted(kept, key=lambda row: row.rank)[:MOST_CURVES]]
+    step, points = outcome.steps[outcome.chosen], {}
+    for k, data in enumerate(outcome.folds):
+        held = np.flatnonzero(np.isin(data.feature_of_column, step.ranked[k]))
+        columns = [c for c in held if data.table.names[c] in set(wanted) - points.keys()]
+        if not columns:
+            continue
+        grid = np.zeros(
+            (len(values := quantile_grid(data.table.take(columns=columns))), len(data.columns))
+        )
+        grid[:, columns] = values
+        rows = study.rng(3, k).permutation(len(data.fold.test))[:CURVE_ROWS]
+        swept = np.mean(
+            [
+                sweep(
+                    fitted.model,
+                    fitted.held_out.take(rows),
+                    Batch((fitted.encode(spread_over(grid, data.table.values.shape[2:])),)),
+                    [np.flatnonzero(fitted.columns == column) for column in columns],
+                )
+                for fitted in (step.fitted[judge][k] for judge in outcome.judges)
+            ],
+            axis=0,
+        )
+        for column, curve in zip(columns, swept, strict=True):
+            found = curve_points(data.table, column, grid[:, column], curve, study.target.outputs)
+            points[data.table.names[column]] = found
+    return tuple(point for name in wanted for point in points.get(name, ()))
+
+
+def _no_signal_warning(outcome: Outcome) -> tuple[str, ...]:
+    if outcome.has_signal:
+        return ()
+    so = "these features may mean nothing" if outcome.kept else "nothing is kept"
+    return (
+        f"No model beat guessing on held-out rows (p = {outcome.p_value:.2g}, where "
+        f"{SIGNAL_LEVEL} is needed), so {so}. Either the features hold no signal about the "
+        "target, or there are too few rows to show it.",
+    )
+
+
+def _screening_note(study: Study, outcome: Outcome) -> tuple[str, ...]:
+    if (widest := outcome.steps[0].size) == len(study.features):
+        return ()
+    return (
+        f"Each fold began with the {counted(widest, 'feature')} most tied to the target in its "
+        "training rows; the score with all features is the score with those.",
+    )
