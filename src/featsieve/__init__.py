@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from featsieve.data.files.reading import read_table as read_table
+    from featsieve.importance.curves import response_curves as response_curves
+    from featsieve.importance.perturbation import perturbation_importance as perturbation_importance
     from featsieve.results.saved import load as load
     from featsieve.results.selection import Selection as Selection
     from featsieve.selection.sieve import FeatureSieve as FeatureSieve
@@ -15,7 +17,9 @@ _HOMES = {
     "FeatureSieve": "selection.sieve",
     "Selection": "results.selection",
     "load": "results.saved",
+    "perturbation_importance": "importance.perturbation",
     "read_table": "data.files.reading",
+    "response_curves": "importance.curves",
 }
 __all__ = list(_HOMES)
 __version__ = version("featsieve")

@@ -77,7 +77,7 @@ def _swap_frame(
 ) -> nw.DataFrame:
     own_rows = np.tile(np.arange(len(base)), (n_copies, 1))
     columns = []
-    for column in np.unique(position):
+    for column in np.unique(position).tolist():
         rows = own_rows.copy()
         rows[copy[position == column]] += len(base)
         name = base.columns[column]

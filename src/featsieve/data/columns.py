@@ -41,7 +41,7 @@ def keep_columns(X: Any, names: Sequence[str], kept: Sequence[str], axis: int | 
         if not positions:  # Selecting no columns would lose the rows too.
             return frame.drop(present).to_native()
         return frame.select(nw.nth(positions)).to_native()
-    data = X.tocsr() if sparse.issparse(X) else X if hasattr(X, "detach") else np.asarray(X)
+    data: Any = X.tocsr() if sparse.issparse(X) else X if hasattr(X, "detach") else np.asarray(X)
     axis = feature_axis_of(data.shape, axis)
     if data.shape[axis] != len(names):
         raise ValueError(

@@ -45,14 +45,21 @@ class Encoder:
         values = table.dense()
         self._flagged = np.flatnonzero(np.isnan(cells_of(values)).any(axis=0) & ~is_category)
         self._training = cells_of(values[rows])
-        self._level_rank = [self._rank_levels(column) for column in self._categories]
+        self._level_rank = [self._rank_levels(int(column)) for column in self._categories]
 
-    def for_network(self, values: np.ndarray) -> Encoded:
-        """Robustly scaled numbers, missing flags, dates' cycles, and the commonest levels."""
+    def for_network(self, values: np.ndarray, scaled: bool = True) -> Encoded:
+        """Robustly scaled numbers, missing flags, dates' cycles, and the commonest levels.
+
+        Unless `scaled`, numbers keep their units, and the median fills their gaps.
+        """
         cells = cells_of(values)
-        squashed = self._squash(cells[:, self._numbers])
-        mean, spread = self._moments
-        parts = [np.nan_to_num((squashed - mean) / spread), 2.0 * np.isnan(cells[:, self._flagged])]
+        numbers = cells[:, self._numbers]
+        if scaled:
+            mean, spread = self._moments
+            numbers = (self._squash(numbers) - mean) / spread
+        else:
+            numbers = np.where(np.isnan(numbers), self._centre_and_scale[0], numbers)
+        parts = [np.nan_to_num(numbers), 2.0 * np.isnan(cells[:, self._flagged])]
         owners = [self._numbers, self._flagged]
         for phase in self._phases(cells):
             parts += [np.nan_to_num(wave(2 * np.pi * phase)) for wave in (np.sin, np.cos)]
@@ -61,15 +68,23 @@ class Encoder:
             slots = np.arange(min(len(rank), ONE_HOT_LEVELS))
             parts.append(1.5 * (rank[_level_codes(cells[:, column])][:, None] == slots))
             owners.append(np.full(len(slots), column))
-        encoded, owner = np.hstack(parts, dtype=np.float32), np.concatenate(owners)
+        encoded, owner = (
+            np.hstack(parts, dtype=np.float32 if scaled else float),
+            np.concatenate(owners),
+        )
         shaped = encoded.reshape(len(values), *values.shape[2:], len(owner))
         return Encoded(np.moveaxis(shaped, -1, 1), owner, np.zeros(len(owner), dtype=bool))
 
     def for_trees(self, values: np.ndarray) -> Encoded:
         """Numbers as the quantile of their bin, levels by frequency, and dates' cycles.
 
-        The first positions are the columns themselves, in order.
+        A channel of a sequence or an image becomes a few statistics of its cells.
         """
+        if values.ndim > 2:
+            cells = np.nan_to_num(values).reshape(*values.shape[:2], -1)
+            statistics = [cells.mean(2), cells.std(2), cells.min(2), cells.max(2), cells[..., -1]]
+            owner = np.tile(np.arange(values.shape[1]), len(statistics))
+            return Encoded(np.hstack(statistics, dtype=np.float32), owner, owner < 0)
         binned = np.empty(values.shape, dtype=np.float32, order="F")
         for column, (edges, middles) in zip(self._numbers, self._bins, strict=True):
             binned[:, column] = middles[np.searchsorted(edges, values[:, column])]

@@ -31,6 +31,7 @@ class Study:
     features: tuple[str, ...]
     feature_of_column: np.ndarray
     folds: tuple[Fold, ...]
+    units: np.ndarray  # Rows that share a code are never split.
     blocks: np.ndarray
     seed: int
     source: Table  # As the user gave it.
@@ -114,6 +115,7 @@ def make_study(
         features=features,
         feature_of_column=np.array([number[feature_by_name[n]] for n in table.names], dtype=int),
         folds=tuple(folds),
+        units=units,
         blocks=folding.resampling_blocks(units, rows.time, rng),
         seed=seed,
         source=source,

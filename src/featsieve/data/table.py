@@ -48,6 +48,17 @@ class Table:
         names = tuple(self.names[column] for column in columns)
         return replace(self, names=names, values=self.values[:, columns][rows])
 
+    def renamed(self, names: Sequence[str]) -> "Table":
+        if len(names) != len(self.names):
+            raise ValueError(
+                f"feature_names has {len(names)} names for {len(self.names)} features."
+            )
+        new = dict(zip(self.names, map(str, names), strict=True))
+        require_distinct(list(new.values()))
+        levels = {new[name]: found for name, found in self.levels.items() if name in new}
+        dates = frozenset(new[name] for name in self.dates if name in new)
+        return Table(tuple(new.values()), self.values, levels, dates)
+
     def dense(self) -> np.ndarray:
         return self.values.toarray() if sparse.issparse(self.values) else self.values
 

@@ -108,11 +108,12 @@ def linked_groups(basis: np.ndarray) -> np.ndarray:
     return group
 
 
-def correlation_groups(basis: np.ndarray) -> list[np.ndarray]:
-    """The groups with two or more columns, in order of their first."""
+def correlated_features(basis: np.ndarray, feature_of_column: np.ndarray) -> list[np.ndarray]:
+    """Each set of two or more features whose columns are linked."""
     group = linked_groups(basis)
     shared = np.flatnonzero(np.bincount(group) > 1)
-    return sorted((np.flatnonzero(group == label) for label in shared), key=min)
+    sets = {tuple(np.unique(feature_of_column[group == label])) for label in shared}
+    return [np.array(members) for members in sorted(sets) if len(members) > 1]
 
 
 def unexplained_in_order(correlation: np.ndarray, n_rows: int) -> np.ndarray:
@@ -142,7 +143,9 @@ def stand_ins(basis: np.ndarray, wanted: np.ndarray, pool: np.ndarray) -> list[S
     luck = 2 * np.log(20 * len(pool)) / len(basis)
     found = []
     for covariance in towards:
-        left, factors, chosen, explained = np.diag(among).copy(), [], [], 0.0
+        left, explained = np.diag(among).copy(), 0.0
+        factors: list[np.ndarray] = []
+        chosen: list[int] = []
         while len(chosen) < MOST_STAND_INS:
             gains = np.where(left > 1e-3, np.square(covariance) / np.maximum(left, 1e-3), 0)
             best = int(gains.argmax())

@@ -1,18 +1,18 @@
 """The one perturbation loop: take a feature from donor rows, predict, compare."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil
+from typing import Self
 
 import numpy as np
 
 from featsieve.data.batches import Batch, Features
+from featsieve.models.losses import RowLoss
 from featsieve.models.model import Model
-from featsieve.models.uncertainty import block_sums
+from featsieve.models.uncertainty import Estimate, block_mean, block_sums
 
 FEWEST_ROWS_PER_PASS = 64
-
-RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From predictions (..., rows, outputs) and those rows' numbers to losses (..., rows)."""
 
 
 def swapped_predictions(
@@ -58,34 +58,53 @@ def shuffles(
     return np.tile(rows, n_repeats), np.concatenate(successors)
 
 
-def loss_rise(
-    model: Model,
-    data: Batch,
-    features: Features,
-    loss: RowLoss,
-    *,
-    baseline: np.ndarray,
-    pairs: tuple[np.ndarray, np.ndarray],
-    weights: np.ndarray,
-    blocks: np.ndarray,
-    n_blocks: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Weighted sums of the rise in loss, (features, blocks), and of the weights, (blocks,).
+class LossRise:
+    """Tallies what swapping costs, for each feature, over any number of models and rows."""
 
-    `baseline` holds the unperturbed predictions, and `pairs` each row with its donor.
-    """
-    rows, donor_rows = pairs
-    before = loss(baseline, np.arange(len(data)))
-    sums = np.zeros((len(features), n_blocks))
-    for chunk, stretch, predictions in swapped_predictions(
-        model, data, rows, data, donor_rows, features
-    ):
-        at = rows[stretch]
-        rise = (loss(predictions, at) - before[at]) * weights[at]
-        sums[chunk] += block_sums(rise, blocks[at], n_blocks)
-    return sums, np.bincount(blocks[rows], weights[rows], n_blocks)
+    def __init__(self, n_features: int, n_blocks: int) -> None:
+        self._n_blocks = n_blocks
+        self._sums, self._weights = np.zeros((2, n_features, n_blocks))
+        self._squares, self._square_weights = np.zeros((2, n_features))
 
+    def add(
+        self,
+        model: Model,
+        data: Batch,
+        features: Features,
+        loss: RowLoss,
+        *,
+        baseline: np.ndarray,
+        pairs: tuple[np.ndarray, np.ndarray],
+        weights: np.ndarray,
+        blocks: np.ndarray,
+        places: np.ndarray | None = None,
+    ) -> Self:
+        """`baseline` holds the unperturbed predictions, and `pairs` each row with its donor.
 
-def squared_error(truth: np.ndarray) -> RowLoss:
-    """Squared error, which on class probabilities is the Brier score."""
-    return lambda predictions, rows: np.square(predictions - truth[rows]).sum(axis=-1)
+        `places` says which of the tally's features these are.
+        """
+        rows, donors = pairs
+        places = np.arange(len(features)) if places is None else places
+        before = loss(baseline, np.arange(len(data)))
+        for chunk, stretch, after in swapped_predictions(model, data, rows, data, donors, features):
+            at = rows[stretch]
+            rise = (loss(after, at) - before[at]) * weights[at]
+            self._sums[places[chunk]] += block_sums(
+                rise, self._n_blocks, blocks[at], blocks[donors[stretch]]
+            )
+            self._squares[places[chunk]] += np.einsum("fr,fr->f", rise, rise)
+        self._weights[places] += block_sums(
+            weights[rows], self._n_blocks, blocks[rows], blocks[donors]
+        )
+        self._square_weights[places] += np.square(weights[rows]).sum()
+        return self
+
+    def estimate(self) -> Estimate:
+        """A pair belongs to its row's block and its donor's, so the error is clustered both ways.
+
+        That counts each pair's own variance twice, so it is taken out once.
+        """
+        both = block_mean(self._sums, self._weights)
+        total = np.maximum(self._weights.sum(axis=1) / 2, 1e-100)
+        own = np.maximum(self._squares - both.value**2 * self._square_weights, 0) / total**2
+        return replace(both, error=np.sqrt(np.maximum((2 * both.error) ** 2 - own, own)))

@@ -1,7 +1,6 @@
 """One small gated network per fold, trained together as a batch."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -10,18 +9,24 @@ from torch.nn import functional
 
 from featsieve.data.folds import Fold
 from featsieve.data.target import Task
+from featsieve.models import convolution
 from featsieve.models.gates import GATE_RATE, NoiseGates
 from featsieve.models.training import Head, Weights, draw_batches, nats, train
 
 HIDDEN = (48, 32)
 BATCH = 128
+CELLS_PER_BATCH = 4096
 RATE = 0.015
 DECAY = 0.1
 GAIN = 2.5  # Large first weights start SiLU in its curved range, where interactions show.
 
 
 class FoldNetworks:
-    """`inputs[k]` is every row as fold k encodes it. Narrower folds are padded with zeros."""
+    """`inputs[k]` is every row as fold k encodes it, (rows, positions, *cells).
+
+    Narrower folds are padded with zeros. Sequences and images pass through convolutions between
+    the first layer, which mixes channels, and the second.
+    """
 
     def __init__(
         self,
@@ -35,41 +40,50 @@ class FoldNetworks:
     ) -> None:
         self._task, self._folds, self._row_weights, self._rng = task, folds, row_weights, rng
         generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
-        self._widths = [values.shape[1] for values in inputs]
-        x = torch.zeros(len(folds), len(truth), max(self._widths))
+        self._widths, self._cells = [values.shape[1] for values in inputs], inputs[0].shape[2:]
+        n_cells, width = int(np.prod(self._cells)), max(self._widths)
+        x = torch.zeros(len(folds), len(truth), n_cells, width)
         for padded, values in zip(x.numpy(), inputs, strict=True):
-            padded[:, : values.shape[1]] = values
-        variance = [x[k, fold.train].numpy().var(axis=0) for k, fold in enumerate(folds)]
+            padded[..., : values.shape[1]] = values.reshape(*values.shape[:2], -1).swapaxes(1, 2)
+        variance = [x[k, fold.train].numpy().var(axis=(0, 1)) for k, fold in enumerate(folds)]
         self._x = x.to(device)
+        self._batch = min(BATCH, 32 + len(truth) // 8, max(24, CELLS_PER_BATCH // n_cells))
         self._gates = NoiseGates(torch.tensor(np.array(variance))[:, None].to(device), generator)
         self._heads = [Head.learn(task, truth[f.train], row_weights[f.train]) for f in folds]
         self._wanted = torch.cat([head.encode(truth) for head in self._heads]).to(device)
-        sizes = [x.shape[2], *HIDDEN, truth.shape[1]]
+        shapes = [(width, HIDDEN[0]), HIDDEN, (HIDDEN[1], truth.shape[1])]
+        self._trunk = None
+        if self._cells:
+            self._trunk = convolution.Trunk(len(folds), self._cells, generator).to(device)
+            shapes[:2] = (width, convolution.WIDTH), (self._trunk.n_outputs, HIDDEN[1])
         self._matrices, self._biases = [], []
-        for n_in, n_out in pairwise(sizes):
+        for n_in, n_out in shapes:
             uniform = 2 * torch.rand(len(folds), n_in, n_out, generator=generator) - 1
             self._matrices.append(nn.Parameter((GAIN * uniform / n_in**0.5).to(device)))
             self._biases.append(nn.Parameter(torch.zeros(len(folds), 1, n_out, device=device)))
         self._biases[-1].data[:, 0] = torch.stack([head.guess() for head in self._heads])
 
     def train(self, steps: int, price: float) -> None:
-        n_rows = self._x.shape[1]
-        size = min(BATCH, 32 + n_rows // 8)
+        n_folds, n_rows, _, width = self._x.shape
         per_fold = [
-            draw_batches(fold.train, self._row_weights, steps, size, self._rng) + k * n_rows
+            draw_batches(fold.train, self._row_weights, steps, self._batch, self._rng) + k * n_rows
             for k, fold in enumerate(self._folds)
         ]
-        flat, shape = self._x.flatten(0, 1), (len(self._folds), size, -1)
+        flat = self._x.flatten(0, 1)
 
         def loss_on(rows: Tensor) -> Tensor:
-            hidden = self._gates(flat.index_select(0, rows).view(shape))
-            for layer, (matrix, bias) in enumerate(zip(self._matrices, self._biases, strict=True)):
-                hidden = torch.baddbmm(bias, functional.silu(hidden) if layer else hidden, matrix)
-            fit = nats(self._task, hidden, self._wanted.index_select(0, rows).view(shape))
+            gated = self._gates(flat.index_select(0, rows).view(n_folds, -1, width))
+            hidden = torch.baddbmm(self._biases[0], gated, self._matrices[0])
+            if self._trunk:
+                hidden = self._trunk(hidden.view(n_folds, self._batch, *self._cells, -1))
+            for matrix, bias in zip(self._matrices[1:], self._biases[1:], strict=True):
+                hidden = torch.baddbmm(bias, functional.silu(hidden), matrix)
+            fit = nats(self._task, hidden, self._wanted.index_select(0, rows).view(hidden.shape))
             return torch.add(fit, self._gates.information().sum(), alpha=price)
 
+        kernels = self._trunk.parameters() if self._trunk else ()
         weights = [
-            Weights([*self._matrices, *self._biases], RATE, DECAY),
+            Weights([*self._matrices, *self._biases, *kernels], RATE, DECAY),
             Weights(self._gates.parameters(), GATE_RATE),
         ]
         train(loss_on, torch.cat(per_fold, dim=1).to(flat.device), weights)
@@ -79,18 +93,19 @@ class FoldNetworks:
         self._widths = [len(kept) for kept in positions]
         padded = [np.pad(kept, (0, max(self._widths) - len(kept))) for kept in positions]
         index = torch.from_numpy(np.array(padded)).to(self._x.device)[:, None]
-        self._x = self._x.take_along_dim(index, dim=2)
+        self._x = self._x.gather(3, index[:, None].expand(*self._x.shape[:3], -1))
         self._matrices[0] = nn.Parameter(self._matrices[0].detach().take_along_dim(index.mT, dim=1))
         self._gates.keep(index)
         for k, width in enumerate(self._widths):
-            self._x[k, :, width:] = 0
+            self._x[k, ..., width:] = 0
 
     def information(self, k: int) -> np.ndarray:
         """Nats that fold k lets through at each position."""
         return self._gates.information().detach()[k, 0, : self._widths[k]].cpu().numpy()
 
     def inputs(self, k: int, rows: np.ndarray) -> np.ndarray:
-        return self._x[k, rows, : self._widths[k]].cpu().numpy()
+        values = self._x[k, rows, :, : self._widths[k]].mT.cpu().numpy()
+        return values.reshape(len(rows), -1, *self._cells)
 
     @torch.no_grad()
     def frozen(self, k: int) -> Callable[[Tensor], Tensor]:
@@ -98,11 +113,15 @@ class FoldNetworks:
         matrices = [matrix[k].T.clone() for matrix in self._matrices]
         biases = [bias[k, 0].clone() for bias in self._biases]
         matrices[0] = (matrices[0] * self._gates.signal()[k])[:, : self._widths[k]]
-        head = self._heads[k]
+        head, trunk = self._heads[k], self._trunk
+        kernels = [kernel[k : k + 1].clone() for kernel in trunk.kernels] if trunk else []
 
         def predict(x: Tensor) -> Tensor:
-            for layer, (matrix, bias) in enumerate(zip(matrices, biases, strict=True)):
-                x = functional.linear(functional.silu(x) if layer else x, matrix, bias)
+            x = functional.linear(x.movedim(1, -1) if trunk else x, matrices[0], biases[0])
+            if trunk:
+                x = trunk(x[None], kernels)[0]
+            for matrix, bias in zip(matrices[1:], biases[1:], strict=True):
+                x = functional.linear(functional.silu(x), matrix, bias)
             return head.decode(x)
 
         return predict

@@ -79,8 +79,6 @@ class Fitted:
 
 
 class Judge(ABC):
-    name: str
-
     @abstractmethod
     def jobs(self, active: Sequence[np.ndarray]) -> list[Callable[[], list[Fitted]]]:
         """Independent jobs that together fit every fold, in order, on its active features."""
@@ -89,9 +87,13 @@ class Judge(ABC):
 class NetworkJudge(Judge):
     """Gated networks, fine-tuned from one size to the next. Worth is gate information."""
 
-    name = "network"
-
-    def __init__(self, study: Study, folds: Sequence[FoldData], device: torch.device) -> None:
+    def __init__(
+        self,
+        study: Study,
+        folds: Sequence[FoldData],
+        device: torch.device,
+        steps: int = FIRST_STEPS,
+    ) -> None:
         self._folds, self._device = folds, device
         encoded = [data.encoder.for_network(data.table.values) for data in folds]
         self._owners = [data.owners(e) for data, e in zip(folds, encoded, strict=True)]
@@ -108,16 +110,16 @@ class NetworkJudge(Judge):
         )
         # More rows can pay for more steps.
         self._effort = float(np.clip((len(folds[0].fold.train) / 1500) ** 0.4, 0.5, 2.5))
-        self._steps = FIRST_STEPS
+        self._steps = steps
         self._price_share = 1.0
         if study.target.task == "binary":  # A rare class leaves few nats to pay for gates with.
             share = np.clip(study.guess(folds[0].fold)[0], 1e-3, 1 - 1e-3)
             self._price_share = -share * np.log2(share) - (1 - share) * np.log2(1 - share)
 
     def jobs(self, active: Sequence[np.ndarray]) -> list[Callable[[], list[Fitted]]]:
-        return [partial(self._fit, active)]
+        return [partial(self.fit, active)]
 
-    def _fit(self, active: Sequence[np.ndarray]) -> list[Fitted]:
+    def fit(self, active: Sequence[np.ndarray]) -> list[Fitted]:
         kept = [
             np.flatnonzero(np.isin(owners[positions], features))
             for owners, positions, features in zip(
@@ -174,8 +176,6 @@ class FoldByFoldJudge(Judge):
 
 class TreeJudge(FoldByFoldJudge):
     """A small LightGBM. Worth is the square root of gain."""
-
-    name = "trees"
 
     def _encoding(self, encoder: Encoder) -> Callable[[np.ndarray], Encoded]:
         return encoder.for_trees

@@ -26,7 +26,9 @@ class Model(ABC):
         """Which features are known to have no effect, so that they need no pass."""
         return np.zeros(len(features), dtype=bool)
 
-    def predict_all(self, batch: Batch) -> np.ndarray:
+    def predict_all(self, batch: Batch, rows: np.ndarray | None = None) -> np.ndarray:
+        """For these rows or all, a pass at a time. Each pass gets a copy, which it may change."""
+        rows = np.arange(len(batch)) if rows is None else rows
         size = min(self.rows_per_pass(batch), Model.rows_per_pass(self, batch))
-        starts = range(0, len(batch), size)
-        return np.concatenate([self.predict(batch.take(slice(i, i + size))) for i in starts])
+        starts = range(0, len(rows), size)
+        return np.concatenate([self.predict(batch.take(rows[i : i + size])) for i in starts])

@@ -126,7 +126,7 @@ def _axis_after(func: Any, swaps: Swaps, args: Any, kwargs: dict[str, Any]) -> i
         )
         return None if spans_rows or widens else swaps.axis
     if func in REORDERINGS:
-        marked = torch.empty(range(2, ndim + 2), device="meta")
+        marked = torch.empty(tuple(range(2, ndim + 2)))
         order = [size - 2 for size in func(marked, *args, **kwargs).shape]
         return order.index(swaps.axis) if order[0] == 0 else None
     return None

@@ -35,12 +35,14 @@ class Estimate:
         return np.maximum(self.n_blocks - 1, 1)
 
 
-def block_sums(values: np.ndarray, blocks: np.ndarray, n_blocks: int) -> np.ndarray:
-    """(..., rows) summed into (..., blocks)."""
-    flat = values.reshape(-1, len(blocks))
-    cell = (np.arange(len(flat))[:, None] * n_blocks + blocks).ravel()
-    sums = np.bincount(cell, flat.ravel(), len(flat) * n_blocks)
-    return sums.reshape(*values.shape[:-1], n_blocks)
+def block_sums(values: np.ndarray, n_blocks: int, *blocks: np.ndarray) -> np.ndarray:
+    """(..., rows) summed into (..., blocks). With several `blocks`, a row counts in each."""
+    if values.ndim == 1:
+        return np.sum([np.bincount(block, values, n_blocks) for block in blocks], axis=0)
+    membership = np.zeros((values.shape[-1], n_blocks))
+    for block in blocks:
+        membership[np.arange(len(block)), block] += 1
+    return values @ membership
 
 
 def block_mean(sums: np.ndarray, weights: np.ndarray) -> Estimate:

@@ -5,6 +5,7 @@ import re
 import warnings
 from functools import singledispatch
 from math import ceil
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -32,7 +33,7 @@ KIND_COLOURS = {
     "weak": PINK,
 }
 WIDTH = 8.0
-STYLE = {
+STYLE: Any = {
     "text.parse_math": False,  # A `$` in a column's name is a dollar.
     "text.usetex": False,
     "svg.fonttype": "none",

@@ -6,10 +6,11 @@ from typing import Any
 import msgspec
 
 from featsieve.data.output import PathLike
+from featsieve.results.importance import Curves, Importance
 from featsieve.results.record import FORMAT_VERSION, Result
 from featsieve.results.selection import Selection
 
-KINDS: dict[str, type[Result]] = {kind.kind: kind for kind in (Selection,)}
+KINDS: dict[str, type[Result]] = {kind.kind: kind for kind in (Selection, Importance, Curves)}
 
 
 class _Header(msgspec.Struct):

@@ -1,19 +1,20 @@
 """What shuffling each feature costs on held-out rows."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from featsieve.data.study import Study
-from featsieve.importance.engine import loss_rise, shuffles, squared_error
-from featsieve.models.uncertainty import Estimate, block_mean
+from featsieve.importance.engine import LossRise, shuffles
+from featsieve.models.losses import squared_error
+from featsieve.models.uncertainty import Estimate
 from featsieve.selection.path import Step
 
 # Shuffled rows per feature over all folds: small tables repeat, large ones take a sample.
 ROWS_AT_CHOSEN_SIZE = (1500, 20_000)
 ROWS_PER_LARGER_SIZE = 15_000
 FEWEST_ROWS = 150
+MOST_REPEATS = 5
 
 
 def contributions(
@@ -21,45 +22,34 @@ def contributions(
     steps: Sequence[Step],
     chosen: int,
     judges: np.ndarray,
-    pool: ThreadPoolExecutor,
 ) -> Estimate:
     """The rise in squared error, averaged over the judges, for every feature.
 
     Each fold measures a feature in its smallest model that still holds it, down to the chosen
     size. So no feature is judged on rows that helped to choose it.
     """
-    n_blocks, n_folds = study.blocks.max() + 1, len(study.folds)
-
-    def measure(k: int) -> np.ndarray:
-        test, rng = study.folds[k].test, study.rng(2, k)
-        weights, loss = study.rows.weights[test], squared_error(study.truth[test])
-        totals = np.zeros((2, len(study.features), n_blocks))
+    tally = LossRise(len(study.features), study.blocks.max() + 1)
+    for k, fold in enumerate(study.folds):
+        rng, n_held = study.rng(2, k), len(fold.test)
         for index, step in enumerate(steps[: chosen + 1]):
             features = step.ranked[k][0 if index == chosen else steps[index + 1].size :]
             if index == chosen:
-                n_rows = np.clip(len(study.held_out), *ROWS_AT_CHOSEN_SIZE)
+                budget = np.clip(len(study.held_out), *ROWS_AT_CHOSEN_SIZE)
             else:
-                n_rows = max(FEWEST_ROWS, ROWS_PER_LARGER_SIZE // max(len(features), 10))
-            rows = np.resize(rng.permutation(len(test)), min(n_rows // n_folds, 5 * len(test)))
-            repeats = -(-len(rows) // len(test))
-            pairs = shuffles(rows[: len(test)], weights, repeats, rng)
-            for judge in judges:
-                fitted = step.fitted[judge][k]
-                sums, weight = loss_rise(
+                budget = max(FEWEST_ROWS, ROWS_PER_LARGER_SIZE // max(len(features), 10))
+            n_rows = max(budget // len(study.folds), 2)
+            rows, weights = rng.permutation(n_held)[:n_rows], study.rows.weights[fold.test]
+            pairs = shuffles(rows, weights, min(-(-n_rows // n_held), MOST_REPEATS), rng)
+            for fitted in (step.fitted[judge][k] for judge in judges):
+                tally.add(
                     fitted.model,
                     fitted.held_out,
                     fitted.positions(features),
-                    loss,
+                    squared_error(study.truth[fold.test]),
                     baseline=fitted.predictions,
                     pairs=pairs,
-                    weights=weights,
-                    blocks=study.blocks[test],
-                    n_blocks=n_blocks,
+                    weights=weights * n_held / len(pairs[0]),  # However many were shuffled.
+                    blocks=study.blocks[fold.test],
+                    places=features,
                 )
-                # Each fold counts by its own rows, however many of them were shuffled.
-                share = weights.sum() / weight.sum()
-                totals[0, features] += share * sums
-                totals[1, features] += share * weight
-        return totals
-
-    return block_mean(*np.sum(list(pool.map(measure, range(n_folds))), axis=0))
+    return tally.estimate()

@@ -7,7 +7,7 @@ import numpy as np
 
 from featsieve.data.study import Study
 from featsieve.importance.correlation import (
-    correlation_groups,
+    correlated_features,
     label_association,
     rank_basis,
     stand_ins,
@@ -35,7 +35,10 @@ class Description:
         """Numbered from 1, and listed, in input order."""
         names = self._study.table.names
         place = {name: position for position, name in enumerate(self._study.source.names)}
-        found = [sorted(place[names[c]] for c in group) for group in correlation_groups(self.basis)]
+        found = [
+            sorted(place[names[c]] for c in group)
+            for group in correlated_features(self.basis, np.arange(len(names)))
+        ]
         return tuple(
             CorrelationGroup(number, tuple(self._study.source.names[c] for c in group))
             for number, group in enumerate(sorted(found), start=1)

@@ -78,7 +78,7 @@ def sift(
             curves.choose(request.tolerance, curves.all_folds) if has_signal else len(steps) - 1
         )
         order = ranking(sizes[chosen])
-    contribution = contributions(study, steps, chosen, judges, pool)
+    contribution = contributions(study, steps, chosen, judges)
     marks_groups = _marks_groups(study)
     if n_asked_for is None:
         best = order[: sizes[chosen] if has_signal else int(forced.sum())]

@@ -15,7 +15,7 @@ from featsieve.results.selection import Selection
 
 class Selector(SelectorMixin, BaseEstimator):
     def _store(self, X: Any, result: Selection) -> None:
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if _has_names(X):
             self.feature_names_in_ = np.array(
                 [row.feature for row in result.features], dtype=object

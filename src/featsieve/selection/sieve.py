@@ -7,6 +7,8 @@ from typing import Any, Self
 from featsieve.data.names import FeatureGroups
 from featsieve.data.study import Study, make_study
 from featsieve.data.table import as_table
+from featsieve.importance.estimator_judge import EstimatorJudge
+from featsieve.models.estimators import task_for
 from featsieve.models.hardware import choose_device, count_workers, limited_threads
 from featsieve.models.judges import FoldData, Judge, NetworkJudge, TreeJudge
 from featsieve.models.scoring import Scoreboard
@@ -121,6 +123,8 @@ class FeatureSieve(Selector):
         device, n_workers = choose_device(self.device), count_workers(self.n_jobs)
 
         def make_judges(study: Study, folds: Sequence[FoldData]) -> list[Judge]:
+            if self.estimator is not None:
+                return [EstimatorJudge(study, folds, self.estimator, self.feature_axis, device)]
             return [NetworkJudge(study, folds, device), TreeJudge(study, folds)]
 
         # Each job gets one thread, so sums are added in the same order whatever n_jobs is.
@@ -135,7 +139,7 @@ class FeatureSieve(Selector):
                 groups=groups,
                 time=time,
                 sample_weight=sample_weight,
-                task=self.task,
+                task=task_for(self.estimator, self.task),
                 feature_groups=self.feature_groups,
                 cv=self.cv,
                 random_state=self.random_state,

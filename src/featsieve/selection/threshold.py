@@ -30,7 +30,7 @@ class LossCurves:
         guess = np.array([study.guess(fold) for fold in study.folds])[fold]
 
         def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-            return block_sums((a * b).sum(axis=1) * weights, cell, np.prod(shape)).reshape(shape)
+            return block_sums((a * b).sum(axis=1) * weights, np.prod(shape), cell).reshape(shape)
 
         y = study.truth[rows] - guess
         products = [

@@ -141,10 +141,11 @@ def _feature_rows(
 def _curves(study: Study, outcome: Outcome, kept: list[SelectedFeature]) -> tuple[CurvePoint, ...]:
     """Each kept column's response, from the first fold whose chosen model holds it."""
     wanted = [row.feature for row in sorted(kept, key=lambda row: row.rank)[:MOST_CURVES]]
-    step, points = outcome.steps[outcome.chosen], {}
+    step = outcome.steps[outcome.chosen]
+    points: dict[str, list[CurvePoint]] = {}
     for k, data in enumerate(outcome.folds):
         held = np.flatnonzero(np.isin(data.feature_of_column, step.ranked[k]))
-        columns = [c for c in held if data.table.names[c] in set(wanted) - points.keys()]
+        columns = [int(c) for c in held if data.table.names[c] in set(wanted) - points.keys()]
         if not columns:
             continue
         grid = np.zeros(

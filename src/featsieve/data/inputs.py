@@ -1,0 +1,219 @@
+"""The inputs of a user's own model, kept in the form that the model expects."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from featsieve.data.batches import Batch
+from featsieve.data.encoding import cells_of
+from featsieve.data.names import FeatureGroups, group_columns, require_distinct
+from featsieve.data.order import scramble
+from featsieve.data.table import (
+    BLOCK_CELLS,
+    Table,
+    as_array,
+    as_table,
+    default_names,
+    feature_axis_of,
+    is_uniform_pandas,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """`restore` turns rows of `values` back into the user's kind of container."""
+
+    values: Any
+    axis: int
+    names: Sequence[str] | None
+    restore: Callable[[Any], Any]
+    is_vector: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    inputs: tuple[Input, ...]
+    keys: tuple[str, ...] | None  # Where inputs are passed by keyword.
+    names: tuple[str, ...]  # One per position, input by input.
+    features: dict[str, list[int]]
+    first_tensor: Any  # If the user gave tensors.
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    @cached_property
+    def batch(self) -> Batch:
+        return Batch(*zip(*((one.values, one.axis) for one in self.inputs), strict=True))
+
+    @property
+    def positions(self) -> list[np.ndarray]:
+        return [np.array(members) for members in self.features.values()]
+
+    def call(self, function: Callable[..., Any], parts: Sequence[Any], packed: bool = False) -> Any:
+        """Pass one part per input: as arguments or keywords or, if `packed`, in one container."""
+        parts = [p[:, 0] if one.is_vector else p for one, p in zip(self.inputs, parts, strict=True)]
+        if self.keys is not None:
+            named = dict(zip(self.keys, parts, strict=True))
+            return function(named) if packed else function(**named)
+        return function(parts) if packed and len(parts) > 1 else function(*parts)
+
+    def tables(self, rows: np.ndarray) -> list[Table]:
+        """These rows of each input, typed."""
+        tables, start = [], 0
+        for one, part in zip(self.inputs, self.batch.take(rows).parts, strict=True):
+            table = as_table(part.to_native() if isinstance(part, nw.DataFrame) else part, one.axis)
+            tables.append(table.renamed(self.names[start : (start := start + len(table.names))]))
+        return tables
+
+    def flat_table(self, rows: np.ndarray) -> Table:
+        """These rows with one number per position: a channel's mean stands for it."""
+        tables = self.tables(rows)
+        values = np.hstack([slab.values for table in tables for slab in table.slabs()])
+        levels = {name: found for table in tables for name, found in table.levels.items()}
+        return Table(self.names, values, levels)
+
+    def grid_batch(self, rows: np.ndarray, grids: Sequence[np.ndarray]) -> Batch:
+        """Rows that hold each input's typed grid, (points, positions), made of real cells."""
+        parts = []
+        sample = zip(self.batch.take(rows).parts, self.tables(rows), self.batch.axes, strict=True)
+        for (part, table, axis), grid in zip(sample, grids, strict=True):
+            if sparse.issparse(part):
+                parts.append(type(part)(grid.astype(part.dtype)))
+                continue
+            typed = cells_of(table.values)
+            at = np.array([(typed == point).argmax(axis=0) for point in grid])
+            if isinstance(part, nw.DataFrame):
+                columns = [nw.maybe_reset_index(part[at[:, i], [i]]) for i in range(at.shape[1])]
+                parts.append(nw.concat(columns, how="horizontal"))
+                continue
+            real = np.take_along_axis(cells_of(np.moveaxis(part, axis, 1)), at, axis=0)
+            others = [dimension for dimension in range(1, part.ndim) if dimension != axis]
+            parts.append(
+                np.broadcast_to(np.expand_dims(real, others), (len(grid), *part.shape[1:])).copy()
+            )
+        return Batch(tuple(parts), self.batch.axes)
+
+    def row_hashes(self) -> np.ndarray:
+        """Equal for equal rows, whatever the order of named columns."""
+        total = np.zeros(len(self), dtype=np.uint64)
+        for one in self.inputs:
+            total = scramble(total + _row_hashes(one))
+        return total
+
+
+def as_inputs(
+    X: Any,
+    feature_axis: Any = None,
+    feature_names: Sequence[str] | None = None,
+    feature_groups: FeatureGroups | None = None,
+    *,
+    numeric: bool = False,
+) -> Inputs:
+    """With `numeric`, frames and sparse matrices are for a network, and so become numbers."""
+    several = isinstance(X, tuple | Mapping)
+    given = dict(X) if isinstance(X, Mapping) else dict(enumerate(X if several else [X]))
+    if not given:
+        raise ValueError("X holds no inputs. Pass the data that the model predicts from.")
+    if not isinstance(feature_axis, Mapping):
+        axes = feature_axis if isinstance(feature_axis, Sequence) else [feature_axis] * len(given)
+        feature_axis = dict(zip(given, axes, strict=False))
+    inputs = tuple(
+        _as_input(x, feature_axis.get(key), several, numeric) for key, x in given.items()
+    )
+    lengths = [one.values.shape[0] for one in inputs]
+    if len(set(lengths)) > 1 or not lengths[0]:
+        raise ValueError(
+            f"Each input needs the same number of rows, above 0, but they have {lengths}."
+        )
+    names = _position_names(
+        inputs, [k if isinstance(k, str) else f"input{k}" for k in given], several
+    )
+    if feature_names is not None:
+        if len(feature_names) != len(names):
+            raise ValueError(
+                f"feature_names has {len(feature_names)} names for {len(names)} features."
+            )
+        names = tuple(map(str, feature_names))
+    require_distinct(names)
+    tensor = next((x for x in given.values() if hasattr(x, "detach")), None)
+    keys = tuple(given) if isinstance(X, Mapping) else None
+    return Inputs(inputs, keys, names, group_columns(feature_groups, names), tensor)
+
+
+def _as_input(x: Any, feature_axis: int | None, several: bool, numeric: bool) -> Input:
+    frame = nw.from_native(x, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        names = [str(name) for name in frame.columns]
+        if is_uniform_pandas(x):
+            return Input(
+                x.to_numpy(), 1, names, lambda v: pd.DataFrame(v, columns=x.columns, copy=False)
+            )
+        if not numeric:
+            return Input(nw.maybe_reset_index(frame), 1, names, nw.to_native)
+        for name, dtype in frame.schema.items():
+            if not (dtype.is_numeric() or dtype == nw.Boolean):
+                raise ValueError(
+                    f"A network takes numbers, but column `{name}` holds {dtype}. Encode it as in "
+                    "training, or pass a function that does so as the model."
+                )
+        whole = all(dtype.is_integer() for dtype in frame.schema.values())
+        return Input(
+            frame.select(nw.all().cast(nw.Int64 if whole else nw.Float64)).to_numpy(),
+            1,
+            names,
+            _same,
+        )
+    if sparse.issparse(x):
+        return Input(x.tocsr(), 1, None, _same)
+    values = as_array(x)
+    if several and values.ndim == 1:
+        return Input(values[:, None], 1, None, _same, is_vector=True)
+    axis = feature_axis_of(values.shape, None if several and values.ndim == 2 else feature_axis)
+    return Input(values, axis, None, _same)
+
+
+def _same(values: Any) -> Any:
+    return values
+
+
+def _position_names(inputs: Sequence[Input], keys: Sequence[str], several: bool) -> tuple[str, ...]:
+    if not several:
+        return tuple(inputs[0].names or default_names(inputs[0].values.shape[inputs[0].axis]))
+    uses = Counter(name for one in inputs for name in one.names or ())
+    names = []
+    for key, one in zip(keys, inputs, strict=True):
+        width = one.values.shape[one.axis]
+        if one.names:
+            names += [name if uses[name] == 1 else f"{key}[{name}]" for name in one.names]
+        else:
+            names += [key] if width == 1 else [f"{key}[{position}]" for position in range(width)]
+    return tuple(names)
+
+
+def _row_hashes(one: Input) -> np.ndarray:
+    values = one.values
+    if isinstance(values, nw.DataFrame) or values.dtype.kind not in "biuf":
+        table = as_table(values.to_native() if isinstance(values, nw.DataFrame) else values)
+        values = table.values
+    n_cells = int(np.prod(values.shape[1:]))
+    salts = scramble(
+        np.argsort(np.argsort(one.names)) if one.names else np.arange(n_cells)
+    ) | np.uint64(1)
+    if sparse.issparse(values):
+        cells = values.astype(np.float32)
+        return type(cells)((_bits(cells.data), cells.indices, cells.indptr), cells.shape) @ salts
+    step = max(1, BLOCK_CELLS // n_cells)
+    pieces = (values[start : start + step] for start in range(0, len(values), step))
+    return np.concatenate([_bits(piece.reshape(len(piece), -1)) @ salts for piece in pieces])
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32).view(np.uint32).astype(np.uint64)

@@ -1,0 +1,84 @@
+"""The user's kind of model as a judge."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from featsieve.data.batches import Batch
+from featsieve.data.encoding import Encoded, Encoder
+from featsieve.data.study import Study
+from featsieve.importance.engine import LossRise, shuffles
+from featsieve.models.estimators import (
+    Schedule,
+    fit_estimator,
+    fit_module,
+    inner_split,
+    is_scikit_learn,
+)
+from featsieve.models.judges import FoldByFoldJudge, FoldData
+from featsieve.models.losses import squared_error
+from featsieve.models.model import Model
+
+RANKING_ROWS = 500
+
+
+class EstimatorJudge(FoldByFoldJudge):
+    """Worth is what shuffling costs on a part of the fold's training rows that is held back."""
+
+    def __init__(
+        self,
+        study: Study,
+        folds: Sequence[FoldData],
+        estimator: Any,
+        feature_axis: int | None,
+        device: torch.device,
+    ) -> None:
+        self._estimator, self._axis, self._device = estimator, feature_axis or 1, device
+        self._is_scikit_learn = is_scikit_learn(estimator)
+        super().__init__(study, folds)
+
+    def _encoding(self, encoder: Encoder) -> Callable[[np.ndarray], Encoded]:
+        return partial(encoder.for_network, scaled=not self._is_scikit_learn)
+
+    def _train(self, k: int, inputs: Encoded) -> tuple[Model, np.ndarray]:
+        study, rng = self._study, self._study.rng(4, k)
+        split = inner_split(study, self._folds[k].fold.train, rng)
+        if self._is_scikit_learn:
+            model = fit_estimator(self._estimator, inputs.values, study, split.train)
+        else:
+            make = partial(self._module, inputs.values.shape[1])
+            model = fit_module(make, inputs.values, study, split, Schedule(), rng, self._device)
+        rows = rng.permutation(split.test)[:RANKING_ROWS]
+        held, weights = Batch((inputs.values[rows],)), study.rows.weights[rows]
+        _, owner, widths = np.unique(inputs.owner, return_inverse=True, return_counts=True)
+        tally = LossRise(len(widths), 1).add(
+            model,
+            held,
+            [np.flatnonzero(owner == feature) for feature in range(len(widths))],
+            squared_error(study.truth[rows]),
+            baseline=model.predict_all(held),
+            pairs=shuffles(np.arange(len(rows)), weights, min(RANKING_ROWS // len(rows), 5), rng),
+            weights=weights,
+            blocks=np.zeros(len(rows), dtype=int),
+        )
+        return model, np.sqrt(np.maximum(tally.estimate().value, 0) / widths)[owner]
+
+    def _module(self, n_features: int) -> Any:
+        module = self._estimator(n_features)
+        if isinstance(module, torch.nn.Module) and self._axis != 1:
+            return torch.nn.Sequential(_FeaturesTo(self._axis), module)
+        return module
+
+
+class _FeaturesTo(torch.nn.Module):
+    """Puts the features back on the axis where the user's data has them."""
+
+    def __init__(self, axis: int) -> None:
+        super().__init__()
+        self._axis = axis
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x.movedim(1, self._axis).contiguous()

@@ -1,0 +1,81 @@
+"""The rise in a loss that the user gives, which need not be a sum over rows."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from featsieve.data.batches import Batch, Features
+from featsieve.data.table import as_array
+from featsieve.importance.engine import swapped_predictions
+from featsieve.models.model import Model
+from featsieve.models.uncertainty import Estimate, jackknife
+
+N_BLOCKS = 12  # Each costs one more call of the loss per feature.
+CELLS_AT_ONCE = 20_000_000
+
+
+def loss_name(loss: Any) -> str:
+    if not callable(loss):
+        raise ValueError(f"loss should be a function of (y, predictions), but is {loss!r}.")
+    return str(getattr(loss, "__name__", type(loss).__name__)).replace("<lambda>", "your loss")
+
+
+def own_loss_rise(
+    model: Model,
+    data: Batch,
+    features: Features,
+    loss: Callable[..., Any],
+    *,
+    y: np.ndarray,
+    baseline: np.ndarray,
+    pairs: tuple[np.ndarray, np.ndarray],
+    weights: np.ndarray,
+    blocks: np.ndarray,
+) -> tuple[Estimate, float]:
+    """The rise for each feature, and the loss before."""
+    rows, donor_rows = pairs
+    coarse = blocks * N_BLOCKS // max(blocks.max() + 1, N_BLOCKS)
+    truth, before = y[rows], baseline[rows]
+
+    def rises(predictions: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+        kept = row_weights[rows] * (row_weights[donor_rows] > 0)
+        at = kept > 0
+        measure = partial(_evaluate, loss, truth[at], kept[at])
+        return np.array([measure(one[at]) for one in predictions]) - measure(before[at])
+
+    parts, step = [], max(1, CELLS_AT_ONCE // before.size)
+    for start in range(0, len(features), step):
+        some = features[start : start + step]
+        after = np.tile(before, (len(some), 1, 1))
+        for chunk, stretch, found in swapped_predictions(model, data, rows, data, donor_rows, some):
+            after[chunk, stretch] = found
+        parts.append(jackknife(partial(rises, after), weights, coarse))
+    value, error = (np.concatenate([getattr(p, n) for p in parts]) for n in ("value", "error"))
+    return Estimate(value, error, parts[0].n_blocks), _evaluate(loss, truth, weights[rows], before)
+
+
+def _evaluate(loss: Any, y: np.ndarray, weights: np.ndarray, predictions: np.ndarray) -> float:
+    y, predictions = (part[:, 0] if part.shape[1] == 1 else part for part in (y, predictions))
+    is_weighted = bool(np.ptp(weights))
+    if isinstance(loss, torch.nn.Module) or "torch" in str(getattr(loss, "__module__", "")):
+        output = torch.from_numpy(predictions)
+        wanted = torch.from_numpy(y).to(
+            output.dtype if y.shape == predictions.shape else torch.long
+        )
+        value = as_array(loss(output, wanted))
+    elif is_weighted and "sample_weight" in inspect.signature(loss).parameters:
+        return float(loss(y, predictions, sample_weight=weights))
+    else:
+        value = as_array(loss(y, predictions))
+    if value.shape[:1] == (len(y),):
+        return float(np.average(value.reshape(len(y), -1).mean(axis=1), weights=weights))
+    if value.size != 1 or is_weighted:
+        raise ValueError(
+            f"loss should return one value per row or, unless it must be weighted, one in all; for "
+            f"{len(y):,} rows it returned shape {value.shape}."
+        )
+    return float(value.item())

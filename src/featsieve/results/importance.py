@@ -1,0 +1,126 @@
+"""The results of perturbation and of response curves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from featsieve.data.names import counted, listed
+from featsieve.report.summary import Bars, Grid, Section, Summary
+from featsieve.results.parts import (
+    MOST_BARS,
+    TOP_ROWS,
+    CorrelationGroup,
+    CurvePoint,
+    curves_section,
+    groups_section,
+)
+from featsieve.results.record import Result, Score, Setting
+
+NO_RANKING = "No ranking: the network learned nothing that holds on unseen rows."
+HEADER = ["Feature", "Importance", "Low", "High"]
+
+
+@dataclass(frozen=True)
+class FeatureImportance:
+    feature: str
+    importance: float
+    low: float
+    high: float
+    group: int | None = None
+
+
+def best_first(features: Sequence[Any]) -> list[Any]:
+    return sorted(features, key=lambda row: -row.importance)
+
+
+def ranking_grid(ranked: Sequence[Any], searchable: bool = False) -> Grid:
+    return Grid(HEADER, [(r.feature, r.importance, r.low, r.high) for r in ranked], searchable)
+
+
+def ranking_section(ranked: Sequence[Any], axis: str, caption: str) -> Section:
+    labels, values, low, high = zip(*ranking_grid(ranked[:MOST_BARS]).rows, strict=True)
+    return Section(
+        "Ranking", f"{caption} Lines are 95% intervals.", Bars(labels, values, axis, low, high)
+    )
+
+
+def leaders(ranked: Sequence[Any], opening: str) -> str:
+    clear = [row.feature for row in ranked if row.low > 0]
+    return f"{opening} {listed(clear[:3])}." if clear else "No feature has a clear effect."
+
+
+def score_facts(setting: Setting | None, score: Score | None) -> list[str]:
+    if setting is None:
+        return []
+    return [
+        f"Held-out {setting.metric}: {score}; {setting.guessing:z.3f} by guessing.",
+        str(setting),
+    ]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Importance(Result):
+    """What shuffling each feature costs, alone and with those it is correlated with."""
+
+    kind: ClassVar[str] = "perturbation"
+    views: ClassVar[dict[str, str]] = {"feature": "features", "group": "groups"}
+
+    measure: str
+    features: tuple[FeatureImportance, ...]
+    groups: tuple[CorrelationGroup, ...] = ()
+    details: str = ""
+    loss: float | None = None
+    setting: Setting | None = None
+    score: Score | None = None
+    believable: bool = True
+
+    def summary(self) -> Summary:
+        ranked = best_first(self.features)
+        n_clear = sum(row.low > 0 for row in ranked)
+        before = "" if self.loss is None else f", from {self.loss:.4g},"
+        meaning = f"Importance is the {self.measure}{before} when a feature is shuffled."
+        return Summary(
+            title="Perturbation importance",
+            answer=leaders(ranked, "The model leans most on") if self.believable else NO_RANKING,
+            warnings=self.warnings,
+            facts=[
+                meaning,
+                f"It is clearly above zero for {n_clear:,} of {counted(len(ranked), 'feature')}.",
+                self.details,
+                *score_facts(self.setting, self.score),
+            ],
+            notes=self.notes,
+            top=ranking_grid(ranked[:TOP_ROWS]),
+            sections=[
+                ranking_section(ranked, self.measure, meaning),
+                groups_section(self.groups, None),
+                Section("Every feature", "Best first.", grid=ranking_grid(ranked, searchable=True)),
+            ],
+        )
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Curves(Result):
+    """The prediction along each feature's range."""
+
+    kind: ClassVar[str] = "curves"
+    views: ClassVar[dict[str, str]] = {"feature": "features", "point": "points"}
+
+    features: tuple[FeatureImportance, ...]
+    points: tuple[CurvePoint, ...]
+    n_rows: int
+
+    def summary(self) -> Summary:
+        ranked = best_first(self.features)
+        meaning = "Importance is the range of predictions that a feature's sweep covers in a row"
+        return Summary(
+            title="Response curves",
+            answer=leaders(ranked, "The prediction moves most with"),
+            facts=[f"{meaning}, averaged over {self.n_rows:,} rows."],
+            notes=self.notes,
+            top=ranking_grid(ranked[:TOP_ROWS]),
+            sections=[
+                *curves_section(self.points, [row.feature for row in ranked]),
+                Section("Every feature", "Best first.", grid=ranking_grid(ranked, searchable=True)),
+            ],
+        )

@@ -1,0 +1,60 @@
+"""The first-layer shortcut gives the plain path's numbers, whatever the model does."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import featsieve as fs
+from featsieve.data.batches import Batch
+from featsieve.models.shortcut import Swaps
+from featsieve.models.torch_model import TorchModel
+
+with torch.random.fork_rng():
+    torch.manual_seed(0)
+    linear, other, norm = nn.Linear(9, 4), nn.Linear(9, 4), nn.BatchNorm1d(9).eval()
+    conv = nn.Conv1d(9, 4, 3, stride=2, padding=1)
+    depthwise = nn.Conv1d(9, 9, 3, groups=9)
+    reflecting = nn.Conv2d(9, 2, 3, padding=1, padding_mode="reflect")
+
+# The model, the shape of a row, the feature axis, and whether the copies must be built.
+CASES = {
+    "linear": (lambda x: linear(x).tanh(), (9,), 1, False),
+    "two branches": (lambda x: linear(x) * other(x), (9,), 1, False),
+    "scaled": (lambda x: linear(norm((x - torch.arange(9)) / 2)), (9,), 1, False),
+    "product": (lambda x: x @ linear.weight.T, (9,), 1, False),
+    "convolution": (lambda x: conv(x).relu().mean(2), (9, 6), 1, False),
+    "channels last": (lambda x: conv(x.transpose(1, 2)).flatten(1), (6, 9), 2, False),
+    "skip": (lambda x: linear(x) + x[:, 5:], (9,), 1, True),
+    "joined": (lambda x: torch.cat([linear(x), x], 1), (9,), 1, True),
+    "in place": (lambda x: linear(x.relu_()) + other(x), (9,), 1, True),
+    "squared": (lambda x: linear(x * x), (9,), 1, True),
+    "steps": (lambda x: conv(x).flatten(1), (9, 9), 2, True),
+    "depthwise": (lambda x: depthwise(x).flatten(1), (9, 6), 1, True),
+    "reflecting": (lambda x: reflecting(x).flatten(1), (9, 4, 4), 1, True),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("features", [[[0], [8], [5]], [[1, 7, 2], [8]]])
+def test_same_numbers_as_swapping_by_hand(case, features, monkeypatch):
+    forward, shape, axis, is_built = CASES[case]
+    base, donor = np.random.default_rng(0).normal(size=(2, 11, *shape)).astype("float32")
+    builds, build = [], Swaps.built
+    monkeypatch.setattr(Swaps, "built", lambda self: builds.append(1) or build(self))
+    found = TorchModel(forward, torch.device("cpu")).predict_swapped(
+        Batch((base,), (axis,)), Batch((donor,), (axis,)), [np.array(f) for f in features]
+    )
+    for feature, predictions in zip(features, found, strict=True):
+        by_hand = base.copy()
+        np.moveaxis(by_hand, axis, 0)[feature] = np.moveaxis(donor, axis, 0)[feature]
+        assert predictions == pytest.approx(forward(torch.tensor(by_hand)).detach(), abs=1e-5)
+    assert bool(builds) == is_built
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_compiled_model_that_reads_the_batch_directly():
+    X = np.random.default_rng(0).normal(size=(60, 9))
+    traced = torch.jit.trace(linear, torch.zeros(1, 9))
+    plain, compiled = (fs.perturbation_importance(X, model=m).to_frame() for m in (linear, traced))
+    assert compiled.importance.to_numpy() == pytest.approx(plain.importance, rel=1e-4)
