@@ -6,15 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from featsieve.data.files.reading import read_table as read_table
+    from featsieve.importance.bottleneck import bottleneck_importance as bottleneck_importance
     from featsieve.importance.curves import response_curves as response_curves
     from featsieve.importance.perturbation import perturbation_importance as perturbation_importance
     from featsieve.results.saved import load as load
     from featsieve.results.selection import Selection as Selection
+    from featsieve.selection.featurex.image_map import featurex_map as featurex_map
+    from featsieve.selection.featurex.rule import featurex_rule as featurex_rule
+    from featsieve.selection.featurex.selector import FeatureX as FeatureX
     from featsieve.selection.sieve import FeatureSieve as FeatureSieve
 
 # Imported on first use, so that `load` and the command's help do not wait for torch.
 _HOMES = {
     "FeatureSieve": "selection.sieve",
+    "FeatureX": "selection.featurex.selector",
+    "featurex_map": "selection.featurex.image_map",
+    "featurex_rule": "selection.featurex.rule",
+    "bottleneck_importance": "importance.bottleneck",
     "Selection": "results.selection",
     "load": "results.saved",
     "perturbation_importance": "importance.perturbation",

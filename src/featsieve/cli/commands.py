@@ -1,17 +1,17 @@
 """The commands. Each imports what it needs, so that help and `apply` start quickly."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import App
 
 import featsieve as fs
-from featsieve.cli.options import DEFAULT_RUN, Columns, Roles, Run
+from featsieve.cli.options import DEFAULT_RUN, Columns, Flag, Roles, Run
 from featsieve.cli.terminal import deliver, printable
 from featsieve.data.names import counted, find_columns
 from featsieve.data.output import check_outputs
+from featsieve.report.progress import progress_bar
 
 if TYPE_CHECKING:
     from featsieve.data.files.roles import Job
@@ -36,7 +36,7 @@ def demo(*, run: Run = DEFAULT_RUN) -> None:
 
     data = load_breast_cancer(as_frame=True)
     diagnosis = data.target.map(dict(enumerate(data.target_names))).rename("diagnosis")
-    sieve = fs.FeatureSieve(device=run.device, random_state=run.seed, verbose=True)
+    sieve = fs.FeatureSieve(verbose=True, **run.arguments)
     deliver(sieve.fit(data.data, diagnosis).result_, run)
 
 
@@ -48,7 +48,10 @@ def select(
     roles: Roles,
     keep: Columns = None,
     n_features: int | None = None,
-    tolerance: float = 0.01,
+    tolerance: float | None = None,
+    method: Literal["sieve", "featurex"] = "sieve",
+    network: Literal["cnn", "lstm", "gru", "cnn-lstm", "cnn-gru"] | None = None,
+    grid: Literal["quantile", "published"] | None = None,
     jobs: int | None = None,
     run: Run = DEFAULT_RUN,
 ) -> None:
@@ -65,23 +68,65 @@ def select(
     n_features
         Keep exactly this many. By default the number is found.
     tolerance
-        The share of the explained loss that may be given up for fewer features.
+        The share of the explained loss that may be given up for fewer features; 0.01 by default.
+    method
+        Our default selection, or FeatureX as published.
+    network
+        FeatureX's network; cnn by default.
+    grid
+        FeatureX's grid; quantile by default.
     jobs
         Threads to use. By default all.
     """
+    if method == "featurex" and (n_features, tolerance) != (None, None):
+        raise ValueError("FeatureX's rule has no --n-features or --tolerance. Use --method sieve.")
+    if method == "sieve" and (network, grid) != (None, None):
+        raise ValueError("--network and --grid belong to FeatureX. Add --method featurex.")
     job = _read(file, roles, run)
-    selector = fs.FeatureSieve(
-        n_features,
-        tolerance=tolerance,
-        always_keep=keep or (),
-        task=roles.task,
-        device=run.device,
-        n_jobs=jobs,
-        random_state=run.seed,
-        verbose=True,
-    )
-    result = selector.fit(job.X, **job.arguments).result_
-    deliver(replace(result, notes=job.notes + result.notes), run)
+    shared = {"always_keep": keep or (), "task": roles.task, "n_jobs": jobs, **run.arguments}
+    if method == "featurex":
+        selector: Any = fs.FeatureX(network or "cnn", grid or "quantile", **shared)
+    else:
+        given: dict[str, Any] = {} if tolerance is None else {"tolerance": tolerance}
+        selector = fs.FeatureSieve(n_features, verbose=True, **given, **shared)
+    with progress_bar("Selecting", method == "featurex"):
+        result = selector.fit(job.X, **job.arguments).result_
+    deliver(result, run, job.notes)
+
+
+@app.command(sort_key=3)
+def rank(
+    file: Path,
+    /,
+    *,
+    roles: Roles,
+    method: Literal["perturbation", "bottleneck"] = "perturbation",
+    published: Flag = False,
+    run: Run = DEFAULT_RUN,
+) -> None:
+    """Train a small network and rank the columns on held-out rows.
+
+    Example: `featsieve rank customers.csv --target churned --method bottleneck`
+
+    Parameters
+    ----------
+    file
+        CSV, TSV, Parquet or xlsx.
+    method
+        What the network leans on (perturbation), or needs information about (bottleneck).
+    published
+        Use the bottleneck method exactly as published, without noise gates.
+    """
+    if published and method != "bottleneck":
+        raise ValueError("--published belongs to the bottleneck method. Add --method bottleneck.")
+    job = _read(file, roles, run)
+    shared = {"task": roles.task, **job.arguments, **run.arguments}
+    with progress_bar("Ranking", True):
+        if method == "bottleneck":
+            result: Any = fs.bottleneck_importance(job.X, published=published, **shared)
+        else:
+            result = fs.perturbation_importance(job.X, **shared)
+    deliver(result, run, job.notes)
 
 
 @app.command(sort_key=2)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -40,6 +40,10 @@ class Run:
     "The seed of all random choices."
     device: str = "auto"
     "Where networks train: auto, cpu or cuda."
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"device": self.device, "random_state": self.seed}
 
     @property
     def files(self) -> tuple[Path, Path]:

@@ -60,6 +60,11 @@ class Study:
     def fold_of_held_out(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
 
+    @property
+    def single_split(self) -> str:
+        """How a method that uses only the last fold was tested."""
+        return f"{len(self.folds[-1].test):,} held out as one of {self.validation}"
+
     def guess(self, fold: Fold) -> np.ndarray:
         """The best prediction without features: the training rows' mean or class shares."""
         return np.average(self.truth[fold.train], axis=0, weights=self.rows.weights[fold.train])

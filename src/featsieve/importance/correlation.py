@@ -27,7 +27,7 @@ def unit_columns(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     mean = weights @ filled / np.maximum(weights @ present, 1e-300)
     centred = np.where(present, filled - mean, 0.0) * np.sqrt(weights)[:, None]
     length = np.linalg.norm(centred, axis=0)
-    return centred / np.where(length > 1e-6 * np.sqrt(weights.sum()), length, np.inf)
+    return centred / np.where(length > 1e-9 * np.abs(mean) * np.sqrt(weights.sum()), length, np.inf)
 
 
 def rank_basis(table: Table, weights: np.ndarray, target: Target | None = None) -> np.ndarray:

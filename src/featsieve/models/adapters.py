@@ -30,9 +30,10 @@ class Outputs:
     def __init__(self) -> None:
         self.widths: dict[Any, int] = {}
         self.labels: dict[Any, int] = {}  # Where the model answers in words: each word's code.
+        self.rows_expected: int | None = None  # Where that is not the number of rows given.
 
     def join(self, output: Any, n_rows: int) -> Any:
-        heads = {}
+        heads, n_rows = {}, self.rows_expected or n_rows
         for key, head in _heads(output, n_rows).items():
             head = head if isinstance(head, Tensor) else self._numbers(head)
             if head.shape[:1] != (n_rows,):

@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor, nn
 
+from featsieve.data.batches import Batch
 from featsieve.data.folds import Fold, deal
 from featsieve.data.study import Study
 from featsieve.models.adapters import FunctionModel
@@ -121,7 +122,7 @@ def fit_module(
     schedule: Schedule,
     rng: np.random.Generator,
     device: torch.device,
-) -> TorchModel:
+) -> Model:
     """A fresh module trained on `split.train`, and stopped by `split.test`."""
     task, weights = study.target.task, study.rows.weights
     head = Head.learn(task, study.truth[split.train], weights[split.train])
@@ -152,7 +153,9 @@ def fit_module(
             patience=schedule.patience,
         )
         train(loss_on, batches, [Weights(module.parameters(), schedule.rate)], plateau)
-    return TorchModel(lambda rows: head.decode(logits(rows)), device, shortcut=False)
+    model = TorchModel(lambda rows: head.decode(logits(rows)), device, shortcut=False)
+    model.fit_to_memory(Batch((values,)))
+    return model
 
 
 def _as_logits(

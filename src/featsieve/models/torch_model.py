@@ -16,7 +16,7 @@ from featsieve.models.shortcut import SwappedCopies, Swaps
 
 ROWS_PER_PASS = 8192
 PROBE_ROWS = 7
-CELLS_IN_CACHE = 2**19
+CELLS_IN_CACHE = 2**20
 CELLS_ON_DEVICE = 2**25
 
 
@@ -44,10 +44,11 @@ class TorchModel(Model):
         dtype: torch.dtype = torch.float32,
         *,
         shortcut: bool = True,
+        rows_per_pass: int | None = None,
     ) -> None:
         self.forward, self.device, self.dtype = forward, device, dtype
         self.shortcut = shortcut
-        self._rows_per_pass: int | None = None
+        self._rows_per_pass = rows_per_pass
 
     def tensors(self, batch: Batch) -> Batch:
         """Copies, so that a model which works in place cannot change the user's data."""
@@ -84,6 +85,8 @@ class TorchModel(Model):
 
     def fit_to_memory(self, batch: Batch) -> None:
         """Size passes by the widest tensor that the model makes for a row."""
+        # Freeing one large block makes glibc keep freed memory, and not fault it in on each pass.
+        np.empty(30 * 2**20, dtype=np.uint8)
         sample = batch.take(np.zeros(PROBE_ROWS, dtype=int))
         inputs = self.tensors(sample).parts
         with _Widest() as widest:

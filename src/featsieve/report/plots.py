@@ -3,7 +3,6 @@
 import io
 import re
 import warnings
-from functools import singledispatch
 from math import ceil
 from typing import Any
 
@@ -13,18 +12,35 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from featsieve.report.summary import Bars, Chart, Panel, Panels, SizeCurve, shown
-
-INK = "#22282f"
-# From Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, SKY, ORANGE, GREEN, PINK, GREY = (
-    "#0072b2",
-    "#56b4e9",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#999999",
+from featsieve.report import image_plots
+from featsieve.report.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PINK,
+    SKY,
+    WIDTH,
+    canvas,
+    label_room,
+    short,
+    tiles,
 )
+from featsieve.report.summary import (
+    Bars,
+    Chart,
+    HeatMap,
+    Maps,
+    Overlay,
+    Panel,
+    Panels,
+    Scatter,
+    Shares,
+    SizeCurve,
+    shown,
+)
+
 KIND_COLOURS = {
     "needed": BLUE,
     "uncertain": SKY,
@@ -32,7 +48,6 @@ KIND_COLOURS = {
     "redundant": ORANGE,
     "weak": PINK,
 }
-WIDTH = 8.0
 STYLE: Any = {
     "text.parse_math": False,  # A `$` in a column's name is a dollar.
     "text.usetex": False,
@@ -64,28 +79,20 @@ def svg(chart: Chart) -> str:
     return re.sub(f"(fill|stroke): {INK}", r"\1: currentColor", drawing[drawing.index("<svg") :])
 
 
-def short(label: str, most: int = 30) -> str:
-    label = "".join(character if character.isprintable() else " " for character in label)
-    return label if len(label) <= most else f"{label[: most // 2]}…{label[1 - most // 2 :]}"
-
-
-def canvas(height: float, left: float = 0.8, bottom: float = 0.55) -> tuple[Figure, Axes]:
-    """Margins in inches. Automatic layout would draw everything twice."""
-    drawn = Figure(figsize=(WIDTH, height))
-    drawn.subplots_adjust(left / WIDTH, bottom / height, 0.98, 1 - 0.15 / height)
-    return drawn, drawn.subplots()
-
-
-def label_room(labels: list[str]) -> float:
-    return 0.3 + 0.085 * max(map(len, labels), default=0)
-
-
-@singledispatch
 def _draw(chart: Chart) -> Figure:
-    raise NotImplementedError(type(chart))
+    painters: dict[type, Any] = {
+        Bars: _bars,
+        SizeCurve: _size_curve,
+        Panels: _panels,
+        Shares: _shares,
+        Scatter: _scatter,
+        HeatMap: image_plots.heat_map,
+        Overlay: image_plots.overlay,
+        Maps: image_plots.maps,
+    }
+    return painters[type(chart)](chart)
 
 
-@_draw.register
 def _bars(chart: Bars) -> Figure:
     labels, rows = [short(label) for label in chart.labels], np.arange(len(chart.labels))
     drawn, axes = canvas(0.9 + 0.24 * max(len(labels), 2), label_room(labels))
@@ -102,7 +109,6 @@ def _bars(chart: Bars) -> Figure:
     return drawn
 
 
-@_draw.register
 def _size_curve(chart: SizeCurve) -> Figure:
     drawn, axes = canvas(3.1)
     axes.fill_between(chart.sizes, chart.low, chart.high, color=BLUE, alpha=0.18, linewidth=0)
@@ -118,16 +124,6 @@ def _size_curve(chart: SizeCurve) -> Figure:
     return drawn
 
 
-def tiles(count: int, across: int, height: float) -> tuple[Figure, list[Axes]]:
-    across = min(across, max(count, 2))
-    down = ceil(count / across)
-    total = height * down + 0.1
-    drawn = Figure(figsize=(WIDTH, total))
-    drawn.subplots_adjust(0.1, 0.4 / total, 0.97, 1 - 0.3 / total, wspace=0.32, hspace=0.62)
-    return drawn, [drawn.add_subplot(down, across, tile + 1) for tile in range(count)]
-
-
-@_draw.register
 def _panels(chart: Panels) -> Figure:
     drawn, all_axes = tiles(len(chart.panels), 3, 1.9)
     for axes, panel in zip(all_axes, chart.panels, strict=True):
@@ -162,3 +158,36 @@ def _panel(axes: Axes, panel: Panel, mark_extremes: bool) -> None:
             side = "left" if x[point] <= x.mean() else "right"
             axes.text(x[point], y[point], f" {y[point]:.2f} ", fontsize=8, ha=side, va="bottom")
         axes.margins(y=0.18)
+
+
+def _shares(chart: Shares) -> Figure:
+    labels, drawn = [short(label, 18) for label in chart.labels], Figure(figsize=(WIDTH, 4))
+    bars, pie = drawn.add_axes((0.08, 0.32, 0.52, 0.63)), drawn.add_axes((0.62, 0.2, 0.37, 0.75))
+    palette = (BLUE, ORANGE, GREEN, SKY, PINK, GREY)
+    places, colours = np.arange(len(labels)), [palette[i % 6] for i in range(len(labels))]
+    bars.bar(places, chart.values, color=colours)
+    bars.plot(places, chart.values, "o-", color=INK, markersize=3, linewidth=1)
+    bars.set_xticks(places, labels, rotation=55, ha="right", rotation_mode="anchor", fontsize=8)
+    bars.set_ylabel("contribution")
+    pie.set_axis_off()
+    if total := sum(chart.values):
+        shares = [f"{value / total:.0%}" for value in chart.values]
+        pie.pie(chart.values, labels=shares, colors=colours, startangle=90, counterclock=False)
+    return drawn
+
+
+def _scatter(chart: Scatter) -> Figure:
+    drawn, axes = canvas(3.6)
+    axes.plot(chart.x, chart.y, "o", color=BLUE, alpha=0.75)
+    axes.set(xlabel=chart.x_axis, ylabel=chart.y_axis)
+    axes.margins(0.08)
+    points = np.column_stack([chart.x, chart.y])
+    points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-300)
+    named: list[int] = []
+    for i in np.argsort(-points.max(axis=1))[:15].tolist():
+        if not any((np.abs(points[i] - points[j]) < (0.2, 0.05)).all() for j in named):
+            side = "left" if points[i, 0] < 0.7 else "right"
+            label = f"  {short(chart.labels[i], 20)}  "
+            axes.text(chart.x[i], chart.y[i], label, ha=side, va="center", fontsize=8)
+            named.append(i)
+    return drawn

@@ -2,6 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Numbers = Sequence[float]
 
@@ -51,7 +55,52 @@ class Panels:
     shared_scale: bool = True
 
 
-Chart = Bars | SizeCurve | Panels
+@dataclass(frozen=True)
+class Shares:
+    """Bars with a line over them, beside a pie."""
+
+    labels: Sequence[str]
+    values: Numbers
+
+
+@dataclass(frozen=True)
+class Scatter:
+    labels: Sequence[str]
+    x: Numbers
+    y: Numbers
+    x_axis: str
+    y_axis: str
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    rows: Sequence[str]
+    columns: Sequence[str]
+    cells: "np.ndarray"
+    axis: str
+    signed: bool = True
+
+
+@dataclass(frozen=True)
+class Overlay:
+    picture: "np.ndarray"
+    cells: "np.ndarray"
+
+
+@dataclass(frozen=True)
+class MapLayer:
+    title: str
+    cells: "np.ndarray"  # From the south-west.
+    limits: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Maps:
+    layers: Sequence[MapLayer]
+    extent: tuple[float, float, float, float]  # West, east, south, north.
+
+
+Chart = Bars | SizeCurve | Panels | Shares | Scatter | HeatMap | Overlay | Maps
 
 
 @dataclass(frozen=True)

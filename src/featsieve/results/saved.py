@@ -6,11 +6,14 @@ from typing import Any
 import msgspec
 
 from featsieve.data.output import PathLike
+from featsieve.results.featurex import ChannelMap, PublishedSelection
 from featsieve.results.importance import Curves, Importance
 from featsieve.results.record import FORMAT_VERSION, Result
 from featsieve.results.selection import Selection
 
-KINDS: dict[str, type[Result]] = {kind.kind: kind for kind in (Selection, Importance, Curves)}
+KINDS: dict[str, type[Result]] = {
+    kind.kind: kind for kind in (Selection, PublishedSelection, ChannelMap, Importance, Curves)
+}
 
 
 class _Header(msgspec.Struct):

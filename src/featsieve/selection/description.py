@@ -32,17 +32,7 @@ class Description:
 
     @cached_property
     def groups(self) -> tuple[CorrelationGroup, ...]:
-        """Numbered from 1, and listed, in input order."""
-        names = self._study.table.names
-        place = {name: position for position, name in enumerate(self._study.source.names)}
-        found = [
-            sorted(place[names[c]] for c in group)
-            for group in correlated_features(self.basis, np.arange(len(names)))
-        ]
-        return tuple(
-            CorrelationGroup(number, tuple(self._study.source.names[c] for c in group))
-            for number, group in enumerate(sorted(found), start=1)
-        )
+        return numbered_groups(self._study, self._study.table.names, self.basis)
 
     @cached_property
     def group_of(self) -> dict[str, int]:
@@ -56,6 +46,18 @@ class Description:
             names[column]: (tuple(names[c] for c in best.columns), best.explained)
             for column, best in zip(dropped, found, strict=True)
         }
+
+
+def numbered_groups(
+    study: Study, names: Sequence[str], basis: np.ndarray
+) -> tuple[CorrelationGroup, ...]:
+    """The correlation groups of the named columns, numbered from 1 and listed in input order."""
+    place = {name: position for position, name in enumerate(study.source.names)}
+    found = correlated_features(basis, np.array([place[name] for name in names]))
+    return tuple(
+        CorrelationGroup(number, tuple(study.source.names[column] for column in group))
+        for number, group in enumerate(found, start=1)
+    )
 
 
 def column_ranks(study: Study, ranked_features: Sequence[str]) -> dict[str, int]:

@@ -1,0 +1,118 @@
+"""The FeatureX paper's experiment, with a test part that nothing else sees. It can be resumed."""
+
+import argparse
+import sys
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import torch
+
+import featsieve as fs
+from benchmarks import protocol
+from benchmarks.measure import show
+from featsieve.data.study import make_study
+from featsieve.data.table import as_table
+from featsieve.models.paper_networks import LAYOUTS
+from featsieve.selection.featurex.contribution import Predictor, Recipe
+from featsieve.selection.featurex.procedure import input_order, measure
+
+MAX_ROWS, MAX_COLUMNS, WIDTH = 2000, 128, 0.125
+PAPER = {"fewer features %": 47.83, "wins %": 63.33}
+
+
+@cache
+def capped(name):
+    """The training part, and a study whose one fold tests on the test part."""
+    data = protocol.split(name, 0)
+    columns = np.sort(np.random.default_rng(0).permutation(data.X.shape[1])[:MAX_COLUMNS])
+    X, y = data.X.iloc[:MAX_ROWS, columns], data.y[:MAX_ROWS]
+    both = pd.concat([X, data.X_test.iloc[:MAX_ROWS, columns]])
+    groups = None if data.groups is None else data.groups[:MAX_ROWS]
+    study = make_study(
+        as_table(both),
+        np.concatenate([y, data.y_test[:MAX_ROWS]]),
+        groups=None if groups is None else [*groups, *["test"] * (len(both) - len(X))],
+        task="classification",
+        cv=[(np.arange(len(X)), np.arange(len(X), len(both)))],
+    )
+    return X, y, groups, study
+
+
+def accuracy(study, predictor):
+    test = study.folds[0].test
+    predictions = predictor.predict(study.table.values[test])
+    labels = predictions[:, 0] > 0.5 if predictions.shape[1] == 1 else predictions.argmax(axis=1)
+    return 100 * np.mean(labels == study.target.values[test])
+
+
+def retrained(study, recipe, names):
+    columns = [column for column in input_order(study) if study.table.names[column] in names]
+    if not columns:
+        values, fold = study.target.values, study.folds[0]
+        return 100 * np.mean(values[fold.test] == np.bincount(values[fold.train]).argmax())
+    return accuracy(study, Predictor(recipe, study, study.folds[0], columns))
+
+
+@protocol.remember
+def published(name, network):
+    X, _, _, study = capped(name)
+    recipe = Recipe(network, WIDTH, torch.device("cpu"))
+    found = measure(study, study.folds[0], recipe, "quantile", None)
+    names = [
+        study.table.names[c] for c, r in zip(found.columns, found.rulings, strict=True) if r.kept
+    ]
+    return (
+        accuracy(study, found.predictor),
+        1 - len(names) / X.shape[1],
+        retrained(study, recipe, names),
+    )
+
+
+@cache
+def sifted(name):
+    X, y, groups, _ = capped(name)
+    return fs.FeatureSieve(task="classification").fit(X, y, groups=groups).result_.selected
+
+
+@protocol.remember
+def on_selection(name, network, names):
+    return retrained(capped(name)[3], Recipe(network, WIDTH, torch.device("cpu")), names)
+
+
+def outcome(fewer, change):
+    signs = {"wins": change > 1e-9, "ties": change.abs() <= 1e-9, "losses": change < -1e-9}
+    counts = {name: is_so.sum() for name, is_so in signs.items()}
+    return (
+        {"fewer features %": 100 * fewer.mean(), "wins %": 100 * signs["wins"].mean()}
+        | counts
+        | {"accuracy change": change.mean()}
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+")
+    torch.set_num_threads(1)
+    rows, tasks = {}, protocol.catalogue().task
+    for name in parser.parse_args().tables or tasks.index[tasks != "regression"]:
+        fewer = 1 - len(sifted(name)) / capped(name)[0].shape[1]
+        for network in LAYOUTS:
+            rows[name, network] = (
+                *published(name, network),
+                fewer,
+                on_selection(name, network, sifted(name)),
+            )
+            print(name, network, np.round(rows[name, network], 2), file=sys.stderr, flush=True)
+    columns = ["all", "FeatureX fewer", "FeatureX", "FeatureSieve fewer", "FeatureSieve"]
+    table = pd.DataFrame(rows, index=columns).T
+    show("Mean accuracy of the five networks", table.groupby(level=0, sort=False).mean())
+    ours = {
+        m: outcome(table[f"{m} fewer"], table[m] - table["all"])
+        for m in ("FeatureX", "FeatureSieve")
+    }
+    show("Against all features", pd.DataFrame({"The paper, on other data": PAPER} | ours).T)
+
+
+if __name__ == "__main__":
+    main()

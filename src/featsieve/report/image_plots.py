@@ -1,0 +1,72 @@
+"""Charts that are grids of colour."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from featsieve.report.canvas import canvas, label_room, short, tiles
+from featsieve.report.summary import HeatMap, Maps, Overlay, shown
+
+IMAGE_WEIGHT = 0.3
+MOST_ANNOTATED = 18
+
+
+def heat_map(chart: HeatMap) -> Figure:
+    rows, columns = ([short(name, 22) for name in side] for side in (chart.rows, chart.columns))
+    bottom = 0.2 + 0.75 * label_room(columns)
+    drawn, axes = canvas(bottom + 0.9 + min(0.36 * len(rows), 6.5), label_room(rows), bottom)
+    limits = (
+        {"vmin": -1, "vmax": 1, "cmap": "RdBu_r"} if chart.signed else {"vmin": 0, "cmap": "Blues"}
+    )
+    image = axes.imshow(chart.cells, aspect="auto", interpolation="none", **limits)  # type: ignore[arg-type]
+    drawn.colorbar(image, label=chart.axis, fraction=0.08, pad=0.02, shrink=0.9)
+    axes.set_yticks(range(len(rows)), rows)
+    axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right", rotation_mode="anchor")
+    if len(columns) <= MOST_ANNOTATED:
+        for row, column in np.argwhere(np.isfinite(chart.cells)):
+            value = chart.cells[row, column]
+            colour = "white" if abs(value) > 0.55 * image.get_clim()[1] else "black"
+            axes.text(
+                column, row, f"{value:z.2f}", ha="center", va="center", color=colour, fontsize=7
+            )
+    return drawn
+
+
+def overlay(chart: Overlay) -> Figure:
+    drawn, (plain, blended) = tiles(2, 2, 3.6)
+    for axes in (plain, blended):
+        image = axes.imshow(chart.picture)
+        axes.set_axis_off()
+    blended.imshow(
+        chart.cells,
+        "inferno",
+        alpha=1 - IMAGE_WEIGHT,
+        extent=image.get_extent(),
+        interpolation="bilinear",
+    )
+    return drawn
+
+
+def maps(chart: Maps) -> Figure:
+    drawn, all_axes = tiles(len(chart.layers), 3, 2.7)
+    drawn.subplots_adjust(wspace=0.55, right=0.93, hspace=0.35)
+    west, east, south, north = chart.extent
+    stretch = 1 / max(np.cos(np.radians((south + north) / 2)), 0.1)
+    for axes, layer in zip(all_axes, chart.layers, strict=True):
+        low, high = layer.limits
+        image = axes.imshow(
+            layer.cells,
+            "viridis",
+            vmin=low,
+            vmax=high,
+            origin="lower",
+            extent=chart.extent,
+            interpolation="none",
+        )
+        axes.set_aspect(stretch if 0.25 < stretch * (north - south) / (east - west) < 4 else "auto")
+        axes.set_title(short(layer.title, 26), fontsize=9.5)
+        axes.locator_params(nbins=3)
+        axes.ticklabel_format(useOffset=False)
+        axes.tick_params(labelsize=7)
+        scale = drawn.colorbar(image, fraction=0.05, format=lambda value, _: shown(value))
+        scale.ax.tick_params(labelsize=7)
+    return drawn

@@ -1,0 +1,1 @@
+"""FeatureX as published by Liang, Zhang, Zheng and Bai (2025)."""

@@ -1,0 +1,116 @@
+"""A trained network on raw rows, and how far each feature can move its prediction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from featsieve.data.batches import Batch
+from featsieve.data.encoding import Encoder
+from featsieve.data.folds import Fold
+from featsieve.data.study import Study
+from featsieve.importance.sweeps import sweep
+from featsieve.models.estimators import (
+    Schedule,
+    fit_estimator,
+    fit_module,
+    inner_split,
+    is_scikit_learn,
+)
+from featsieve.models.paper_networks import LAYOUTS, PaperNetwork
+
+NARROW = Schedule(steps=600, check_every=20, patience=6, balance_classes=True)
+PUBLISHED_EPOCHS, PUBLISHED_BATCH, PUBLISHED_RATE = 40, 32, 1e-3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    estimator: Any
+    width: float
+    device: torch.device
+
+    def __post_init__(self) -> None:
+        if isinstance(self.estimator, str) and self.estimator not in LAYOUTS:
+            raise ValueError(
+                f"estimator is {self.estimator!r}, but must be one of {', '.join(LAYOUTS)}, or a "
+                "model of your own."
+            )
+        if not (isinstance(self.width, int | float) and 0 < self.width <= 1):
+            raise ValueError(f"width is {self.width!r}, but must be above 0 and at most 1.")
+
+    def schedule(self, n_rows: int) -> Schedule:
+        if self.width < 1:
+            return NARROW
+        epoch = -(-n_rows // PUBLISHED_BATCH)
+        steps = PUBLISHED_EPOCHS * epoch
+        return Schedule(PUBLISHED_RATE, PUBLISHED_BATCH, steps, epoch, 3, None, True)
+
+
+class Predictor:
+    """A model trained on one fold, which reads `columns` of `study.table` in the given order."""
+
+    def __init__(self, recipe: Recipe, study: Study, fold: Fold, columns: Sequence[int]) -> None:
+        self._columns, table = list(columns), study.table.take(columns=columns)
+        self._encoder, estimator = Encoder(table, fold.train), recipe.estimator
+        self._scaled = isinstance(estimator, str) or not is_scikit_learn(estimator)
+        encoded = self._encoder.for_network(table.dense(), self._scaled)
+        self._order = np.argsort(encoded.owner, kind="stable")
+        self._owner, values = encoded.owner[self._order], encoded.values[:, self._order]
+
+        def make() -> Any:
+            if not isinstance(estimator, str):
+                return estimator(values.shape[1])
+            return PaperNetwork(estimator, values.shape[1], study.truth.shape[1], recipe.width)
+
+        if self._scaled:
+            split = inner_split(study, fold.train, rng := study.rng(5))
+            schedule = recipe.schedule(len(split.train))
+            self.model = fit_module(make, values, study, split, schedule, rng, recipe.device)
+        else:
+            self.model = fit_estimator(estimator, values, study, fold.train)
+
+    def predict(self, raw: np.ndarray) -> np.ndarray:
+        return self.model.predict_all(self._inputs(raw[:, self._columns]))
+
+    def changes(self, anchors: np.ndarray, grids: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """For each of its columns, (points, anchors, outputs): the prediction less the anchor's."""
+        base = self._inputs(anchors[:, self._columns])
+        before, found = self.model.predict_all(base), {}
+        # Grids of like length share a sweep, padded to the longest.
+        size_class = np.log2([len(grids[column]) + 8 for column in self._columns]).astype(int)
+        for size in np.unique(size_class):
+            places = np.flatnonzero(size_class == size)
+            own = [grids[self._columns[place]] for place in places]
+            raw = np.zeros((max(map(len, own)), len(self._columns)))
+            raw[:, places] = np.column_stack([np.resize(grid, len(raw)) for grid in own])
+            positions = [np.flatnonzero(self._owner == place) for place in places]
+            swept = sweep(self.model, base, self._inputs(raw), positions) - before
+            found |= {p: s[: len(grid)] for p, s, grid in zip(places, swept, own, strict=True)}
+        return [found[place] for place in range(len(self._columns))]
+
+    def _inputs(self, raw: np.ndarray) -> Batch:
+        return Batch((self._encoder.for_network(raw, self._scaled).values[:, self._order],))
+
+
+def strongest_curves(
+    predictor: Predictor, study: Study, fold: Fold, anchors: np.ndarray, grids: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """Each column's change along its grid, at the anchor where it is largest.
+
+    For classes, in the probability of the anchor's most probable class. For an amount, as a share
+    of the range that holds 95% of the target, which plays the part of the range from 0 to 1.
+    """
+    before = predictor.predict(anchors)
+    output, scale = before.argmax(axis=1), np.where(before[:, 0] > 0.5, 1.0, -1.0)
+    if study.target.task == "multiclass":
+        scale = np.ones(len(anchors))
+    elif study.target.task == "regression":
+        amounts = study.target.values[fold.train]
+        spread = np.ptp(np.quantile(amounts, [0.025, 0.975])) or np.ptp(amounts) or 1.0
+        scale = np.full(len(anchors), 1 / spread)
+    curves = [
+        c[:, np.arange(len(anchors)), output] * scale for c in predictor.changes(anchors, grids)
+    ]
+    return [curve[:, np.abs(curve).max(axis=0).argmax()].clip(-1, 1) for curve in curves]

@@ -1,0 +1,150 @@
+"""FeatureX from start to end: train, sweep, correlate, apply the rule, and train again."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from featsieve.data.folds import Fold
+from featsieve.data.order import ranks
+from featsieve.data.study import Study
+from featsieve.importance.correlation import LINKED, linked_groups, rank_basis, unit_columns
+from featsieve.importance.correlation import label_association as association
+from featsieve.models.scoring import Scoreboard
+from featsieve.results.featurex import Link, PublishedSelection
+from featsieve.results.parts import CurvePoint
+from featsieve.results.record import number
+from featsieve.results.selection import SelectedFeature
+from featsieve.selection.choice import Request
+from featsieve.selection.description import column_ranks, numbered_groups, set_aside_row
+from featsieve.selection.featurex import grid as gridding
+from featsieve.selection.featurex.contribution import Predictor, Recipe, strongest_curves
+from featsieve.selection.featurex.reasons import explain
+from featsieve.selection.featurex.rule import Ruling, rulings
+
+MOST_POINTS = 101
+MOST_IN_HEAT_MAP = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """All from the fold's training rows. Lists follow `columns`, which are in the user's order."""
+
+    predictor: Predictor
+    columns: list[int]
+    grids: list[np.ndarray]
+    curves: list[np.ndarray]
+    contribution: np.ndarray
+    label_correlation: np.ndarray
+    basis: np.ndarray
+    rulings: list[Ruling]
+
+
+def input_order(study: Study) -> list[int]:
+    place = {name: column for column, name in enumerate(study.table.names)}
+    return [place[name] for name in study.source.names if name in place]
+
+
+def measure(study: Study, fold: Fold, recipe: Recipe, grid: str, anchors: Any) -> Measured:
+    columns, table = input_order(study), study.table.take(fold.train)
+    weights, target = study.rows.weights[fold.train], study.target.take(fold.train)
+    grids, rows = (
+        gridding.grids(table, grid, study.rng(6)),
+        gridding.anchor_rows(anchors, study, fold.train),
+    )
+    predictor = Predictor(recipe, study, fold, columns)
+    curves = strongest_curves(predictor, study, fold, rows, grids)
+    contribution = np.array([np.abs(curve).max() for curve in curves])
+    basis, label = rank_basis(table, weights, target), _label_correlation(study, fold)
+    found = rulings(contribution, label[columns], linked_groups(basis[:, columns]))
+    grids = [grids[column] for column in columns]
+    return Measured(
+        predictor, columns, grids, curves, contribution, label[columns], basis[:, columns], found
+    )
+
+
+def _label_correlation(study: Study, fold: Fold) -> np.ndarray:
+    """Pearson's against two classes, else Spearman's against the codes, as published."""
+    table, target = study.table.take(fold.train), study.target.take(fold.train)
+    weights, values, codes = (
+        study.rows.weights[fold.train],
+        table.dense(),
+        target.values[:, None] * 1.0,
+    )
+    if target.task != "binary":
+        values, codes = ranks(values), ranks(codes)
+    unit = unit_columns(values - np.nan_to_num(values[:1]), weights)
+    signed = np.where(unit.any(axis=0), unit.T @ unit_columns(codes, weights)[:, 0], np.nan)
+    is_category = [name in table.levels for name in table.names]
+    return np.where(is_category, association(table, target, weights)[0], signed)
+
+
+def select(
+    study: Study, request: Request, recipe: Recipe, grid: str, anchors: Any
+) -> PublishedSelection:
+    fold = study.folds[-1]
+    found = measure(study, fold, recipe, grid, anchors)
+    names = [study.table.names[column] for column in found.columns]
+    is_kept = [r.kept or n in request.forced for r, n in zip(found.rulings, names, strict=True)]
+    order = np.lexsort((-found.contribution, ~np.array(is_kept))).tolist()
+    first = [names[i] for i in order if is_kept[i]] + sorted(request.forced)
+    rank = column_ranks(study, [*first, *(names[i] for i in order)])
+    groups = numbered_groups(study, names, found.basis)
+    group_of = {name: group.group for group in groups for name in group.members}
+    rows = {n: set_aside_row(study, n, rank[n], n in request.forced) for n in study.set_aside}
+    for i, (name, ruling) in enumerate(zip(names, found.rulings, strict=True)):
+        verdict, reason = explain(i, ruling, names, found.contribution, found.label_correlation)
+        if name in request.forced:
+            verdict, reason = "forced", "Kept because you asked for it."
+        rows[name] = SelectedFeature(
+            feature=name,
+            kept=is_kept[i],
+            verdict=verdict,
+            reason=reason,
+            rank=rank[name],
+            contribution=float(found.contribution[i]),
+            share=float(found.contribution[i] / (found.contribution.sum() or 1)),
+            label_correlation=number(found.label_correlation[i]),
+            stand_ins=(names[ruling.winner],) if verdict == "redundant" else (),
+            group=group_of.get(name),
+        )
+
+    board, held_out = Scoreboard(study, rows=fold.test), study.table.take(fold.test).dense()
+    kept = [column for column, keep in zip(found.columns, is_kept, strict=True) if keep]
+    before = found.predictor.predict(held_out)
+    after = before if all(is_kept) else board.guess
+    if kept and not all(is_kept):
+        after = Predictor(recipe, study, fold, kept).predict(held_out)
+    return PublishedSelection(
+        selected=tuple(name for name in study.source.names if rows[name].kept),
+        setting=board.setting(study.single_split),
+        score=board.score(after),
+        score_all=board.score(before),
+        score_change=board.change(after, before),
+        features=tuple(rows[name] for name in study.source.names),
+        groups=groups,
+        curves=tuple(point for i in order for point in _points(study, found, i)),
+        links=_links(names, found.basis, sorted(order[:MOST_IN_HEAT_MAP])),
+        warnings=board.doubt(before),
+        notes=study.notes,
+    )
+
+
+def _points(study: Study, found: Measured, i: int) -> list[CurvePoint]:
+    """A long curve is thinned, but keeps its extremes."""
+    grid, curve, column = found.grids[i], found.curves[i].tolist(), found.columns[i]
+    distinct = np.unique(grid, return_index=True)[1]
+    shown = {*distinct[:: -(-len(distinct) // MOST_POINTS)], np.argmax(curve), np.argmin(curve)}
+    name, table = study.table.names[column], study.table
+    return [
+        CurvePoint(name, "change", float(grid[at]), table.show(column, grid[at]), *[curve[at]] * 3)
+        for at in sorted((at for at in shown if not np.isnan(grid[at])), key=grid.__getitem__)
+    ]
+
+
+def _links(names: list[str], basis: np.ndarray, among: list[int]) -> tuple[Link, ...]:
+    correlation = np.triu(basis[:, among].T @ basis[:, among], 1).clip(-1, 1)
+    return tuple(
+        Link(names[among[i]], names[among[j]], float(correlation[i, j]))
+        for i, j in np.argwhere(np.abs(correlation) >= LINKED)
+    )

@@ -1,0 +1,101 @@
+"""`FeatureX`, the published method as a scikit-learn selector."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from featsieve.data.study import make_study
+from featsieve.data.table import as_table
+from featsieve.models.estimators import task_for
+from featsieve.models.hardware import choose_device, count_workers, limited_threads
+from featsieve.models.scoring import Scoreboard
+from featsieve.selection.choice import Request
+from featsieve.selection.featurex.contribution import Recipe
+from featsieve.selection.featurex.grid import check_grid
+from featsieve.selection.featurex.procedure import select
+from featsieve.selection.selector import Selector
+from featsieve.selection.write_up import without_training
+
+NARROW_WIDTH = 0.125
+
+
+class FeatureX(Selector):
+    """Select features by the rule of Liang, Zhang, Zheng and Bai (2025).
+
+    A network is trained on four fifths of the rows, which also give the anchors, grids and
+    correlations. The other fifth scores it, before and after retraining on the kept features.
+
+    Parameters
+    ----------
+    estimator : {"cnn", "lstm", "gru", "cnn-lstm", "cnn-gru"}, estimator or callable
+        One of the paper's networks, or your own as in `FeatureSieve`.
+    grid : {"quantile", "published"}
+        The values that each feature is swept over. The published grid depends on units, and can
+        miss the data entirely.
+    anchors : rows like X's, or "mean", optional
+        The rows in which features are swept; "mean" is the column means, rounded. By default one
+        real, central row per class, or per fifth of a numeric target.
+    width : float
+        The layers' size as a share of the paper's. At 1, training also follows the paper: 40
+        epochs with no early stopping, which takes minutes to hours.
+    always_keep, task, device, random_state
+        As in `FeatureSieve`.
+    n_jobs : int, optional
+        Threads for training; one by default. More can change the last digits of the weights.
+
+    Attributes
+    ----------
+    result_, support_, ranking_, n_features_
+        As in `FeatureSieve`.
+
+    Examples
+    --------
+    >>> import featsieve as fs
+    >>> fs.FeatureX().fit(X, y).get_feature_names_out().tolist()
+    ['dose', 'age']
+    """
+
+    def __init__(
+        self,
+        estimator: Any = "cnn",
+        grid: str = "quantile",
+        anchors: Any = None,
+        *,
+        width: float = NARROW_WIDTH,
+        always_keep: Sequence[Any] = (),
+        task: str = "auto",
+        device: str = "auto",
+        n_jobs: int | None = 1,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.grid = grid
+        self.anchors = anchors
+        self.width = width
+        self.always_keep = always_keep
+        self.task = task
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, time: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Select features. The arguments are those of `FeatureSieve.fit`."""
+        check_grid(self.grid)
+        recipe = Recipe(self.estimator, self.width, choose_device(self.device))
+        with limited_threads(count_workers(self.n_jobs or 1)):
+            study = make_study(
+                as_table(X),
+                y,
+                groups=groups,
+                time=time,
+                sample_weight=sample_weight,
+                task=task_for(self.estimator, self.task),
+                random_state=self.random_state,
+            )
+            request = Request.checked(study, 0, None, self.always_keep)
+            if study.features:
+                self._store(X, select(study, request, recipe, self.grid, self.anchors))
+            else:
+                self._store(X, without_training(study, request, Scoreboard(study), None))
+        return self
