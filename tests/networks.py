@@ -53,6 +53,23 @@ def cnn(n_channels):
     )
 
 
+class Shop(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.head = nn.Embedding(50, 3), mlp(6)
+
+    def forward(self, amounts, store):
+        assert (store % 10 == 0).all(), "not a real code"
+        return self.head(torch.cat([amounts, self.embedding(store)], dim=1))
+
+
+def shop_data():
+    rng = np.random.default_rng(0)
+    amounts, store = rng.normal(size=(600, 3)).astype("float32"), 10 * rng.integers(5, size=600)
+    y = (amounts[:, 2] + 2 * (store == 20)).astype("float32")
+    return amounts, store, y
+
+
 def sequences(seed=0, n_rows=800):
     """(rows, steps, channels). Channel 1 counts throughout, and channel 4 at the last step."""
     X = np.random.default_rng(seed).normal(size=(n_rows, 10, 6)).astype(np.float32)

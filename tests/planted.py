@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 NEEDED = ["left", "right", "colour", "u_shape"]
 TWINS = ["metres", "feet"]
@@ -39,3 +40,25 @@ def kept(selector):
 
 def rows_of(result):
     return result.to_frame().set_index("feature")
+
+
+STEP_AT = 0.5
+RELEVANT = ["strong", "twin", "medium", "weak", "step", "u_shape", "left", "right"]
+
+
+def bottleneck_table(seed, task="regression", n_rows=6000, n_noise=8):
+    """Linear effects, a twin at 0.98, a step, a U, a product, a correlated block, and noise."""
+    rng = np.random.default_rng(seed)
+    names = [*RELEVANT, *(f"block{i}" for i in range(8)), *(f"noise{i}" for i in range(n_noise))]
+    values = rng.normal(size=(n_rows, len(names)))
+    values[:, 1] = 0.98 * values[:, 0] + (1 - 0.98**2) ** 0.5 * values[:, 1]
+    values[:, 8:16] = 0.4 * values[:, 8:16] + 0.9 * rng.normal(size=(n_rows, 1))
+    X = pd.DataFrame(values, columns=names)
+    y = 2 * X.strong + X.medium + 0.5 * X.weak + 2 * (X.step > STEP_AT) + 0.7 * X.u_shape**2
+    y += X.left * X.right + 0.4 * rng.normal(size=n_rows)
+    return X, y if task == "regression" else y > y.median()
+
+
+def planted_auc(importance):
+    """The chance that a relevant feature ranks above an irrelevant one."""
+    return roc_auc_score(importance.index.isin(RELEVANT), importance)

@@ -113,3 +113,22 @@ def test_light_commands_import_no_torch(command, table, arguments):
     imports = subprocess.run(line, capture_output=True, text=True, check=True).stderr
     assert "featsieve.cli" in imports
     assert "torch" not in imports
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind"),
+    [
+        ("select --method featurex --network lstm", "featurex"),
+        ("rank", "perturbation"),
+        ("rank --method bottleneck", "bottleneck"),
+        ("rank --method bottleneck --published", "bottleneck"),
+    ],
+)
+def test_other_methods(command, table, arguments, kind):
+    content = json.loads(command(*arguments.split(), "data.csv", "--target=price", "--json")[1])
+    rows = pd.DataFrame(content["features"]).rename(columns={"contribution": "importance"})
+    assert content["kind"] == kind
+    if "--published" in arguments:
+        assert list(rows.importance) == pytest.approx(1 - rows.reconstruction_error)
+    else:
+        assert set(rows.nlargest(2, "importance").feature) == {"a", "b"}

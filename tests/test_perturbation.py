@@ -49,21 +49,9 @@ def test_cnn_channels():
     assert top(result, 2) == {"a", "f"}
 
 
-class Shop(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.embedding, self.head = nn.Embedding(50, 3), mlp(6)
-
-    def forward(self, amounts, store):
-        assert (store % 10 == 0).all(), "not a real code"
-        return self.head(torch.cat([amounts, self.embedding(store)], dim=1))
-
-
 def test_two_inputs_with_an_embedding():
-    rng = np.random.default_rng(0)
-    amounts, store = rng.normal(size=(600, 3)).astype("float32"), 10 * rng.integers(5, size=600)
-    y = (amounts[:, 2] + 2 * (store == 20)).astype("float32")
-    model = trained(Shop, [amounts, store], y)
+    amounts, store, y = networks.shop_data()
+    model = trained(networks.Shop, [amounts, store], y)
     by_keyword = fs.perturbation_importance({"store": store, "amounts": amounts}, y, model=model)
     assert list(by_keyword.to_frame().feature) == ["store", *(f"amounts[{i}]" for i in range(3))]
     assert top(by_keyword, 2) == {"store", "amounts[2]"}

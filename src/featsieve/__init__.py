@@ -5,8 +5,9 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from featsieve import spatial as spatial
     from featsieve.data.files.reading import read_table as read_table
-    from featsieve.importance.bottleneck import bottleneck_importance as bottleneck_importance
+    from featsieve.importance.bottleneck.entry import bottleneck_importance as bottleneck_importance
     from featsieve.importance.curves import response_curves as response_curves
     from featsieve.importance.perturbation import perturbation_importance as perturbation_importance
     from featsieve.results.saved import load as load
@@ -22,7 +23,7 @@ _HOMES = {
     "FeatureX": "selection.featurex.selector",
     "featurex_map": "selection.featurex.image_map",
     "featurex_rule": "selection.featurex.rule",
-    "bottleneck_importance": "importance.bottleneck",
+    "bottleneck_importance": "importance.bottleneck.entry",
     "Selection": "results.selection",
     "load": "results.saved",
     "perturbation_importance": "importance.perturbation",
@@ -34,10 +35,12 @@ __version__ = version("featsieve")
 
 
 def __getattr__(name: str) -> Any:
+    if name == "spatial":
+        return import_module("featsieve.spatial")
     if name not in _HOMES:
         raise AttributeError(f"module 'featsieve' has no attribute {name!r}")
     return getattr(import_module(f"featsieve.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "spatial", "__version__"]

@@ -2,12 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 import featsieve as fs
-from featsieve.cli.options import DEFAULT_RUN, Columns, Flag, Roles, Run
+from featsieve.cli.options import DEFAULT_RUN, Columns, Flag, Roles, Run, pairs
 from featsieve.cli.terminal import deliver, printable
 from featsieve.data.names import counted, find_columns
 from featsieve.data.output import check_outputs
@@ -166,6 +166,79 @@ def apply(
     n_rows = copy_columns(source, columns, out)
     size = f"{counted(n_rows, 'row')} and {counted(len(columns), 'column')}"
     print(printable(" ".join([f"Wrote {size} to {out}.", *source.notes])), file=sys.stderr)
+
+
+@app.command(sort_key=4)
+def spatial(
+    features: Path,
+    target_file: Annotated[Path, Parameter(name="TARGET")],
+    /,
+    *,
+    target: str | None = None,
+    bits: int | None = None,
+    history: int = 0,
+    published: Flag = False,
+    step: str | None = None,
+    change: Columns = None,
+    reference: str | None = None,
+    only: Columns = None,
+    angle: Columns = None,
+    ignore: Columns = None,
+    column: Columns = None,
+    run: Run = DEFAULT_RUN,
+) -> None:
+    """Rank located, timed features, such as weather, by what they say about a target on a map.
+
+    Example: `featsieve spatial weather.csv counts.csv --change temperature=24h`
+
+    Parameters
+    ----------
+    features
+        Records with time, latitude and longitude (or geometry), and value columns.
+    target_file
+        Records of the target, in the same form.
+    target
+        The target's column, if its file has several.
+    bits
+        The geohash depth. By default one that suits the target's places.
+    history
+        How many earlier time steps the network also sees.
+    published
+        Use the paper's set-up exactly: no gates and no calendar.
+    step
+        Round times up to this step, such as 1h.
+    change
+        COLUMN=PERIOD adds that column's change over the period. May be repeated.
+    reference
+        A column to divide the target by, as in speed over reference speed.
+    only
+        COLUMN=A,B keeps only the target's rows with those values. May be repeated.
+    angle
+        A column of directions in degrees, where its name does not say so. May be repeated.
+    ignore
+        A feature to leave out. May be repeated.
+    column
+        ROLE=COLUMN names the time, latitude, longitude, geometry or weight column.
+    """
+    check_outputs(run.files, [features, target_file])
+    study, tables = fs.spatial.importance, [fs.read_table(file) for file in (features, target_file)]
+    with progress_bar("Studying", True):
+        result = study(
+            *tables,
+            target_column=target,
+            bits=bits,
+            history=history,
+            published=published,
+            step=step,
+            changes=pairs(change, "--change"),
+            reference=reference,
+            only={name: values.split(",") for name, values in pairs(only, "--only")},
+            angles=angle or (),
+            ignore=ignore or (),
+            columns=dict(pairs(column, "--column")),
+            **run.arguments,
+        )
+    deliver(result, run)
 
 
 def _read(file: Path, roles: Roles, run: Run) -> "Job":

@@ -51,3 +51,9 @@ class Run:
 
 
 DEFAULT_RUN = Run()
+
+
+def pairs(given: list[str] | None, option: str) -> list[tuple[str, str]]:
+    if odd := [text for text in given or () if "=" not in text]:
+        raise ValueError(f"{option} takes NAME=VALUE, but was given {odd[0]!r}.")
+    return [(name, value) for name, _, value in (text.rpartition("=") for text in given or ())]

@@ -12,6 +12,7 @@ from featsieve.data.table import Table
 N_BLOCKS = 50
 N_TIME_BLOCKS = 24
 FEWEST_PATTERNS = 20
+MOST_COLUMNS = 2000
 CHANCE_OF_A_COPY = 0.01
 
 
@@ -43,7 +44,11 @@ def _unexplained_copies(table: Table, row_hash: np.ndarray) -> np.ndarray:
     if not FEWEST_PATTERNS <= len(first) < len(table):
         return own
     log_chance = np.zeros(len(first))
-    for slab in table.take(first).slabs():
+    # Leaving columns out can only make a repeat look likelier, and a few thousand are plenty.
+    fill = (
+        np.diff(table.values.indptr) if sparse.issparse(table.values) else np.ones(len(table.names))
+    )
+    for slab in table.take(first, np.argsort(-fill, kind="stable")[:MOST_COLUMNS]).slabs():
         doubled = (2 * ranks(np.nan_to_num(slab.values, nan=np.inf))).astype(int)
         for column in doubled.T:
             log_chance += np.log(np.bincount(column)[column] / len(first))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from featsieve.data.table import Table
@@ -29,6 +30,19 @@ def ranks(values: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(columns), np.nan, result).T
 
 
+def sparse_ranks(values: sparse.csc_array) -> tuple[sparse.csc_array, np.ndarray]:
+    """The ranks of the stored values, which are not zero, and each column's rank of zero."""
+    counts = np.diff(values.indptr)
+    column, n_zeros = np.repeat(np.arange(len(counts)), counts), values.shape[0] - counts
+    data = np.nan_to_num(values.data, nan=np.inf)
+    place = pd.Series(data).groupby(column).rank().to_numpy() - 1 + (data > 0) * n_zeros[column]
+    place[np.isnan(values.data)] = np.nan
+    of_zero = np.bincount(column, data < 0, len(counts)) + (n_zeros - 1) / 2
+    return sparse.csc_array(
+        (place, values.indices, values.indptr), values.shape, copy=True
+    ), of_zero
+
+
 def scramble(numbers: np.ndarray) -> np.ndarray:
     """Spread whole numbers over 64 bits, so that sums of them rarely collide."""
     mixed = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
@@ -37,13 +51,17 @@ def scramble(numbers: np.ndarray) -> np.ndarray:
 
 
 def rank_hash(values: np.ndarray) -> np.ndarray:
-    return scramble(np.nan_to_num(2 * ranks(values) + 1))
+    return _hashed(ranks(values))
+
+
+def _hashed(places: np.ndarray) -> np.ndarray:
+    return scramble(np.nan_to_num(2 * places + 1))
 
 
 def fingerprints(table: Table, row_salt: np.ndarray) -> Fingerprints:
     """Order columns by content (then by name), and hash rows with the columns in that order."""
     if sparse.issparse(table.values):
-        cells = sparse.hstack([sparse.csc_array(_cell_hashes(slab)) for slab in table.slabs()])
+        cells = _sparse_hashes(table)
     else:
         cells = np.hstack([_cell_hashes(slab) for slab in table.slabs()])
     odd = np.uint64(1)
@@ -58,3 +76,12 @@ def _cell_hashes(slab: Table) -> np.ndarray:
     hashes = rank_hash(slab.values)
     # A value that fills most of a column hashes to zero, which keeps sparse input sparse.
     return hashes - np.sort(hashes, axis=0)[len(hashes) // 2]
+
+
+def _sparse_hashes(table: Table) -> sparse.csc_array:
+    """The same numbers as `_cell_hashes` gives."""
+    thin, crowded = table.thin_and_crowded()
+    places, of_zero = sparse_ranks(table.values[:, thin])
+    places.data = _hashed(places.data) - np.repeat(_hashed(of_zero), np.diff(places.indptr))
+    dense = [sparse.csc_array(_cell_hashes(slab)) for slab in table.take(columns=crowded).slabs()]
+    return sparse.hstack([places, *dense], "csc")[:, np.argsort([*thin, *crowded])]

@@ -1,11 +1,12 @@
 """A table and its target, checked, cleaned, put in order and split into folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from featsieve.data import folds as folding
 from featsieve.data.folds import Fold
@@ -42,6 +43,16 @@ class Study:
 
     def columns_of(self, features: np.ndarray) -> np.ndarray:
         return np.flatnonzero(np.isin(self.feature_of_column, features))
+
+    def narrowed(self, features: np.ndarray) -> "Study":
+        """With only these features, numbered afresh in the same order."""
+        columns = self.columns_of(features)
+        return replace(
+            self,
+            table=self.table.take(columns=columns),
+            features=tuple(self.features[feature] for feature in features),
+            feature_of_column=np.searchsorted(features, self.feature_of_column[columns]),
+        )
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """A stream of its own for each purpose, so that the order of work cannot matter."""
@@ -127,7 +138,7 @@ def make_study(
         members=members,
         set_aside=set_aside,
         validation=validation,
-        notes=rows.notes + _rare_class_note(target, len(folds)),
+        notes=rows.notes + _stray_text_note(table) + _rare_class_note(target, len(folds)),
     )
 
 
@@ -195,3 +206,16 @@ def _rare_class_note(target: Target, n_folds: int) -> tuple[str, ...]:
     if not len(rare):
         return ()
     return (f"Class {listed(rare)} has fewer rows than there are folds, so it is barely tested.",)
+
+
+def _stray_text_note(table: Table) -> tuple[str, ...]:
+    notes = []
+    for name in sorted(table.levels.keys() & set(table.names)):
+        levels = pd.Series(table.levels[name][:1000] + table.levels[name][1000:][-20:])
+        words = levels[pd.to_numeric(levels, errors="coerce").isna()]
+        if len(levels) > 20 and 0 < len(words) < len(levels) / 2:
+            notes.append(
+                f"`{name}` is mostly numbers, but text such as {words.iloc[0]!r} "
+                f"makes it a category."
+            )
+    return tuple(notes)

@@ -62,6 +62,13 @@ class Table:
     def dense(self) -> np.ndarray:
         return self.values.toarray() if sparse.issparse(self.values) else self.values
 
+    def thin_and_crowded(self) -> tuple[np.ndarray, np.ndarray]:
+        """A sparse table's columns that are mostly zeros, and all the others."""
+        is_thin = np.zeros(len(self.names), dtype=bool)
+        if sparse.issparse(self.values):
+            is_thin = 2 * np.diff(self.values.indptr) < len(self) - 1
+        return np.flatnonzero(is_thin), np.flatnonzero(~is_thin)
+
     def slabs(self) -> Iterator["Table"]:
         """A few columns at a time, each as one dense number per row."""
         width = max(1, BLOCK_CELLS // len(self))
@@ -172,6 +179,8 @@ def as_table(X: Any, feature_axis: int | None = None) -> Table:
         return _frame_table(pd.DataFrame(data), default_names(width))
     if sparse.issparse(data):
         values = sparse.csc_array(data, dtype=float, copy=True)
+        values.sum_duplicates()
+        values.eliminate_zeros()
         values.data = _finite(values.data)
         return Table(default_names(width), values)
     floats = np.asarray(data, dtype=float if data.ndim == 2 else np.float32)

@@ -27,6 +27,13 @@ def unusable_columns(table: Table) -> dict[str, SetAside]:
         same = SetAside("constant", "The same values in every row.")
         return {name: same for name, cells in channels if _rows_agree(cells)}
     found = {}
+    thin, crowded = table.thin_and_crowded()
+    if len(thin):
+        empty = thin[np.diff(table.values.indptr)[thin] == 0]
+        found = {
+            table.names[column]: SetAside("constant", "Zero in every row.") for column in empty
+        }
+        table = table.take(columns=crowded)
     for slab in table.slabs():
         ordered = np.sort(slab.values, axis=0)
         n_present = (~np.isnan(ordered)).sum(axis=0)

@@ -7,6 +7,8 @@ from featsieve.data.names import listed
 from featsieve.data.study import Study
 from featsieve.data.table import Table, as_table
 
+MOST_CELLS = 200_000_000
+
 FeatureNames = Sequence[str] | None
 
 
@@ -24,6 +26,11 @@ def named_table(X: Any, y: Any, feature_axis: int | None, names: FeatureNames) -
 def trained_features(study: Study) -> dict[str, int]:
     if not study.features:
         raise ValueError("Every column is constant or an identifier, so there is nothing to rank.")
+    if len(study.table) * len(study.table.names) > MOST_CELLS:
+        raise ValueError(
+            f"The built-in network takes at most {MOST_CELLS:,} cells, but the table has "
+            f"{len(study.table):,} x {len(study.table.names):,}. Use a sample."
+        )
     return {name: number for number, name in enumerate(study.features)}
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, sparse, special
 from scipy.sparse.csgraph import connected_components
 
-from featsieve.data.order import ranks
+from featsieve.data.order import ranks, sparse_ranks
 from featsieve.data.table import Table
 from featsieve.data.target import Target
 
@@ -74,9 +74,7 @@ def label_association(
         outcomes = ranks(target.values[:, None].astype(float))
     spanned = linalg.orth(unit_columns(outcomes, weights), rcond=1e-6)
     n_rows, n_outcomes = weights.sum() ** 2 / (weights @ weights), spanned.shape[1]
-    projected = np.vstack(
-        [unit_columns(ranks(slab.values), weights).T @ spanned for slab in table.slabs()]
-    )
+    projected = _projected_ranks(table, weights, spanned)
     explained, n_contrasts = np.square(projected).sum(axis=1), np.ones(len(projected))
     is_category = np.array([name in table.levels for name in table.names])
     for column in np.flatnonzero(is_category):
@@ -93,6 +91,19 @@ def label_association(
         signed = projected[:, 0] * np.sign(spanned[:, 0] @ unit_columns(outcomes, weights)[:, 0])
         correlation = np.where(is_category, correlation, signed)
     return np.clip(correlation, -1, 1), special.chdtrc(freedom, n_rows * explained)
+
+
+def _projected_ranks(table: Table, weights: np.ndarray, spanned: np.ndarray) -> np.ndarray:
+    """(columns, directions): each column's rank correlation with some centred unit vectors."""
+    if not sparse.issparse(table.values):
+        return np.vstack(
+            [unit_columns(ranks(s.values), weights).T @ spanned for s in table.slabs()]
+        )
+    places, of_zero = sparse_ranks(table.values)
+    places.data = np.nan_to_num(places.data - np.repeat(of_zero, np.diff(places.indptr)))
+    squares = weights @ places.power(2) - np.square(weights @ places) / weights.sum()
+    length = np.sqrt(np.where(squares > 1e-9, squares, np.inf))
+    return places.T @ (np.sqrt(weights)[:, None] * spanned) / length[:, None]
 
 
 def linked_groups(basis: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from featsieve.data.batches import Features
 from featsieve.data.inputs import as_inputs
 from featsieve.data.names import FeatureGroups
 from featsieve.data.study import Study, make_study
+from featsieve.importance.alarms import alarms
 from featsieve.importance.built_in import named_table, set_aside_note, trained_features
 from featsieve.importance.correlation import correlated_features, rank_basis
 from featsieve.importance.engine import LossRise, shuffles
@@ -194,8 +195,8 @@ def _of_built_in_network(study: Study, n_repeats: int, device: str) -> Importanc
         setting=board.setting(),
         score=board.score(predictions),
         details="The built-in network, measured on held-out rows.",
-        warnings=(doubt := board.doubt(predictions)),
-        believable=not doubt,
+        believable=board.beats_guessing(predictions),
+        warnings=alarms(study),
         notes=study.notes + set_aside_note(study),
     )
 

@@ -1,6 +1,7 @@
 """One small gated network per fold, trained together as a batch."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -37,6 +38,8 @@ class FoldNetworks:
         row_weights: np.ndarray,
         rng: np.random.Generator,
         device: torch.device,
+        hidden: Sequence[int] = HIDDEN,
+        gated: bool = True,
     ) -> None:
         self._task, self._folds, self._row_weights, self._rng = task, folds, row_weights, rng
         generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
@@ -49,13 +52,15 @@ class FoldNetworks:
         self._x = x.to(device)
         self._batch = min(BATCH, 32 + len(truth) // 8, max(24, CELLS_PER_BATCH // n_cells))
         self._gates = NoiseGates(torch.tensor(np.array(variance))[:, None].to(device), generator)
+        if not gated:
+            self._gates.open_wide()
         self._heads = [Head.learn(task, truth[f.train], row_weights[f.train]) for f in folds]
         self._wanted = torch.cat([head.encode(truth) for head in self._heads]).to(device)
-        shapes = [(width, HIDDEN[0]), HIDDEN, (HIDDEN[1], truth.shape[1])]
+        shapes = list(pairwise([width, *hidden, truth.shape[1]]))
         self._trunk = None
         if self._cells:
             self._trunk = convolution.Trunk(len(folds), self._cells, generator).to(device)
-            shapes[:2] = (width, convolution.WIDTH), (self._trunk.n_outputs, HIDDEN[1])
+            shapes[:2] = (width, convolution.WIDTH), (self._trunk.n_outputs, hidden[1])
         self._matrices, self._biases = [], []
         for n_in, n_out in shapes:
             uniform = 2 * torch.rand(len(folds), n_in, n_out, generator=generator) - 1
@@ -107,12 +112,20 @@ class FoldNetworks:
         values = self._x[k, rows, :, : self._widths[k]].mT.cpu().numpy()
         return values.reshape(len(rows), -1, *self._cells)
 
+    def noisy_inputs(self, rows: Tensor) -> Tensor:
+        """These rows as they leave the gates of a lone network."""
+        return self._gates(self._x[0, rows]).mT.reshape(len(rows), -1, *self._cells)
+
     @torch.no_grad()
-    def frozen(self, k: int) -> Callable[[Tensor], Tensor]:
-        """Fold k's network as it is now, without noise, from encoded rows to predictions."""
-        matrices = [matrix[k].T.clone() for matrix in self._matrices]
-        biases = [bias[k, 0].clone() for bias in self._biases]
-        matrices[0] = (matrices[0] * self._gates.signal()[k])[:, : self._widths[k]]
+    def frozen(self, k: int, n_layers: int | None = None) -> Callable[[Tensor], Tensor]:
+        """Fold k's network as it is now, without noise, from encoded rows to predictions.
+
+        With `n_layers`, from rows that have passed the gates to that layer's output.
+        """
+        matrices = [matrix[k].T.clone() for matrix in self._matrices[:n_layers]]
+        biases = [bias[k, 0].clone() for bias in self._biases[:n_layers]]
+        signal = 1 if n_layers else self._gates.signal()[k]
+        matrices[0] = (matrices[0] * signal)[:, : self._widths[k]]
         head, trunk = self._heads[k], self._trunk
         kernels = [kernel[k : k + 1].clone() for kernel in trunk.kernels] if trunk else []
 
@@ -122,6 +135,6 @@ class FoldNetworks:
                 x = trunk(x[None], kernels)[0]
             for matrix, bias in zip(matrices[1:], biases[1:], strict=True):
                 x = functional.linear(functional.silu(x), matrix, bias)
-            return head.decode(x)
+            return functional.silu(x) if n_layers else head.decode(x)
 
         return predict

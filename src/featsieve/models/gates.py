@@ -27,12 +27,15 @@ class NoiseGates(nn.Module):
         self._generator = generator
         self._pool = torch.empty(0)
 
-    def forward(self, x: Tensor, noisy: bool = True) -> Tensor:
-        if not noisy:
-            return x * self.signal()
-        return torch.addcmul(
-            x * self.signal(), self._noise(x), self.openness.neg().sigmoid().sqrt()
-        )
+    def forward(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
+        if not self.openness.requires_grad:
+            return x
+        noise = self.noise(x) if noise is None else noise
+        return torch.addcmul(x * self.signal(), noise, self.openness.neg().sigmoid().sqrt())
+
+    def open_wide(self) -> None:
+        """Let everything through, for good."""
+        self.openness.requires_grad_(False).fill_(30)
 
     def signal(self) -> Tensor:
         return self.openness.sigmoid().sqrt()
@@ -46,7 +49,7 @@ class NoiseGates(nn.Module):
         self.log_variance = self.log_variance.gather(-1, positions)
         self.openness = nn.Parameter(self.openness.detach().gather(-1, positions).clamp(min=AJAR))
 
-    def _noise(self, x: Tensor) -> Tensor:
+    def noise(self, x: Tensor) -> Tensor:
         # Drawing fresh normals would cost more than the rest of a step, so slide over a pool.
         size = x.numel()
         if len(self._pool) < 2 * size:

@@ -84,6 +84,14 @@ class Judge(ABC):
         """Independent jobs that together fit every fold, in order, on its active features."""
 
 
+def price_share(study: Study) -> float:
+    """A rare class leaves few nats to pay for gates with, so their price follows its entropy."""
+    if study.target.task != "binary":
+        return 1.0
+    share = np.clip(study.guess(study.folds[0])[0], 1e-3, 1 - 1e-3)
+    return float(-share * np.log2(share) - (1 - share) * np.log2(1 - share))
+
+
 class NetworkJudge(Judge):
     """Gated networks, fine-tuned from one size to the next. Worth is gate information."""
 
@@ -111,10 +119,7 @@ class NetworkJudge(Judge):
         # More rows can pay for more steps.
         self._effort = float(np.clip((len(folds[0].fold.train) / 1500) ** 0.4, 0.5, 2.5))
         self._steps = steps
-        self._price_share = 1.0
-        if study.target.task == "binary":  # A rare class leaves few nats to pay for gates with.
-            share = np.clip(study.guess(folds[0].fold)[0], 1e-3, 1 - 1e-3)
-            self._price_share = -share * np.log2(share) - (1 - share) * np.log2(1 - share)
+        self._price_share = price_share(study)
 
     def jobs(self, active: Sequence[np.ndarray]) -> list[Callable[[], list[Fitted]]]:
         return [partial(self.fit, active)]
@@ -181,13 +186,5 @@ class TreeJudge(FoldByFoldJudge):
         return encoder.for_trees
 
     def _train(self, k: int, inputs: Encoded) -> tuple[Model, np.ndarray]:
-        study, rows = self._study, self._folds[k].fold.train
-        trees = Trees(
-            inputs.values[rows],
-            inputs.is_category,
-            study.truth[rows],
-            study.target.task,
-            study.rows.weights[rows],
-            seed=(study.seed + k) % 2**31,
-        )
+        trees = Trees.of_study(self._study, self._folds[k].fold.train, inputs, self._study.seed + k)
         return trees, np.sqrt(trees.gain)

@@ -1,7 +1,8 @@
 """Reading, or replacing, the output of one layer of a user's network."""
 
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -47,16 +48,49 @@ class Tap:
         """The network's output, and the layer's with rows first."""
         seen = []
 
-        def hook(module: nn.Module, arguments: Any, output: Any) -> Any:
+        def hook(output: Any) -> Any:
             seen.append(_first_tensor(output).clone())  # The next layer may work in place.
             return replacement
 
         self._outputs.rows_expected = None if replacement is None else len(replacement)
         try:
-            with self.layer.module.register_forward_hook(hook):
+            with _watching(self.layer.module, hook):
                 return self.network.forward(*inputs), seen[-1].movedim(self.layer.row_axis, 0)
         finally:
             self._outputs.rows_expected = None
+
+
+def _is_keras(module: nn.Module) -> bool:
+    return hasattr(module, "compute_output_spec")
+
+
+def _parts(model: Any) -> list[tuple[str, nn.Module]]:
+    if not _is_keras(model):
+        return list(model.named_modules())[1:]
+    layers = getattr(model, "layers", ())
+    return [part for layer in layers for part in [(layer.name, layer), *_parts(layer)]]
+
+
+@contextmanager
+def _watching(module: Any, hook: Callable[[Any], Any]) -> Iterator[None]:
+    """`hook` sees each output of the module, and may return another."""
+    if not _is_keras(module):
+        with module.register_forward_hook(lambda _module, _arguments, output: hook(output)):
+            yield
+        return
+    # Keras goes around torch's hooks.
+    call, own = module.call, vars(module).get("call")
+
+    def watched(*arguments: Any, **keywords: Any) -> Any:
+        replacement = hook(output := call(*arguments, **keywords))
+        return output if replacement is None else replacement
+
+    vars(module)["call"] = watched
+    try:
+        yield
+    finally:
+        del vars(module)["call"]
+        vars(module).update({"call": own} if own else {})
 
 
 def _first_tensor(output: Any) -> Any:
@@ -70,17 +104,15 @@ def _first_tensor(output: Any) -> Any:
 
 def _survey(model: nn.Module, network: TorchModel, sample: Batch) -> list[Layer]:
     """Each call of a layer, in the order that they finish. Two sizes of batch show the row axis."""
-    is_keras = hasattr(model, "predict_on_batch")
-    parts = [(getattr(m, "name", n) if is_keras else n, m) for n, m in model.named_modules() if n]
     calls: list[tuple[str, nn.Module, tuple[int, ...]]] = []
 
-    def record(name: str, module: nn.Module, arguments: Any, output: Any) -> None:
+    def record(name: str, module: nn.Module, output: Any) -> None:
         if isinstance(tensor := _first_tensor(output), Tensor) and tensor.is_floating_point():
             calls.append((name, module, tuple(tensor.shape)))
 
     with ExitStack() as hooks, no_grad():
-        for name, module in parts:
-            hooks.enter_context(module.register_forward_hook(partial(record, name)))
+        for name, module in _parts(model):
+            hooks.enter_context(_watching(module, partial(record, name, module)))
         for n_rows in (2, 3):
             network.predict(sample.take(np.zeros(n_rows, dtype=int)))
     layers = []

@@ -10,7 +10,7 @@ from scipy import special
 
 from featsieve.data.names import listed
 from featsieve.data.table import as_array, as_pandas, as_series
-from featsieve.data.target import TASK_CHOICES
+from featsieve.data.target import TASK_CHOICES, Task
 from featsieve.models.adapters import Borrowed
 
 RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -24,6 +24,7 @@ class Loss:
     name: str
     task: str
     of: RowLoss
+    scorable: tuple[Task, np.ndarray, np.ndarray] | None = None  # As the usual metrics want them.
 
 
 def squared_error(truth: np.ndarray) -> RowLoss:
@@ -107,6 +108,7 @@ def usual_loss(
         " + ".join(dict.fromkeys(loss.name for _, loss in parts)),
         " and ".join(dict.fromkeys(loss.task for _, loss in parts)),
         lambda predictions, rows: sum(loss.of(predictions[..., at], rows) for at, loss in parts),  # type: ignore[arg-type, return-value]
+        parts[0][1].scorable,
     )
 
 
@@ -121,7 +123,7 @@ def _head_loss(
             raise ValueError(f"y has {y.shape[1]} columns, but the model returns {width} per row.")
         truth = y.astype(float)
         if meaning == "values" or not np.isin(truth, (0, 1)).all():
-            return Loss("mean squared error", "regression", mean_squared_error(truth))
+            return _amounts(truth, predictions)
         logits = meaning == "logits" or not is_bounded
         exclusive = (truth.sum(axis=1) == 1).all() and (logits or sums_to_one)
         task = "multiclass" if exclusive else "multilabel"
@@ -147,7 +149,7 @@ def _head_loss(
                 raise ValueError(
                     f"y holds {len(seen)} labels, but the model returns one number a row."
                 )
-            return Loss("mean squared error", "regression", mean_squared_error(y.astype(float)))
+            return _amounts(y.astype(float), predictions)
     n_classes = max(width, 2)
     if classes is None:
         are_positions = labels.dtype.kind in "biuf" and np.isin(seen, range(n_classes)).all()
@@ -162,4 +164,12 @@ def _head_loss(
         )
     truth = (codes[:, None] == np.arange(n_classes - width, n_classes)).astype(np.float32)
     logits = meaning == "logits" or not (is_bounded if width == 1 else sums_to_one)
-    return Loss("log loss", task, log_loss(truth, logits=logits))
+    scorable: Any = (task, truth, predictions)
+    if width == 2:
+        scorable = (task, truth[:, 1:], np.diff(predictions))
+    return Loss("log loss", task, log_loss(truth, logits=logits), scorable)
+
+
+def _amounts(truth: np.ndarray, predictions: np.ndarray) -> Loss:
+    scorable: Any = ("regression", truth, predictions)
+    return Loss("mean squared error", "regression", mean_squared_error(truth), scorable)

@@ -31,6 +31,8 @@ class PaperNetwork(nn.Module):
         self.recurrent = nn.ModuleList(
             recurrent(n_in, n_out, batch_first=True) for n_in, n_out in pairwise(sizes) if recurrent
         )
+        for layer in self.recurrent:
+            _initialise_like_keras(layer, gain=width**-0.5)
         self.dropout = nn.Dropout(0.5 * width)
         n_flat = n_steps * ((self._units(per_step) if per_step else 0) + sizes[-1])
         self.hidden = nn.Sequential()
@@ -44,13 +46,15 @@ class PaperNetwork(nn.Module):
         self._flat_scale = 1.0 if width == 1 else min(1.0, 16 / n_flat**0.5)
 
     def forward(self, rows: Tensor) -> Tensor:
-        branches = [self.convolutional(rows[:, None]).flatten(1)] if self.convolutional else []
+        branches = []
+        if self.convolutional:
+            branches.append(self._flat_scale * self.convolutional(rows[:, None]).flatten(1))
         steps = rows[..., None]
         for layer in self.recurrent:
             steps = self.dropout(layer(steps)[0])
         if self.recurrent:
             branches.append(steps.flatten(1))
-        return self.output(self.hidden(self._flat_scale * torch.cat(branches, dim=1)))
+        return self.output(self.hidden(torch.cat(branches, dim=1)))
 
     def weight_penalty(self) -> Tensor:
         total = 0.01 * self.output.weight.square().sum()
@@ -74,3 +78,15 @@ class PaperNetwork(nn.Module):
             size = filters
         layers += [nn.BatchNorm1d(size)] if alone else []
         return nn.Sequential(*layers, nn.Conv1d(size, self._units(per_step), 1), nn.ReLU())
+
+
+@torch.no_grad()
+def _initialise_like_keras(layer: nn.Module, gain: float) -> None:
+    """With torch's own start, little of the input survives three recurrent layers."""
+    inputs, recurrent, bias, second_bias = layer.parameters()
+    nn.init.xavier_uniform_(inputs, gain)
+    nn.init.orthogonal_(recurrent)
+    bias.zero_()
+    second_bias.zero_()
+    if isinstance(layer, nn.LSTM):
+        bias.chunk(4)[1].fill_(1)  # The forget gate.

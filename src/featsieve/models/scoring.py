@@ -39,11 +39,8 @@ class Scoreboard:
         scorer = self._metric.prepare(self._truth, predictions)
         return as_score(jackknife(scorer, self._weights, self._blocks))
 
-    def doubt(self, predictions: np.ndarray) -> tuple[str, ...]:
-        """A warning, unless these predictions clearly beat guessing."""
-        if self.change(predictions, self.guess).low > 0:
-            return ()
-        return ("The network does not clearly beat guessing on held-out rows.",)
+    def beats_guessing(self, predictions: np.ndarray) -> bool:
+        return self.change(predictions, self.guess).low > 0
 
     def change(self, after: np.ndarray, before: np.ndarray) -> Score:
         new, old = (self._metric.prepare(self._truth, p) for p in (after, before))

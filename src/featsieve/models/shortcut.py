@@ -48,13 +48,12 @@ class Swaps:
         padded = np.full((self.n_copies, slot.max(initial=0) + 1), -1)
         padded[self.copy, slot] = self.position
         index = torch.from_numpy(padded).to(weight.device)
-        difference = self.donor.index_select(1, index.view(-1)) - self.base.index_select(
-            1, index.view(-1)
-        )
+        flat = index.view(-1).clamp(min=0)
+        difference = self.donor.index_select(1, flat) - self.base.index_select(1, flat)
         difference = difference.unflatten(1, index.shape)
         if (padded < 0).any():
             difference[:, index < 0] = 0
-        return difference, weight.index_select(1, index.view(-1)).unflatten(1, index.shape)
+        return difference, weight.index_select(1, flat).unflatten(1, index.shape)
 
 
 class SwappedCopies(Tensor):

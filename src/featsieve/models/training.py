@@ -29,6 +29,8 @@ class Weights:
         self._steps = [torch.zeros((), device=parameter.device) for parameter in self.parameters]
 
     def step(self, gradients: list[Tensor], rate_share: float) -> None:
+        if not self.parameters:
+            return
         adamw(
             self.parameters,
             gradients,

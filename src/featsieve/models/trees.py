@@ -4,7 +4,8 @@ import lightgbm
 import numpy as np
 
 from featsieve.data.batches import Batch, Features
-from featsieve.data.encoding import N_BINS
+from featsieve.data.encoding import N_BINS, Encoded
+from featsieve.data.study import Study
 from featsieve.data.target import Task
 from featsieve.models.model import Model
 from featsieve.models.training import Head
@@ -63,6 +64,11 @@ class Trees(Model):
             self._booster.update()
         self._booster.free_dataset()
         self.gain = self._booster.feature_importance("gain")
+
+    @classmethod
+    def of_study(cls, study: Study, rows: np.ndarray, inputs: Encoded, seed: int) -> "Trees":
+        values, truth, weights = inputs.values[rows], study.truth[rows], study.rows.weights[rows]
+        return cls(values, inputs.is_category, truth, study.target.task, weights, seed % 2**31)
 
     def predict(self, batch: Batch) -> np.ndarray:
         output = self._booster.predict(batch.parts[0], num_threads=1)

@@ -16,7 +16,7 @@ from featsieve.results.parts import (
 )
 from featsieve.results.record import Result, Score, Setting
 
-NO_RANKING = "No ranking: the network learned nothing that holds on unseen rows."
+NO_RANKING = "No ranking is claimed: the network is no better than guessing."
 HEADER = ["Feature", "Importance", "Low", "High"]
 
 
@@ -90,7 +90,7 @@ class Importance(Result):
                 *score_facts(self.setting, self.score),
             ],
             notes=self.notes,
-            top=ranking_grid(ranked[:TOP_ROWS]),
+            top=ranking_grid(ranked[:TOP_ROWS] if self.believable else []),
             sections=[
                 ranking_section(ranked, self.measure, meaning),
                 groups_section(self.groups, None),

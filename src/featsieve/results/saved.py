@@ -6,13 +6,24 @@ from typing import Any
 import msgspec
 
 from featsieve.data.output import PathLike
+from featsieve.results.bottleneck import Bottleneck
 from featsieve.results.featurex import ChannelMap, PublishedSelection
 from featsieve.results.importance import Curves, Importance
 from featsieve.results.record import FORMAT_VERSION, Result
 from featsieve.results.selection import Selection
+from featsieve.results.spatial import SpatialImportance
 
 KINDS: dict[str, type[Result]] = {
-    kind.kind: kind for kind in (Selection, PublishedSelection, ChannelMap, Importance, Curves)
+    kind.kind: kind
+    for kind in (
+        Selection,
+        PublishedSelection,
+        ChannelMap,
+        Importance,
+        Curves,
+        Bottleneck,
+        SpatialImportance,
+    )
 }
 
 

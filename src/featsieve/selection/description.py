@@ -16,6 +16,7 @@ from featsieve.results.parts import CorrelationGroup
 from featsieve.results.selection import SelectedFeature
 
 MOST_ROWS = 5000
+MOST_CELLS = 1_000_000
 
 
 class Description:
@@ -23,7 +24,8 @@ class Description:
 
     def __init__(self, study: Study) -> None:
         self._study = study
-        rows = np.arange(len(study.table))[:: 1 + len(study.table) // MOST_ROWS]
+        most = np.clip(MOST_CELLS // len(study.table.names), 1000, MOST_ROWS)
+        rows = np.arange(len(study.table))[:: -(-len(study.table) // most)]
         weights = study.rows.weights
         self.basis = rank_basis(study.table.take(rows), weights[rows], study.target.take(rows))
         self.label_correlation, self.label_p_value = label_association(

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featsieve.data.folds import Fold
 from featsieve.data.study import Study
-from featsieve.importance.correlation import label_association, rank_basis, unexplained_in_order
+from featsieve.importance.correlation import rank_basis, unexplained_in_order
 from featsieve.models.judges import Fitted, FoldData, Judge
 
-WIDEST = 1000
 HALVE_ABOVE = 128
 SHARE_KEPT = 0.75
 MEMORY = 0.5  # How much of its earlier score a feature carries to the next size.
@@ -39,20 +37,6 @@ def path_sizes(widest: int, narrowest: int, wanted: int | None = None) -> list[i
         sizes.append(max(narrowest, min(sizes[-1] - 1, round(sizes[-1] * share))))
     extra = [wanted] if wanted is not None and narrowest <= wanted <= widest else []
     return sorted({*sizes, *extra}, reverse=True)
-
-
-def starting_features(study: Study, fold: Fold, forced: np.ndarray, at_least: int) -> np.ndarray:
-    """All features or, of a very wide table, those most tied to the target in the training rows."""
-    n_features, width = len(study.features), max(WIDEST, at_least, int(forced.sum()))
-    if n_features <= width:
-        return np.arange(n_features)
-    rows = fold.train
-    _, p_values = label_association(
-        study.table.take(rows), study.target.take(rows), study.rows.weights[rows]
-    )
-    best = np.where(forced, -1.0, 1.0)
-    np.minimum.at(best, study.feature_of_column, p_values)
-    return np.sort(np.argsort(best, kind="stable")[:width])
 
 
 class Redundancy:

@@ -16,7 +16,6 @@ from featsieve.selection.path import (
     Progress,
     Step,
     path_sizes,
-    starting_features,
     walk,
 )
 from featsieve.selection.threshold import SIGNAL_LEVEL, LossCurves, held_out_predictions
@@ -48,15 +47,13 @@ def sift(
     study: Study,
     request: Request,
     description: Description,
+    starts: list[np.ndarray],
     make_judges: MakeJudges,
     pool: ThreadPoolExecutor,
     progress: Progress,
 ) -> Outcome:
     forced, n_asked_for = request.is_forced(study), request.n_columns
-    folds = [
-        FoldData(study, fold, starting_features(study, fold, forced, n_asked_for or 0))
-        for fold in study.folds
-    ]
+    folds = [FoldData(study, fold, start) for fold, start in zip(study.folds, starts, strict=True)]
     widest = len(np.unique(folds[0].feature_of_column))
     sizes = path_sizes(widest, max(1, int(forced.sum())), n_asked_for)
     steps = walk(study, folds, make_judges(study, folds), sizes, forced, pool, progress)

@@ -16,6 +16,7 @@ from featsieve.report.progress import progress_bar
 from featsieve.selection.choice import Request
 from featsieve.selection.description import Description
 from featsieve.selection.procedure import sift
+from featsieve.selection.screening import screen
 from featsieve.selection.selector import Selector
 from featsieve.selection.write_up import without_training, write_up
 
@@ -149,9 +150,12 @@ class FeatureSieve(Selector):
             )
             board = Scoreboard(study, self.scoring)
             if study.features:
+                study, starts, screened_out = screen(study, request, pool)
                 description = Description(study)
-                outcome = sift(study, request, description, make_judges, pool, progress)
-                result = write_up(study, request, description, outcome, board, self.feature_axis)
+                outcome = sift(study, request, description, starts, make_judges, pool, progress)
+                result = write_up(
+                    study, request, description, outcome, screened_out, board, self.feature_axis
+                )
             else:
                 result = without_training(study, request, board, self.feature_axis)
         self._store(X, result)

@@ -7,6 +7,7 @@ import numpy as np
 from featsieve.data.batches import Batch
 from featsieve.data.names import counted
 from featsieve.data.study import Study
+from featsieve.importance.alarms import alarms
 from featsieve.importance.sweeps import curve_points, quantile_grid, spread_over, sweep
 from featsieve.models.scoring import Scoreboard
 from featsieve.models.uncertainty import discoveries
@@ -19,6 +20,8 @@ from featsieve.selection.procedure import Outcome
 from featsieve.selection.reasons import Decision, Evidence, explain
 from featsieve.selection.threshold import SIGNAL_LEVEL, held_out_predictions
 
+SCREENED_OUT = "Too loosely tied to the target to pass the first screening in any fold."
+FILLS_UP = "Kept only to make up the number asked for."
 MOST_CURVES = 50
 CURVE_ROWS = 48
 
@@ -28,10 +31,11 @@ def write_up(
     request: Request,
     description: Description,
     outcome: Outcome,
+    screened_out: dict[str, float],
     board: Scoreboard,
     feature_axis: int | None,
 ) -> Selection:
-    rows = _feature_rows(study, request, description, outcome)
+    rows = _feature_rows(study, request, description, outcome, screened_out)
     along_path = [held_out_predictions(step, outcome.judges) for step in outcome.steps]
     sizes = [
         SizeScore(step.size, *astuple(board.score(predictions)))
@@ -49,7 +53,7 @@ def write_up(
         groups=description.groups,
         curves=_curves(study, outcome, [row for row in rows if row.kept]),
         feature_axis=feature_axis,
-        warnings=_no_signal_warning(outcome),
+        warnings=alarms(study) if outcome.has_signal else _no_signal_warning(outcome),
         notes=study.notes + _screening_note(study, outcome),
     )
 
@@ -76,11 +80,28 @@ def without_training(
 
 
 def _feature_rows(
-    study: Study, request: Request, description: Description, outcome: Outcome
+    study: Study,
+    request: Request,
+    description: Description,
+    outcome: Outcome,
+    screened_out: dict[str, float],
 ) -> tuple[SelectedFeature, ...]:
     ranks = column_ranks(study, outcome.ranked)
     n_kept = sum(len(study.members[feature]) for feature in outcome.kept)
     rows = {n: set_aside_row(study, n, ranks[n], ranks[n] <= n_kept) for n in study.set_aside}
+    for name, correlation in screened_out.items():
+        verdict, reason = (
+            ("uncertain", FILLS_UP) if ranks[name] <= n_kept else ("irrelevant", SCREENED_OUT)
+        )
+        rows[name] = SelectedFeature(
+            name,
+            ranks[name] <= n_kept,
+            verdict,
+            reason,
+            ranks[name],
+            label_correlation=correlation,
+            stability=0.0,
+        )
     is_kept = np.array([ranks[name] <= n_kept for name in study.table.names])
     replacements = description.stand_ins(is_kept)
     contribution, guessing_loss = outcome.contribution, max(outcome.curves.guessing_loss, 1e-300)
@@ -117,19 +138,16 @@ def _feature_rows(
         verdict, reason = explain(evidence, decision)
         if len(study.members[group := study.features[feature]]) > 1:
             reason = f"In group `{group}`. {reason}"
-        measured = contribution.n_blocks[feature] > 0
-        if not measured and verdict == "irrelevant":
-            reason = "Too loosely tied to the target to pass the first screening in any fold."
         rows[name] = SelectedFeature(
             feature=name,
             kept=bool(is_kept[column]),
             verdict=verdict,
             reason=reason,
             rank=ranks[name],
-            contribution=number(value[feature] if measured else None),
-            low=number(low[feature] if measured else None),
-            high=number(high[feature] if measured else None),
-            share=number(share[feature] if measured else None),
+            contribution=number(value[feature]),
+            low=number(low[feature]),
+            high=number(high[feature]),
+            share=number(share[feature]),
             label_correlation=number(evidence.correlation),
             stability=float(evidence.n_folds_kept / decision.n_folds),
             stand_ins=stand_ins if verdict == "redundant" else (),
@@ -172,8 +190,6 @@ def _curves(study: Study, outcome: Outcome, kept: list[SelectedFeature]) -> tupl
 
 
 def _no_signal_warning(outcome: Outcome) -> tuple[str, ...]:
-    if outcome.has_signal:
-        return ()
     so = "these features may mean nothing" if outcome.kept else "nothing is kept"
     return (
         f"No model beat guessing on held-out rows (p = {outcome.p_value:.2g}, where "

@@ -18,6 +18,7 @@ import pyarrow.csv
 from featsieve.data.files import layout
 
 SEPARATORS = "\t;|,"
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Strictest first: most bytes are valid in the last.
 SAMPLE_BYTES = 32 * 2**20
 BLOCK_BYTES = 16 * 2**20
 
@@ -27,9 +28,10 @@ class TextFile(layout.TableFile):
         self.path, self.notes = path, []
         self._is_packed = path.suffix.lower() == ".gz"
         sample = self._sample()
-        match = charset_normalizer.from_bytes(
-            sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0, enable_fallback=False
-        ).best()
+        readings = charset_normalizer.from_bytes(
+            sample, cp_isolation=ENCODINGS, threshold=1.0, enable_fallback=False
+        )
+        match = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
         if match is None or "\0" in str(match):
             raise ValueError(
                 f"{path} is not text in UTF-8, UTF-16 or Windows-1252. "
@@ -58,7 +60,7 @@ class TextFile(layout.TableFile):
                 f"{self.separator!r}."
             )
         self.names = layout.column_names(rows[header], width, path)
-        self._has_rows = any(rows[header + 1 :])
+        self._has_rows = any(line.strip() for line in lines[ends[header] :])
 
     def _sample(self) -> bytes:
         """The start of the file, cut at a line's end. Also checks a packed file's size."""
@@ -71,7 +73,7 @@ class TextFile(layout.TableFile):
             raise ValueError(f"{self.path} is not a whole gzip file: {error}.") from error
         if len(sample) < SAMPLE_BYTES:
             return sample
-        if (end := max(sample.rfind(b"\n"), sample.rfind(b"\r"))) < 0:
+        if (end := max(sample.rfind(b"\n"), sample.rfind(b"\r"))) < BLOCK_BYTES:
             raise _too_long(self.path)
         return sample[: end + (end % 2)]
 

@@ -59,6 +59,9 @@ class Predictor:
         self._order = np.argsort(encoded.owner, kind="stable")
         self._owner, values = encoded.owner[self._order], encoded.values[:, self._order]
 
+        is_balanced = self._scaled and study.target.task != "regression"
+        self._class_shares = study.guess(fold).clip(1e-9) if is_balanced else None
+
         def make() -> Any:
             if not isinstance(estimator, str):
                 return estimator(values.shape[1])
@@ -72,6 +75,14 @@ class Predictor:
             self.model = fit_estimator(estimator, values, study, fold.train)
 
     def predict(self, raw: np.ndarray) -> np.ndarray:
+        """For scoring: a network that was trained on balanced classes gets their shares back."""
+        output, shares = self.output(raw).astype(float), self._class_shares
+        if shares is None:
+            return output
+        others = (1 - output) * (1 - shares) if len(shares) == 1 else 0
+        return output * shares / ((output * shares).sum(axis=1, keepdims=True) + others)
+
+    def output(self, raw: np.ndarray) -> np.ndarray:
         return self.model.predict_all(self._inputs(raw[:, self._columns]))
 
     def changes(self, anchors: np.ndarray, grids: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -102,7 +113,7 @@ def strongest_curves(
     For classes, in the probability of the anchor's most probable class. For an amount, as a share
     of the range that holds 95% of the target, which plays the part of the range from 0 to 1.
     """
-    before = predictor.predict(anchors)
+    before = predictor.output(anchors)
     output, scale = before.argmax(axis=1), np.where(before[:, 0] > 0.5, 1.0, -1.0)
     if study.target.task == "multiclass":
         scale = np.ones(len(anchors))

@@ -8,6 +8,7 @@ import numpy as np
 from featsieve.data.folds import Fold
 from featsieve.data.order import ranks
 from featsieve.data.study import Study
+from featsieve.importance.alarms import alarms
 from featsieve.importance.correlation import LINKED, linked_groups, rank_basis, unit_columns
 from featsieve.importance.correlation import label_association as association
 from featsieve.models.scoring import Scoreboard
@@ -22,6 +23,7 @@ from featsieve.selection.featurex.contribution import Predictor, Recipe, stronge
 from featsieve.selection.featurex.reasons import explain
 from featsieve.selection.featurex.rule import Ruling, rulings
 
+NO_BETTER = "The network is not clearly better than guessing, so this selection may mean nothing."
 MOST_POINTS = 101
 MOST_IN_HEAT_MAP = 40
 
@@ -125,7 +127,7 @@ def select(
         groups=groups,
         curves=tuple(point for i in order for point in _points(study, found, i)),
         links=_links(names, found.basis, sorted(order[:MOST_IN_HEAT_MAP])),
-        warnings=board.doubt(before),
+        warnings=alarms(study) if board.beats_guessing(before) else (NO_BETTER,),
         notes=study.notes,
     )
 

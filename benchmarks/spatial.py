@@ -1,0 +1,126 @@
+"""Embedding beside pygeohash and GeoPandas, and a study of the paper's size."""
+
+import argparse
+import resource
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import featsieve as fs
+from benchmarks import protocol
+from benchmarks.measure import show, timed
+
+CELL = 180 / 2**12
+PAPER_SHAPE = (8760, 17, 18, 24)
+
+
+def with_pygeohash(records):
+    import pygeohash
+
+    cells = [
+        pygeohash.encode(*place, 5)
+        for place in zip(records.latitude, records.longitude, strict=True)
+    ]
+    return (
+        records.drop(columns=["latitude", "longitude"])
+        .assign(cell=cells)
+        .groupby(["time", "cell"])
+        .mean()
+    )
+
+
+def with_geopandas(records, images):
+    """The overlay is made once per distinct segment, and then joined to the records."""
+    import geopandas
+    import shapely
+
+    y, x = (a.ravel() for a in np.meshgrid(images.latitude, images.longitude, indexing="ij"))
+    up, across = (np.diff(images[axis][:2])[0] / 2 for axis in ("latitude", "longitude"))
+    cells = geopandas.GeoDataFrame(
+        {"cell": range(len(x))}, geometry=shapely.box(x - across, y - up, x + across, y + up)
+    )
+    segment, wkt = pd.factorize(records.geometry)
+    lines = geopandas.GeoDataFrame({"segment": range(len(wkt))}, geometry=shapely.from_wkt(wkt))
+    pieces = geopandas.overlay(lines, cells)
+    joined = (
+        records[["time", "speed"]]
+        .assign(segment=segment)
+        .merge(pieces[["segment", "cell"]].assign(length=pieces.length))
+    )
+    sums = (
+        joined.assign(speed=joined.speed * joined["length"])
+        .groupby(["time", "cell"])[["speed", "length"]]
+        .sum()
+    )
+    return sums.speed / sums["length"]
+
+
+def embedding():
+    rng, hours, n = (
+        np.random.default_rng(0),
+        pd.date_range("2024-01-01", periods=1000, freq="h"),
+        2_000_000,
+    )
+    places = (41.6, -87.9) + 0.7 * rng.random((n, 2))
+    moving = pd.DataFrame(
+        {
+            "time": hours[rng.integers(1000, size=n)],
+            "latitude": places[:, 0],
+            "longitude": places[:, 1],
+            "v": rng.random(n),
+        }
+    )
+    stations = pd.read_parquet(protocol.DATA / "spatial/beijing_air/target.parquet")
+    wkt = pd.read_parquet(protocol.DATA / "spatial/chicago_segments/target.parquet").geometry
+    roads = pd.DataFrame({"time": hours.repeat(len(wkt)), "geometry": np.tile(wkt, len(hours))})
+    roads["speed"], rows = rng.random(len(roads)), {}
+    for name, records, bits in [
+        ("moving points", moving, 25),
+        ("stations", stations, 25),
+        ("segments", roads, 30),
+    ]:
+        images, ours = timed(fs.spatial.embed, records, bits=bits, repeats=3)
+        peer = (
+            (with_geopandas, records, images) if name == "segments" else (with_pygeohash, records)
+        )
+        means, theirs = timed(*peer, repeats=2)
+        np.testing.assert_allclose(np.nansum(images), np.nansum(means))
+        rows[name] = {
+            "records": len(records),
+            "featsieve s": ours,
+            "peer s": theirs,
+            "speed-up": theirs / ours,
+        }
+    show("Embedding", pd.DataFrame(rows).T, 3)
+
+
+def study():
+    rng, (n_times, height, width, n_features) = np.random.default_rng(0), PAPER_SHAPE
+    axes = [
+        pd.date_range("2024-01-01", periods=n_times, freq="h"),
+        (950.5 + np.arange(height)) * CELL,
+        (np.arange(width) - 1999.5) * CELL,
+    ]
+    index = pd.MultiIndex.from_product(axes, names=["time", "latitude", "longitude"])
+    values = rng.standard_normal((n_features, len(index))).T
+    target = pd.DataFrame(
+        {"speed": values[:, 0] - values[:, 1] + rng.normal(size=len(index))}, index
+    ).reset_index()
+    features = (
+        pd.DataFrame(values, copy=False).add_prefix("f").assign(**target.drop(columns="speed"))
+    )
+    result, seconds = timed(fs.spatial.importance, features, target)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"{PAPER_SHAPE}: {seconds:.0f} s, peak {peak:.0f} MB with the records\n{result!r}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["embedding", "study"])
+    warnings.simplefilter("ignore")
+    {"embedding": embedding, "study": study}[parser.parse_args().part]()
+
+
+if __name__ == "__main__":
+    main()

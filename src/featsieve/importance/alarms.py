@@ -1,0 +1,131 @@
+"""Signs that a good score is too good: a column that leaks the target, or repeated subjects."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+from featsieve.data.batches import Batch
+from featsieve.data.encoding import Encoder
+from featsieve.data.folds import Fold, codes, shuffled_folds
+from featsieve.data.order import ranks
+from featsieve.data.study import Study
+from featsieve.data.unusable import ID_NAME
+from featsieve.importance.correlation import label_association
+from featsieve.models.scoring import Scoreboard
+from featsieve.models.trees import Trees
+
+SUSPECTS = 3
+ROWS_FOR_SUSPECTS = 1000
+GIVES_AWAY = 0.95  # Of the loss of guessing.
+SUBJECT_NAME = re.compile(r"(?i)subj|patient|particip|person|user|customer|client|animal|^group$")
+FEWEST_SUBJECTS = 10
+SUBJECTS_EXPLAIN = 0.25
+SHARP_FALL = 0.25  # Of the score's lead over guessing.
+
+
+def alarms(study: Study) -> tuple[str, ...]:
+    if not study.table.is_flat or len(study.table.names) < 2:
+        return ()
+    return (*_subject_alarm(study), *_leak_alarm(study))
+
+
+def _leak_alarm(study: Study) -> list[str]:
+    rows = np.arange(len(study.table))[:: -(-len(study.table) // ROWS_FOR_SUSPECTS)]
+    table, target = study.table.take(rows), study.target.take(rows)
+    strength = np.abs(label_association(table, target, study.rows.weights[rows])[0])
+    suspects = np.argsort(-strength, kind="stable")[:SUSPECTS].tolist()
+    if (gaps := np.isnan(table.dense())).any():  # Such as a date of leaving, for those who left.
+        outcome = study.truth[rows] - study.truth[rows].mean(axis=0)
+        share = np.square(gaps.T @ outcome).sum(axis=1) / np.maximum(gaps.var(axis=0), 1e-9)
+        suspects.append(int(share.argmax()))
+    alone = {
+        c: found for c in dict.fromkeys(suspects) if (found := _given_away(study, c)) is not None
+    }
+    if not alone:
+        return []
+    board, others = Scoreboard(study), [c for c in range(len(strength)) if c not in alone]
+    without = _by_trees(study, study.folds, others) if others else board.guess
+    metric, it = board.setting().metric, "it" if len(alone) == 1 else "such columns"
+    return [
+        f"Likely leak: `{study.table.names[column]}` alone all but gives the target away "
+        f"({metric} {board.value(predictions):.3f}). Without {it}, {metric} is "
+        f"{board.score(without)}. If it is not known before the target is, leave it out."
+        for column, predictions in alone.items()
+    ]
+
+
+def _given_away(study: Study, column: int) -> np.ndarray | None:
+    """Held-out predictions from this column alone, if they are nearly perfect."""
+    x = np.nan_to_num(ranks(study.table.take(columns=[column]).dense()), nan=-1)
+    weights, parts, losses = study.rows.weights, [], np.zeros(2)
+    for fold in study.folds:
+        tree = DecisionTreeRegressor(
+            max_leaf_nodes=max(24, study.truth.shape[1]), min_samples_leaf=2, random_state=0
+        )
+        tree.fit(x[fold.train], study.truth[fold.train], weights[fold.train])
+        parts.append(tree.predict(x[fold.test]).reshape(len(fold.test), -1))
+        for place, predicted in enumerate((parts[-1], study.guess(fold))):
+            losses[place] += weights[fold.test] @ np.square(study.truth[fold.test] - predicted).sum(
+                1
+            )
+        if losses[0] > 0.4 * losses[1]:
+            return None
+    return np.concatenate(parts) if losses[0] < (1 - GIVES_AWAY) * losses[1] else None
+
+
+def _subject_alarm(study: Study) -> list[str]:
+    if study.rows.groups is not None or (suspect := _likeliest_subject(study)) is None:
+        return []
+    column, subjects = suspect
+    name = study.table.names[column]
+    # Any real category does badly on levels it has not seen. So unless its name says that it is
+    # an id, it counts only if the other columns recognise its levels too.
+    columns = [
+        c for c in range(len(study.table.names)) if c != column or _is_named_like_a_subject(name)
+    ]
+    apart = shuffled_folds(subjects, study.target.values, len(study.folds), study.rng(8))
+    board = Scoreboard(study)
+    mixed = board.value(_by_trees(study, study.folds, columns))
+    rows = np.concatenate([fold.test for fold in apart])
+    split = Scoreboard(study, rows=rows).score(_by_trees(study, apart, columns))
+    fall = mixed - split.value
+    if fall < max(SHARP_FALL * (mixed - board.guessing), 0.05) or mixed <= split.high:
+        return []
+    return [
+        f"`{name}` looks like a subject id: {board.setting().metric} falls from {mixed:.3f} to "
+        f"{split.value:z.3f} on subjects that the model has not seen. If it is to predict for new "
+        f"subjects, run again with --group {name} (in Python, groups=)."
+    ]
+
+
+def _is_named_like_a_subject(name: str) -> bool:
+    return bool(ID_NAME.search(name) or SUBJECT_NAME.search(name))
+
+
+def _likeliest_subject(study: Study) -> tuple[int, np.ndarray] | None:
+    """Among labels with many levels of several rows each, the one that says most about y."""
+    centred, best, found = study.truth - study.truth.mean(axis=0), SUBJECTS_EXPLAIN, None
+    for column, name in enumerate(study.table.names):
+        is_named = _is_named_like_a_subject(name)
+        if not (is_named or name in study.table.levels):
+            continue
+        values = study.table.take(columns=[column]).dense()[:, 0]
+        sizes = np.bincount(subjects := codes(values))
+        if not FEWEST_SUBJECTS <= len(sizes) <= len(values) / 2 or np.nansum(values % 1):
+            continue
+        between = sum(np.square(np.bincount(subjects, y)) @ (1 / sizes) for y in centred.T)
+        explained = 1 - (1 - between / np.square(centred).sum()) / (1 - len(sizes) / len(values))
+        if explained > SUBJECTS_EXPLAIN and explained + is_named > best:
+            best, found = explained + is_named, (column, subjects)
+    return found
+
+
+def _by_trees(study: Study, folds: Sequence[Fold], columns: list[int]) -> np.ndarray:
+    table, parts = study.table.take(columns=columns), []
+    for fold in folds:
+        encoded = Encoder(table, fold.train).for_trees(table.dense())
+        trees = Trees.of_study(study, fold.train, encoded, seed=0)
+        parts.append(trees.predict_all(Batch((encoded.values,)), fold.test))
+    return np.concatenate(parts)

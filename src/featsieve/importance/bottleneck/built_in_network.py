@@ -1,0 +1,111 @@
+"""Reconstruction from the built-in network, trained on the user's table."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from featsieve.data.batches import Batch
+from featsieve.data.study import Study
+from featsieve.importance.alarms import alarms
+from featsieve.importance.bottleneck.findings import RESPONSE_ROWS, findings, saturation_warning
+from featsieve.importance.bottleneck.originals import Originals
+from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, reconstruct
+from featsieve.importance.built_in import set_aside_note, trained_features
+from featsieve.importance.engine import LossRise, shuffles
+from featsieve.importance.sweeps import spread_over, sweep
+from featsieve.models.decoders import FittedDecoder
+from featsieve.models.fold_networks import FoldNetworks
+from featsieve.models.gates import gate_price
+from featsieve.models.judges import FoldData, price_share
+from featsieve.models.losses import mean_squared_error
+from featsieve.models.scoring import Scoreboard
+from featsieve.models.torch_model import TorchModel
+from featsieve.results.bottleneck import Bottleneck, RebuiltFeature
+
+PERTURBED_ROWS = 1000
+CODE_LAYER = 2
+PRICE_FACTOR = 4
+PRICE_SHARES = (0.25, 1)  # Information is cheap at first, while interactions are being found.
+
+
+def train_predictor(
+    study: Study, data: FoldData, code_width: int, price: float, device: torch.device
+) -> tuple[FoldNetworks, np.ndarray]:
+    """An encoder and a head, and the column at each input position. No price means no gates."""
+    encoded = data.encoder.for_network(data.table.values)
+    network = FoldNetworks(
+        [encoded.values],
+        study.truth,
+        study.target.task,
+        [data.fold],
+        study.rows.weights,
+        study.rng(1),
+        device,
+        hidden=(64, code_width, 32),
+        gated=price > 0,
+    )
+    steps = int(np.clip(len(data.fold.train) / 12, 150, 400))
+    for share in PRICE_SHARES:
+        network.train(steps, share * price * price_share(study))
+    return network, encoded.owner
+
+
+def of_built_in_network(
+    study: Study, code_width: int, published: bool, device: torch.device
+) -> Bottleneck:
+    fold, n_columns = study.folds[-1], len(trained_features(study))
+    data, rng = FoldData(study, fold, np.arange(n_columns)), study.rng(7)
+    price = 0 if published else PRICE_FACTOR * gate_price(n_columns)
+    network, owner = train_predictor(study, data, code_width, price, device)
+    encode = network.frozen(0, n_layers=CODE_LAYER)
+
+    def code_of(rows: Tensor) -> Tensor:
+        return encode(network.noisy_inputs(rows))
+
+    originals = Originals.of_table(data.table, fold.train, device)
+    cells = data.table.values.shape[2:]
+    make = partial(FittedDecoder, cells=cells, n_columns=n_columns, n_bins=N_SLOTS)
+    tally = reconstruct(code_of, make, originals, Rows(fold, study.rows.weights, study.blocks), rng)
+
+    model, held_out = TorchModel(network.frozen(0), device), Batch((network.inputs(0, fold.test),))
+    predictions, weights = model.predict_all(held_out), study.rows.weights[fold.test]
+    positions = [np.flatnonzero(owner == column) for column in range(n_columns)]
+    grid = Batch((data.encoder.for_network(spread_over(originals.scales.middles, cells)).values,))
+    some = held_out.take(rng.permutation(len(weights))[:RESPONSE_ROWS])
+    found = findings(
+        tally,
+        originals.scales,
+        published,
+        None if published else sweep(model, some, grid, positions),
+    )
+    leaning = LossRise(n_columns, study.blocks.max() + 1).add(
+        model,
+        held_out,
+        positions,
+        mean_squared_error(predictions),
+        baseline=predictions,
+        pairs=shuffles(rng.permutation(len(weights))[:PERTURBED_ROWS], weights, 1, rng),
+        weights=weights,
+        blocks=study.blocks[fold.test],
+    )
+    rows = {
+        row.feature: (replace(row, perturbation=change), bins)
+        for (row, bins), change in zip(found, leaning.estimate().value.tolist(), strict=True)
+    }
+    in_order = [rows.get(name, (RebuiltFeature(name), [])) for name in study.source.names]
+    board = Scoreboard(study, rows=fold.test)
+    return Bottleneck(
+        features=tuple(row for row, _ in in_order),
+        bins=tuple(one for _, bins in in_order for one in bins),
+        published=published,
+        details=f"The built-in network, with a code of {code_width} numbers.",
+        setting=board.setting(study.single_split),
+        score=board.score(predictions),
+        believable=board.beats_guessing(predictions),
+        warnings=alarms(study)
+        + (saturation_warning([row for row, _ in found]) if published else ()),
+        notes=study.notes + set_aside_note(study),
+    )

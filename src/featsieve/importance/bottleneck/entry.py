@@ -1,0 +1,85 @@
+"""Which features a prediction needs information about."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from featsieve.data.inputs import as_inputs
+from featsieve.data.study import make_study
+from featsieve.importance.bottleneck.built_in_network import of_built_in_network
+from featsieve.importance.bottleneck.own_network import of_own_network
+from featsieve.importance.built_in import named_table
+from featsieve.importance.subject import examine
+from featsieve.models.hardware import choose_device, limited_threads
+from featsieve.results.bottleneck import Bottleneck
+
+
+def bottleneck_importance(
+    X: Any,
+    y: Any = None,
+    *,
+    model: Any = None,
+    layer: Any = None,
+    feature_axis: Any = None,
+    published: bool = False,
+    code_width: int = 32,
+    feature_names: Sequence[str] | None = None,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    task: str = "auto",
+    device: str = "auto",
+    random_state: Any = 0,
+) -> Bottleneck:
+    """Rank features by how much of each can be rebuilt from a network's code.
+
+    Noise gates on the inputs put a price on information, so the code keeps only what the
+    prediction needs, at any width. Twins score alike, where perturbation credits only the one
+    that the model happens to use.
+
+    Parameters
+    ----------
+    X : frame, array or tensor, or for `model` a tuple or dict of them
+    y : optional
+        Needed to train the built-in network. With `model` it only adds the model's score.
+    model : PyTorch module, or Keras model on the torch backend, optional
+        Trained already, and left as found.
+    layer : name or submodule, optional
+        Where `model`'s code is read. By default its narrowest hidden layer.
+    published : bool
+        The method of Chu and colleagues exactly: no gates, ranked by the ratio of errors. It tells
+        what the code holds, whether or not the prediction needs it.
+    code_width : int
+        Of the built-in network.
+    feature_axis, feature_names, groups, time, sample_weight, task, device, random_state
+        As in `perturbation_importance`.
+
+    Returns
+    -------
+    Bottleneck
+        `importance` is the information kept, in bits; as published, 1 - `reconstruction_error`.
+        `to_frame(by="bin")` has the error in each interval of each feature.
+
+    Examples
+    --------
+    >>> import featsieve as fs
+    >>> frame = fs.bottleneck_importance(X, y).to_frame()
+    >>> frame.feature[frame.information > 0.1].tolist()
+    ['dose', 'age']
+    """
+    rows = {
+        "groups": groups,
+        "time": time,
+        "sample_weight": sample_weight,
+        "random_state": random_state,
+    }
+    if model is not None:
+        inputs = as_inputs(X, feature_axis, feature_names, numeric=True)
+        with examine(model, inputs, y, **rows) as subject:
+            return of_own_network(subject, model, layer, published, task)
+    if layer is not None:
+        raise ValueError("layer names a layer of your own network. Give that as model.")
+    if not (isinstance(code_width, int) and code_width >= 1):
+        raise ValueError(f"code_width is {code_width!r}, but must be a whole number from 1.")
+    with limited_threads(1):
+        study = make_study(named_table(X, y, feature_axis, feature_names), y, task=task, **rows)
+        return of_built_in_network(study, code_width, published, choose_device(device))

@@ -1,0 +1,102 @@
+"""A tally of what was rebuilt, as a result's rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from featsieve.importance.bottleneck import buckets
+from featsieve.importance.bottleneck.originals import Scales
+from featsieve.importance.bottleneck.reconstruction import Tally
+from featsieve.models.uncertainty import Estimate, block_mean
+from featsieve.results.bottleneck import Bin, RebuiltFeature
+
+FEWEST_BITS = 0.02
+LEANS_ON = 0.05
+RESPONSE_ROWS = 64
+NEARLY_ALL_KEPT = 0.5
+
+
+def error_ratio(tally: Tally) -> Estimate:
+    squared, ratio = block_mean(tally.error, tally.guess_error), tally.error_ratio()
+    error = np.where(squared.n_blocks > 0, squared.error, 0) / (2 * np.maximum(ratio, 1e-9))
+    return Estimate(ratio, error, squared.n_blocks)
+
+
+def findings(
+    tally: Tally, scales: Scales, published: bool, responses: np.ndarray | None = None
+) -> list[tuple[RebuiltFeature, list[Bin]]]:
+    """Each column's row and bins. Importance is information or, as published, 1 - error.
+
+    `responses` is (columns, bins, ...): predictions with the column set to each bin's middle.
+    """
+    bits, ratio = block_mean(tally.nats / np.log(2), tally.weight), error_ratio(tally)
+    importance = Estimate(1 - ratio.value, ratio.error, ratio.n_blocks) if published else bits
+    low, high, error_low, error_high = importance.low, importance.high, ratio.low, ratio.high
+    is_kept, found = (bits.low > 0) & (bits.value >= FEWEST_BITS), []
+    if responses is not None:
+        swings = responses.std(axis=1).reshape(len(responses), -1).mean(axis=1)
+    for column, name in enumerate(scales.table.names):
+        is_number = column not in scales.levels
+        order, starts = np.arange(np.isfinite(scales.edges[column]).sum() + 1), [0]
+        if is_kept[column]:
+            weights = tally.moments[column, order, 0]
+            profiles = np.sqrt(
+                tally.confusion[column, order] / np.maximum(weights, 1e-300)[:, None]
+            )
+            # A wide code also holds amounts that the prediction ignores, and those blur a step.
+            if responses is not None and swings[column] > LEANS_ON * swings.max():
+                profiles = responses[column, order].reshape(len(order), -1).astype(float)
+            order = order if is_number else buckets.level_order(profiles, weights)
+            starts = buckets.merge_bins(profiles[order], weights[order])
+        row = RebuiltFeature(
+            feature=name,
+            importance=float(importance.value[column]),
+            low=float(low[column]),
+            high=float(high[column]),
+            reconstruction_error=float(ratio.value[column]),
+            error_low=max(float(error_low[column]), 0.0),
+            error_high=float(error_high[column]),
+            information=max(float(bits.value[column]), 0.0),
+            buckets=buckets.describe(scales, column, order, starts) if starts[1:] else (),
+            bucket_edges=tuple(float(scales.edges[column, s - 1]) for s in starts[1:] if is_number),
+        )
+        found.append((row, _bins(tally, scales, column, order, starts)))
+    return found
+
+
+def _bins(
+    tally: Tally, scales: Scales, column: int, order: np.ndarray, starts: list[int]
+) -> list[Bin]:
+    centre, spread = scales.centre[column], scales.spread[column]
+    typical_miss = max(tally.guess_error[column].sum() / tally.weight.sum(), 1e-12)
+    edges, is_number, found = [*scales.edges[column], np.inf], column not in scales.levels, []
+    for place, number in enumerate(order.tolist()):
+        weight, *sums = tally.moments[column, number]
+        if not weight:
+            continue
+        real, rebuilt, square, error = np.array(sums) / weight
+        found.append(
+            Bin(
+                feature=scales.table.names[column],
+                level=None if is_number else buckets.bin_label(scales, column, number),
+                up_to=float(edges[number]) if is_number and np.isfinite(edges[number]) else None,
+                bucket=int(np.searchsorted(starts, place, side="right")),
+                error=float(np.sqrt(max(error, 0) / typical_miss)),
+                real=float(centre + spread * real) if is_number else None,
+                rebuilt=float(centre + spread * rebuilt) if is_number else None,
+                rebuilt_spread=float(spread * max(square - rebuilt**2, 0) ** 0.5)
+                if is_number
+                else None,
+            )
+        )
+    return found
+
+
+def saturation_warning(rows: Sequence[RebuiltFeature]) -> tuple[str, ...]:
+    errors = np.array([row.reconstruction_error for row in rows])
+    if np.mean(errors < NEARLY_ALL_KEPT) < 0.8:
+        return ()
+    return (
+        f"The code has kept nearly everything (median error {np.median(errors):.2f}), so this "
+        "ranking says little about what the prediction needs. Leave `published` off for that.",
+    )

@@ -1,0 +1,120 @@
+"""What a decoder must rebuild: each column as a z-score and as a bin."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from featsieve.data.encoding import quantiles
+from featsieve.data.table import Table
+
+N_BINS = 16
+MISSING_BIN = N_BINS
+Z_LIMIT = 6.0
+MOST_CELLS = 100_000
+LARGE_PRIME = 1_000_003
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """Learned from training rows. A category's value is its level's rank by frequency."""
+
+    table: Table
+    least: np.ndarray
+    centre: np.ndarray
+    spread: np.ndarray
+    edges: np.ndarray  # (columns, N_BINS - 1) upper edges in the column's units, padded with inf.
+    middles: np.ndarray  # (N_BINS, columns): a real value from each bin.
+    counts: np.ndarray  # (columns, N_BINS + 1) cells in each bin, and missing.
+    levels: dict[int, np.ndarray]  # Level codes, commonest first.
+
+    @classmethod
+    def learn(cls, training: Table) -> "Scales":
+        n_cells = int(np.prod(training.values.shape[2:]))
+        cells = training.dense().reshape(len(training), -1, n_cells)
+        # Cells of one image are alike, so the sample is spread over all rows.
+        n_sampled = min(len(training) * n_cells, MOST_CELLS)
+        row = np.arange(n_sampled) * len(training) // n_sampled
+        ordered = np.sort(
+            cells[row, :, np.arange(n_sampled) * LARGE_PRIME % n_cells].astype(float), axis=0
+        )
+        present = np.ma.masked_invalid(ordered)
+        edges, levels = np.full((len(training.names), N_BINS - 1), np.inf), {}
+        middles = np.tile(ordered[0], (N_BINS, 1))
+        in_bin = np.zeros((len(edges), N_BINS + 1))
+        in_bin[:, MISSING_BIN] = np.isnan(ordered).sum(axis=0)
+        cuts = quantiles(ordered, np.arange(1, N_BINS) / N_BINS)
+        for column, name in enumerate(training.names):
+            distinct, counts = np.unique(present[:, column].compressed(), return_counts=True)
+            if name in training.levels:
+                levels[column] = distinct[np.argsort(-counts, kind="stable")].astype(int)
+                distinct = np.arange(min(len(distinct), N_BINS))
+            if len(distinct) > N_BINS:
+                # A value that fills several bins, such as no rain, gets one of its own.
+                own, repeats = np.unique(cuts[:, column], return_counts=True)
+                below = distinct[np.maximum(np.searchsorted(distinct, own[repeats > 1]) - 1, 0)]
+                distinct = np.unique([*own, *below, distinct[-1]])
+            edges[column, : max(len(distinct) - 1, 0)] = distinct[:-1]
+            if column in levels:
+                middles[: len(distinct), column] = levels[column][:N_BINS]
+                np.add.at(
+                    in_bin[column], np.arange(len(counts)).clip(max=N_BINS - 1), -np.sort(-counts)
+                )
+            else:
+                ends = np.append(0, np.searchsorted(ordered[:, column], distinct, side="right"))
+                middles[: len(distinct), column] = ordered[(ends[:-1] + ends[1:]) // 2, column]
+                in_bin[column, : len(distinct)] = np.diff(ends)
+        centre, spread = present.mean(axis=0).filled(0), present.std(axis=0).filled(0)
+        centre[list(levels)], spread[list(levels)] = 0, 1
+        return cls(
+            training,
+            ordered[0],
+            centre,
+            np.where(spread > 0, spread, 1),
+            edges,
+            middles,
+            in_bin,
+            levels,
+        )
+
+    def standardise(self, values: np.ndarray) -> np.ndarray:
+        """(rows, columns, *cells) of raw values to (rows, cells, columns) of z-scores."""
+        cells = values.reshape(*values.shape[:2], -1).swapaxes(1, 2)
+        scores = np.empty(cells.shape, dtype=np.float32)
+        for start in range(0, len(cells), step := 1 + MOST_CELLS // cells.shape[1]):
+            scores[start : start + step] = (cells[start : start + step] - self.centre) / self.spread
+        for column, codes in self.levels.items():
+            rank = np.full(len(self.table.levels[self.table.names[column]]) + 1, N_BINS * 1.0)
+            rank[codes], rank[-1] = np.arange(len(codes)), np.nan
+            scores[..., column] = rank[np.nan_to_num(cells[..., column], nan=-1).astype(int)]
+        return scores
+
+
+class Originals:
+    """`fetch` gives (rows, cells, columns) of z-scores, with NaN for missing."""
+
+    def __init__(
+        self, scales: Scales, fetch: Callable[[Tensor], Tensor], device: torch.device
+    ) -> None:
+        self.scales, self._fetch = scales, fetch
+        edges = (scales.edges - scales.centre[:, None]) / scales.spread[:, None]
+        self._edges = torch.tensor(edges, dtype=torch.float32, device=device)
+        counts = torch.tensor(scales.counts + 0.1, dtype=torch.float32, device=device)
+        self.prior = (counts / counts.sum(1, keepdim=True)).log()[..., None]
+        self.n_columns = len(edges)
+        self.is_category = np.isin(np.arange(self.n_columns), list(scales.levels))
+
+    @classmethod
+    def of_table(cls, table: Table, training_rows: np.ndarray, device: torch.device) -> "Originals":
+        scales = Scales.learn(table.take(training_rows))
+        scores = torch.from_numpy(scales.standardise(table.dense())).to(device)
+        return cls(scales, scores.__getitem__, device)
+
+    def at(self, rows: Tensor, cells: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Values and bins, each (columns, rows x cells). Outliers are clipped."""
+        scores = self._fetch(rows)
+        scores = (scores if cells is None else scores[:, cells]).flatten(0, 1).T.contiguous()
+        bins = torch.searchsorted(self._edges, scores).masked_fill_(scores.isnan(), MISSING_BIN)
+        return scores.clamp(-Z_LIMIT, Z_LIMIT), bins

@@ -1,0 +1,163 @@
+"""Training a decoder on a frozen code, and measuring what it rebuilds on held-out rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from featsieve.data.folds import Fold
+from featsieve.importance.bottleneck.originals import MISSING_BIN, Originals
+from featsieve.models.decoders import Decoder
+from featsieve.models.hardware import seeded
+from featsieve.models.training import Weights, draw_batches, train
+from featsieve.models.uncertainty import block_sums
+
+N_SLOTS = MISSING_BIN + 1
+STEPS, RATE, DECAY = 400, 0.01, 0.05
+CELLS_PER_STEP = 512
+OUTPUTS_PER_PASS = 2_000_000
+MOST_OUTPUTS = 50_000_000
+FEWEST_CHECKED = 2000
+SHRINKAGES = (0.0, 0.25, 0.5, 0.75, 1.0)
+
+Code = Callable[[Tensor], Tensor]
+"""From row numbers to their codes, with fresh noise at each call where there are gates."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    split: Fold
+    weights: np.ndarray
+    blocks: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Weighted sums over held-out cells."""
+
+    weight: np.ndarray  # (blocks,)
+    error: np.ndarray  # (columns, blocks): squared error or, for a category, the Brier score.
+    guess_error: np.ndarray
+    nats: np.ndarray  # (columns, blocks): log-likelihood of the right bin, beyond guessing.
+    moments: np.ndarray  # (columns, bins, 5): weight, real, rebuilt, rebuilt², squared error.
+    confusion: np.ndarray  # (columns, real bin, rebuilt bin)
+    by_cell: np.ndarray  # (2, columns, cells): error, and the guess's.
+
+    def error_ratio(self) -> np.ndarray:
+        guess = self.guess_error.sum(axis=1)
+        return np.sqrt(
+            np.where(guess > 1e-12, self.error.sum(axis=1) / np.maximum(guess, 1e-12), 1)
+        )
+
+
+def reconstruct(
+    code_of: Code,
+    make_decoder: Callable[[Tensor], Decoder],
+    originals: Originals,
+    rows: Rows,
+    rng: np.random.Generator,
+    steps: int = STEPS,
+) -> Tally:
+    """`make_decoder` gets a sample of codes."""
+    # The last rows, or whole blocks of them, only temper the decoder.
+    training = rows.split.train[np.argsort(rows.blocks[rows.split.train], kind="stable")]
+    training, spare = np.split(training, [len(training) - min(len(training) // 6 + 1, 1000)])
+    n_cells = originals.at(torch.tensor([0]))[0].shape[1]
+    batch = int(np.clip(CELLS_PER_STEP // n_cells, 24, 128))
+    with torch.no_grad():
+        codes, prior = (
+            code_of(draw_batches(training, rows.weights, 1, 256, rng)[0]),
+            originals.prior,
+        )
+    with seeded(int(rng.integers(2**31))):
+        decoder = make_decoder(codes).to(prior.device)
+    is_number = torch.tensor(~originals.is_category, device=prior.device)[:, None]
+
+    def loss_on(at: Tensor) -> Tensor:
+        cells = None
+        if batch * n_cells > CELLS_PER_STEP:
+            cells = torch.from_numpy(rng.integers(n_cells, size=CELLS_PER_STEP // batch))
+        with torch.no_grad():
+            code, (values, bins) = code_of(at), originals.at(at, cells)
+        value, logits = decoder(code, cells).split([1, N_SLOTS], dim=1)
+        miss = (value[:, 0] - values.nan_to_num()) * (is_number & (bins != MISSING_BIN))
+        likelihood = (logits + prior).log_softmax(1).gather(1, bins[:, None])
+        return (miss.square().sum() - likelihood.sum()) / bins.numel()
+
+    # A few passes over a small table are enough; more would learn its rows by heart.
+    steps = int(np.clip(16 * len(training) * n_cells**0.5 / batch, steps / 4, steps))
+    batches = draw_batches(training, rows.weights, steps, batch, rng)
+    train(loss_on, batches, [Weights(decoder.parameters(), RATE, DECAY)])
+    with torch.no_grad():
+        _temper(decoder, code_of, originals, torch.from_numpy(spare), n_cells, rng)
+        return _measure(code_of, decoder, originals, rows, n_cells)
+
+
+def _temper(
+    decoder: Decoder,
+    code_of: Code,
+    originals: Originals,
+    rows: Tensor,
+    n_cells: int,
+    rng: np.random.Generator,
+) -> None:
+    """Shrink each column's outputs towards the guess, as far as rows it has not seen call for."""
+    prior = originals.prior
+    factors = torch.tensor(SHRINKAGES, device=prior.device)
+    losses = torch.zeros(len(factors), originals.n_columns, 2, device=prior.device)
+    per_row = min(n_cells, -(-FEWEST_CHECKED // len(rows)))
+    for at in rows.split(
+        max(1, min(256, OUTPUTS_PER_PASS // (per_row * originals.n_columns * N_SLOTS)))
+    ):
+        cells = torch.from_numpy(rng.permutation(n_cells)[:per_row]) if n_cells > 1 else None
+        output, (values, bins) = decoder(code_of(at), cells), originals.at(at, cells)
+        for loss, factor in zip(losses, factors, strict=True):
+            logs = (factor * output[:, 1:] + prior).log_softmax(1)
+            loss[:, 0] += (factor * output[:, 0] - values).square().nansum(1)
+            loss[:, 1] -= logs.gather(1, bins[:, None]).sum((1, 2))
+    best = factors[losses.argmin(0)].repeat_interleave(
+        torch.tensor([1, N_SLOTS], device=prior.device), dim=1
+    )
+    decoder.weight.mul_(best.view(-1, 1))
+    decoder.bias.mul_(best.view(-1, 1))
+
+
+def _measure(
+    code_of: Code, decoder: Decoder, originals: Originals, rows: Rows, n_cells: int
+) -> Tally:
+    prior = originals.prior
+    n_columns, n_blocks, test = originals.n_columns, rows.blocks.max() + 1, rows.split.test
+    test = test[:: -(-len(test) // max(200, MOST_OUTPUTS // (n_cells * n_columns * N_SLOTS)))]
+    # Few rows are passed through the gates several times, so that their noise averages out.
+    repeated = np.tile(test, min(8, -(-FEWEST_CHECKED // (len(test) * n_cells))))
+    sums, weight = np.zeros((3, n_columns, n_blocks)), np.zeros(n_blocks)
+    by_bin, by_cell = np.zeros((n_columns, N_SLOTS, 5 + N_SLOTS)), np.zeros((2, n_columns, n_cells))
+    is_category = torch.tensor(originals.is_category, device=prior.device)[:, None]
+    step = int(np.clip(OUTPUTS_PER_PASS // (n_cells * n_columns * N_SLOTS), 1, 1024))
+    for start in range(0, len(repeated), step):
+        at = repeated[start : start + step]
+        values, bins = originals.at(torch.from_numpy(at))
+        output = decoder(code_of(torch.from_numpy(at)), None)
+        rebuilt, logs = output[:, 0], (output[:, 1:] + prior).log_softmax(1)
+        shares, real, right = logs.exp(), values.nan_to_num(), bins[:, None]
+        present = bins != MISSING_BIN
+        error = torch.where(is_category, _brier(shares, right), (rebuilt - real).square() * present)
+        guess = torch.where(
+            is_category, _brier(prior.exp().expand_as(shares), right), real.square()
+        )
+        nats = (logs - prior).gather(1, right)[:, 0]
+        weights = torch.tensor(rows.weights[at]).to(real).repeat_interleave(n_cells)
+        weighted = (torch.stack([error, guess, nats]) * weights).unflatten(2, (-1, n_cells))
+        sums += block_sums(weighted.sum(3).cpu().numpy(), n_blocks, rows.blocks[at])
+        weight += block_sums(n_cells * rows.weights[at], n_blocks, rows.blocks[at])
+        by_cell += weighted[:2].sum(2).cpu().numpy()
+        facts = torch.stack([torch.ones_like(real), real, rebuilt, rebuilt.square(), error], dim=1)
+        membership = torch.zeros_like(shares).scatter_(1, right, weights.expand_as(right))
+        by_bin += (membership @ torch.cat([facts, shares], dim=1).mT).cpu().numpy()
+    return Tally(weight, sums[0], sums[1], sums[2], by_bin[..., :5], by_bin[..., 5:], by_cell)
+
+
+def _brier(shares: Tensor, right: Tensor) -> Tensor:
+    return shares.square().sum(1) - 2 * shares.gather(1, right)[:, 0] + 1

@@ -1,0 +1,83 @@
+"""Readings brought to the target's cells and times, never from later than those times."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from featsieve.spatial.geohash import Grid
+from featsieve.spatial.records import Records
+
+NEIGHBOURS = 12
+STALE_AFTER = 3  # Usual gaps between readings.
+FAR_KM = 500
+EARTH_KM = 6371
+
+
+def check_times(features: pd.Index, target: pd.Index) -> None:
+    if (features.dtype.kind == "M") != (target.dtype.kind == "M"):
+        raise ValueError("One table's times are dates and the other's are numbers. Use one kind.")
+    zones = [getattr(times, "tz", None) for times in (features, target)]
+    if (zones[0] is None) != (zones[1] is None):
+        zoned, plain = ("features", "target") if zones[0] else ("target", "features")
+        raise ValueError(
+            f"The times in {zoned} have a time zone, and those in {plain} do not, so they cannot "
+            "be matched. Give both a zone, as in 2024-12-31 08:00+01:00, or with dt.tz_localize."
+        )
+
+
+def as_numbers(times: pd.Index) -> np.ndarray:
+    """Dates as microseconds, which a float holds exactly."""
+    return (times.as_unit("us").asi8 if times.dtype.kind == "M" else times.to_numpy()).astype(float)
+
+
+class Stations:
+    """The features' occupied cells, which may lie outside the target's grid."""
+
+    def __init__(self, features: Records, grid: Grid) -> None:
+        self._features, self._times = features, as_numbers(features.times)
+        self._footprint = footprint = features.places.footprint(grid.depth)
+        self._cell = grid.cell(footprint.rows, footprint.columns)
+        own = _on_sphere(*grid.depth.centres(footprint.rows, footprint.columns))
+        rows, columns = np.meshgrid(grid.rows, grid.columns, indexing="ij")
+        wanted = _on_sphere(*grid.depth.centres(rows.ravel(), columns.ravel()))
+        distance, nearest = KDTree(own).query(wanted, range(1, min(NEIGHBOURS, len(own)) + 1))
+        if (km := EARTH_KM * distance.min()) > FAR_KM + 2 * 111 * grid.depth.height:
+            raise ValueError(
+                f"The nearest feature record is about {km:,.0f} km from the target's area. "
+                "Latitude may be swapped with longitude in one of the tables."
+            )
+        closeness = 1 / np.square(distance / np.radians(grid.depth.height) + 1e-3)
+        at = (nearest.ravel(), np.repeat(np.arange(len(wanted)), nearest.shape[1]))
+        self._spread = sparse.csc_array((closeness.ravel(), at), (len(own), len(wanted)))
+
+    def readings(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """(times, stations): the latest mean at or before each time, unless it is stale."""
+        means = self._features.means(values, self._footprint)
+        present = ~np.isnan(means)
+        latest = np.maximum.accumulate(
+            np.where(present, np.arange(len(means))[:, None], -1), axis=0
+        )
+        renewed = present[1:] & (latest[:-1] >= 0)
+        gaps = (self._times[1:, None] - self._times[latest[:-1]])[renewed]
+        now = np.searchsorted(self._times, times, side="right") - 1
+        latest = np.where(now[:, None] >= 0, latest[now], -1)
+        age, usual = times[:, None] - self._times[latest], np.median(gaps) if len(gaps) else np.inf
+        is_fresh = (latest >= 0) & (age < STALE_AFTER * usual)
+        return np.where(is_fresh, np.take_along_axis(means, latest, axis=0), np.nan)
+
+    def images(self, readings: np.ndarray) -> np.ndarray:
+        """(times, cells). A cell without a reading takes its neighbours', by inverse distance."""
+        images, inside = np.full((len(readings), self._spread.shape[1]), np.nan), self._cell >= 0
+        images[:, self._cell[inside]] = readings[:, inside]
+        gaps = np.flatnonzero(np.isnan(images).any(axis=0))
+        present, spread = ~np.isnan(readings), self._spread[:, gaps]
+        totals = present @ spread
+        nearby = np.nan_to_num(readings) @ spread / np.where(totals > 0, totals, np.nan)
+        images[:, gaps] = np.where(np.isnan(images[:, gaps]), nearby, images[:, gaps])
+        return images
+
+
+def _on_sphere(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    up, around = np.radians(latitude), np.radians(longitude)
+    return np.column_stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])

@@ -1,0 +1,144 @@
+"""Where records are: points and lines, checked, and spread over cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import shapely
+from scipy import sparse
+
+from featsieve.spatial.geohash import Depth
+
+POINTS_AND_LINES = (0, 1, 2, 4, 5)  # shapely's type ids.
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """The occupied cells, and the (places, cells) weight of each place in each."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    weights: sparse.csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """Distinct places as straight pieces, from `start` to `end`, each (pieces, 2) in x, y order.
+
+    A point is a piece that ends where it starts.
+    """
+
+    of_record: np.ndarray
+    of_piece: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+
+    @classmethod
+    def of_points(cls, latitude: np.ndarray, longitude: np.ndarray, where: str) -> "Places":
+        of_record, distinct = pd.factorize(longitude + 1j * latitude, use_na_sentinel=False)
+        points = np.column_stack([distinct.real, distinct.imag])
+        _check_degrees(points, np.arange(len(points)), of_record, where)
+        return cls(of_record, np.arange(len(points)), points, points)
+
+    @classmethod
+    def of_geometry(cls, column: pd.Series, where: str) -> "Places":
+        """WKT, WKB or shapely objects. What repeats is parsed, and later cut, only once."""
+        if column.dtype.name == "geometry" or isinstance(column.iloc[0], shapely.Geometry):
+            cells = np.asarray(column, dtype=object)
+            # Comparing geometries is slow, and repeats are nearly always the same object.
+            of_record = pd.factorize(np.fromiter(map(id, cells), np.int64, len(cells)))[0]
+            distinct = cells[np.unique(of_record, return_index=True)[1]]
+        else:
+            of_record, distinct = pd.factorize(column, use_na_sentinel=False)
+        shapes = np.array([_parsed(cell) for cell in distinct], dtype=object)
+        is_fine = np.isin(shapely.get_type_id(shapes), POINTS_AND_LINES) & ~shapely.is_empty(shapes)
+        if not is_fine.all():
+            row = int((~is_fine[of_record]).argmax())
+            raise ValueError(
+                f"{where}: invalid geometry in {_row(row)}: {str(column.iloc[row])[:60]!r}. Use a "
+                "POINT, LINESTRING or MULTILINESTRING, in longitude latitude order."
+            )
+        parts, place_of_part = shapely.get_parts(shapes, return_index=True)
+        points, part = shapely.get_coordinates(parts, return_index=True)
+        _check_degrees(points, place_of_part[part], of_record, where)
+        has_length = shapely.length(parts)[part] > 0
+        continues = np.append(part[1:] == part[:-1], False)
+        moves = continues & (np.roll(points, -1, axis=0) != points).any(axis=1)
+        first = np.flatnonzero(np.where(has_length, moves, ~continues))
+        start, end = points[first], points[first + has_length[first]]
+        # A line takes the short way across the date line.
+        end[:, 0] -= 360 * np.round((end[:, 0] - start[:, 0]) / 360)
+        return cls(of_record, place_of_part[part[first]], start, end)
+
+    def corners(self) -> tuple[np.ndarray, np.ndarray]:
+        """Latitudes and longitudes of the distinct ends of all pieces."""
+        distinct = pd.unique(np.vstack([self.start, self.end]) @ np.array([1, 1j]))
+        return distinct.imag, distinct.real
+
+    def footprint(self, depth: Depth) -> Footprint:
+        """A line weighs its length in each cell, in degrees; a point, a cell's height."""
+        piece, low, high = _cut_at_edges(self.start, self.end, depth)
+        direction = (self.end - self.start)[piece]
+        middle = self.start[piece] + direction * (low + high)[:, None] / 2
+        length = np.hypot(*direction.T)
+        weight = np.where(length > 0, length * (high - low), depth.height)
+        cell, keys = pd.factorize(
+            depth.row(middle[:, 1]) * depth.n_columns + depth.column(middle[:, 0]), sort=True
+        )
+        shape = (self.of_record.max() + 1, len(keys))
+        weights = sparse.coo_array((weight / depth.height, (self.of_piece[piece], cell)), shape)
+        return Footprint(keys // depth.n_columns, keys % depth.n_columns, weights.tocsr())
+
+
+def _cut_at_edges(start: np.ndarray, end: np.ndarray, depth: Depth) -> tuple[np.ndarray, ...]:
+    """Stretches that each lie in one cell: their piece, and where on it they begin and end."""
+    everyone = np.arange(len(start))
+    pieces, shares = [everyone, everyone], [np.zeros(len(start)), np.ones(len(start))]
+    for a, b in zip(
+        (start / (depth.width, depth.height)).T, (end / (depth.width, depth.height)).T, strict=True
+    ):
+        first = np.floor(np.minimum(a, b)) + 1
+        count = np.maximum(np.ceil(np.maximum(a, b)) - first, 0).astype(int)
+        piece = np.repeat(everyone, count)
+        edge = first[piece] + np.arange(len(piece)) - (count.cumsum() - count)[piece]
+        pieces.append(piece)
+        shares.append((edge - a[piece]) / (b - a)[piece])
+    piece, share = np.concatenate(pieces), np.concatenate(shares)
+    order = np.lexsort((share, piece))
+    piece, share = piece[order], share[order]
+    is_stretch = (piece[1:] == piece[:-1]) & (np.diff(share) > 1e-12)
+    return piece[1:][is_stretch], share[:-1][is_stretch], share[1:][is_stretch]
+
+
+def _parsed(cell: object) -> shapely.Geometry | None:
+    if isinstance(cell, str | bytes):
+        read = shapely.from_wkt if isinstance(cell, str) else shapely.from_wkb
+        return read(cell, on_invalid="ignore")
+    return cell if isinstance(cell, shapely.Geometry) else None
+
+
+def _row(position: int) -> str:
+    return f"row {position + 1} (position {position})"
+
+
+def _check_degrees(
+    points: np.ndarray, place: np.ndarray, of_record: np.ndarray, where: str
+) -> None:
+    longitude, latitude = np.abs(points.T)
+    bad = ~((latitude <= 90) & (points[:, 0] >= -180) & (longitude <= 360))
+    if not bad.any():
+        return
+    x, y = points[bad.argmax()]
+    if not np.isfinite(x + y):
+        cause = "a coordinate is missing. Fill it in or remove the row"
+    elif max(abs(x), abs(y)) > 360 and bad.mean() > 0.5:
+        cause = "these look like projected coordinates. Convert them to degrees (EPSG:4326)"
+    elif np.nanmax(longitude) <= 90 and np.nanmax(latitude) <= 180 and bad.mean() > 0.25:
+        cause = "latitude is out of range, and seems to be swapped with longitude. Swap them back"
+    else:
+        which = (
+            "latitude is out of range (-90 to 90)" if abs(y) > 90 else "longitude is out of range"
+        )
+        cause = f"{which}. Correct or remove the row"
+    row = int((of_record == place[bad.argmax()]).argmax())
+    raise ValueError(f"{where}: {_row(row)} has latitude {y:g} and longitude {x:g}: {cause}.")

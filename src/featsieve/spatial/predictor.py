@@ -1,0 +1,125 @@
+"""Training the raster network to predict a scene's target."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from featsieve.models.gates import GATE_RATE, NoiseGates
+from featsieve.models.hardware import seeded
+from featsieve.models.raster import RasterNetwork
+from featsieve.models.training import Weights, draw_batches, train
+from featsieve.spatial import calendar
+from featsieve.spatial.scene import Scene
+
+STEPS, RATE, DECAY = 720, 5e-3, 0.05
+PRICE = 0.01
+FLOOR = 0.02
+CELLS_PER_STEP = 6000
+MOST_PASSES = 50
+REFIT_STEPS = 25
+
+
+class Predictor:
+    """The network predicts what `usual` leaves: the calendar's part or, as published, the mean."""
+
+    def __init__(
+        self, scene: Scene, published: bool, rng: np.random.Generator, device: torch.device
+    ) -> None:
+        self._scene, self._rng, training = scene, rng, scene.training
+        self.usual = np.full_like(scene.target, np.nanmean(scene.target[training]))
+        if not published:
+            self.usual = calendar.usual_values(scene.target, scene.times, training)
+        rest = scene.target - self.usual
+        self._unit = float(np.sqrt(np.nanmean(np.square(rest[training])))) or 1.0
+        self._wanted = torch.tensor(rest / self._unit, dtype=torch.float32, device=device)
+        # Rain takes more cyclists from a busy hour and place, which convolutions cannot know.
+        reach = np.ones_like(rest)
+        if not published:
+            reach = calendar.usual_values(np.abs(rest) / self._unit, scene.times, training).clip(
+                0.1
+            )
+        self._reach = torch.tensor(reach, dtype=torch.float32, device=device)
+        self._images = torch.from_numpy(scene.images).to(device).unflatten(2, scene.grid.shape)
+        self._lags = torch.from_numpy(scene.lags)
+        self._calendar = torch.from_numpy(calendar.one_hot(scene.times)).to(device)
+        n_lags, n_channels = scene.lags.shape[1], len(scene.channels)
+        self._batch = int(np.clip(CELLS_PER_STEP / (scene.grid.n_cells * n_lags**0.5), 16, 64))
+        sample = self._images[self._lags[training[:: 1 + len(training) // 500], 0]]
+        variance = sample.var((0, 2, 3)).clamp(min=1e-6)
+        self._shared = (sample.mean((2, 3)).var(0) / variance).clamp(0, 1)[:, None, None]
+        self._generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
+        self.gates = NoiseGates(variance.repeat(n_lags, 1)[..., None, None], self._generator)
+        if published:
+            self.gates.open_wide()
+        self._price = 0 if published else PRICE
+        with seeded(int(rng.integers(2**31))):
+            n_calendar = 0 if published else calendar.N_CODES
+            self.network = RasterNetwork(scene.grid.shape, n_channels, n_lags, n_calendar).to(
+                device
+            )
+
+    def fit(self) -> None:
+        def loss_on(rows: Tensor) -> Tensor:
+            fit = self._loss(self.network, self.noisy(rows), rows)
+            return fit + self._price * self.gates.information().sum()
+
+        weights = [
+            Weights(self.network.parameters(), RATE, DECAY),
+            Weights(self.gates.parameters(), GATE_RATE),
+        ]
+        steps = MOST_PASSES * len(self._scene.training) // self._batch
+        train(loss_on, self._batches(int(np.clip(steps, STEPS / 3, STEPS))), weights)
+
+    def noisy(self, rows: Tensor) -> Tensor:
+        """Gated images. Noise varies between cells only as much as its channel does, or the
+        convolutions would average it away."""
+        images = self._images[self._lags[rows]]
+        everywhere = torch.randn((*images.shape[:3], 1, 1), generator=self._generator).to(images)
+        noise = torch.addcmul(
+            self._shared.sqrt() * everywhere, (1 - self._shared).sqrt(), self.gates.noise(images)
+        )
+        return self.gates(images, noise)
+
+    @torch.no_grad()
+    def predict(
+        self, rows: np.ndarray, network: nn.Module | None = None, mask: Tensor | float = 1.0
+    ) -> np.ndarray:
+        """(rows, cells) in the target's units, without noise."""
+        signal, network = self.gates.signal() * mask, network or self.network
+        parts = [
+            self._reach[at] * network(self._images[self._lags[at]] * signal, self._calendar[at])
+            for at in torch.from_numpy(rows).split(4 * self._batch)
+        ]
+        return self.usual[rows] + self._unit * torch.cat(parts).cpu().numpy()
+
+    def without_each(self, features: list[str | None], rows: np.ndarray) -> list[np.ndarray]:
+        """Predictions with each feature's channels dropped, after the same short retraining."""
+        batches, found = self._batches(REFIT_STEPS), []
+        for feature in features:
+            is_kept = [channel.feature != feature for channel in self._scene.channels]
+            mask = torch.tensor(is_kept, device=self._images.device)[:, None, None]
+            found.append(self.predict(rows, self._retrained(mask, batches), mask))
+        return found
+
+    def _retrained(self, mask: Tensor, batches: Tensor) -> nn.Module:
+        network, signal = copy.deepcopy(self.network).train(), self.gates.signal().detach() * mask
+        train(
+            lambda rows: self._loss(network, self._images[self._lags[rows]] * signal, rows),
+            batches,
+            [Weights(network.parameters(), RATE / 3, DECAY)],
+        )
+        return network
+
+    def _batches(self, steps: int) -> Tensor:
+        return draw_batches(
+            self._scene.training, np.ones(len(self._lags)), steps, self._batch, self._rng
+        )
+
+    def _loss(self, network: nn.Module, images: Tensor, rows: Tensor) -> Tensor:
+        """Cells without a target have no weight."""
+        wanted = self._wanted[rows]
+        output = self._reach[rows] * network(images, self._calendar[rows])
+        error = (output - wanted.nan_to_num()) * ~wanted.isnan()
+        return 0.5 * (error.square().sum() / (~wanted.isnan()).sum() + FLOOR).log()

@@ -1,0 +1,67 @@
+"""Simpler answers to set beside the network's, and the scores of all of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+from featsieve.data.batches import Batch
+from featsieve.models.scoring import as_score
+from featsieve.models.trees import Trees
+from featsieve.models.uncertainty import Estimate, block_mean, block_sums
+from featsieve.results.record import Score
+from featsieve.spatial import calendar
+from featsieve.spatial.scene import Scene
+
+MOST_TRAINING_CELLS = 40_000
+TREE_DEPTH = 8
+
+
+class Scores:
+    """R² over the cells of `rows` that have a target."""
+
+    def __init__(self, scene: Scene, rows: np.ndarray) -> None:
+        self._target, self._blocks = scene.target[rows], scene.blocks[rows]
+        self._spread = self._errors(np.nanmean(self._target))
+
+    def _errors(self, predictions: np.ndarray) -> np.ndarray:
+        squares = np.nansum(np.square(self._target - predictions), axis=1)
+        return block_sums(squares, self._blocks.max() + 1, self._blocks)
+
+    def gain(self, predictions: np.ndarray, over: np.ndarray) -> Estimate:
+        return block_mean(self._errors(over) - self._errors(predictions), self._spread)
+
+    def of(self, predictions: np.ndarray) -> Score:
+        return as_score(self.gain(predictions, np.nanmean(self._target)))
+
+
+@dataclass(frozen=True, eq=False)
+class OwnCell:
+    predictions: np.ndarray  # (rows, cells)
+    tree_importance: np.ndarray  # Per channel.
+
+
+def own_cell_models(
+    scene: Scene, usual: np.ndarray, rows: np.ndarray, with_calendar: bool, rng: np.random.Generator
+) -> OwnCell:
+    """Boosted trees and one decision tree that see only a cell's own features, at its own time."""
+    training, n_channels = scene.training, len(scene.channels)
+    context = np.column_stack(calendar.hour_and_weekday(scene.times)) * with_calendar
+
+    def table(row: np.ndarray, cell: np.ndarray) -> np.ndarray:
+        extra = [context[row], usual[row, cell, None]]
+        return np.hstack([scene.images[scene.lags[row, 0], :, cell], *extra], dtype=np.float32)
+
+    known = np.argwhere(~np.isnan(scene.target[training]))
+    row, cell = known[rng.choice(len(known), min(len(known), MOST_TRAINING_CELLS), replace=False)].T
+    x, rest = table(training[row], cell), (scene.target - usual)[training[row], cell]
+    trees = Trees(
+        x, np.zeros(x.shape[1], bool), rest[:, None], "regression", np.ones(len(x)), seed=0
+    )
+    tree = DecisionTreeRegressor(max_depth=TREE_DEPTH, min_samples_leaf=20, random_state=0).fit(
+        x, rest
+    )
+    predictions = usual[rows]
+    row, cell = np.nonzero(~np.isnan(scene.target[rows]))
+    predictions[row, cell] += trees.predict_all(Batch((table(rows[row], cell),)))[:, 0]
+    return OwnCell(predictions, tree.feature_importances_[:n_channels])

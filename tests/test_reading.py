@@ -1,0 +1,233 @@
+"""Files as people save them."""
+
+import datetime
+import gzip
+import resource
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import featsieve as fs
+from featsieve.data.files.reading import open_table
+from featsieve.data.files.writing import copy_columns
+
+N = 40
+CLEAN = pd.DataFrame(
+    {
+        "größe": np.arange(N) * 1234.5 - 2000.25,
+        "count": np.arange(N) * 700,
+        "day": pd.date_range("2024-01-05", periods=N, unit="us"),
+        "note": ["café, “fine”", "a;b", None, "two\nlines"] * 10,
+        "ok": [True, False] * 20,
+        "label": ["yes", "yes", "no", "no"] * 10,
+    }
+)
+CLEAN.loc[3, "größe"] = np.nan
+
+
+def text(frame=CLEAN, **options):
+    return frame.to_csv(index=False, lineterminator="\n", **options)
+
+
+def grouped(thousands, decimal):
+    marks = str.maketrans({",": thousands, ".": decimal})
+    spelled = CLEAN[["größe", "count"]].map(lambda v: f"{v:,}".translate(marks), na_action="ignore")
+    return CLEAN.assign(
+        **{"größe": spelled["größe"], "count": [f"{v:,}".translate(marks) for v in CLEAN["count"]]}
+    )
+
+
+FILES = {
+    **{f"separator {s!r}": text(sep=s) for s in ",;\t|"},
+    "decimal comma": text(sep=";", decimal=","),
+    "quoted decimal comma": text(decimal=","),
+    "thousands": text(grouped(",", ".")),
+    "german thousands": text(grouped(".", ","), sep=";"),
+    "french thousands": text(grouped("\u202f", ","), sep=";"),
+    **{name: text().encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")},
+    **{
+        f"line end {end!r}": CLEAN.to_csv(index=False, lineterminator=end, quoting=1)
+        for end in ("\r\n", "\r")
+    },
+    "title": "Sales, by day\n\n" + text(sep=";"),
+    "padded title": "Sales,,,,,\nMade:,today,,,,\n,,,,,\n" + text(),
+    "empty rows": "\n\n" + text().replace("yes\n", "yes\n\n,,,,,\n  \n"),
+    "empty columns": text(
+        pd.concat([pd.DataFrame({"": [None] * N}), CLEAN, pd.DataFrame({"": [None] * N})], axis=1)
+    ),
+    "footer": text() + "\nSource: our shop\n",
+    **{f"missing {word}": text(na_rep=word) for word in ("NA", "N/A", "?", "NULL")},
+    "spaces": text(CLEAN.rename(columns=" {} ".format).assign(**{" label ": " " + CLEAN.label})),
+    "labels": text(CLEAN.assign(label=["Yes ", "YES", " no", *CLEAN.label[3:]])),
+    **{
+        f: text(date_format=f)
+        for f in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%Y", "%B %d, %Y")
+    },
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(content, name="t.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return fs.read_table(tmp_path / name)
+
+    return write_and_read
+
+
+@pytest.mark.parametrize("variant", FILES)
+def test_same_table_as_the_clean_file(read, variant):
+    pd.testing.assert_frame_equal(read(FILES[variant]), CLEAN)
+
+
+def test_gzip(read):
+    pd.testing.assert_frame_equal(read(gzip.compress(text().encode("utf-16")), "t.csv.gz"), CLEAN)
+
+
+def test_workbook_with_a_title_gaps_and_several_sheets(tmp_path):
+    path, tiny = tmp_path / "t.xlsx", np.arange(N) * 1e-13
+    table = CLEAN.assign(tiny=pd.Series(tiny, dtype=object).mask(CLEAN.index == 5, "?"))
+    with pd.ExcelWriter(path, engine="xlsxwriter") as book:
+        pd.DataFrame({"Read me": ["The data is on the next sheet."]}).to_excel(
+            book, sheet_name="About", index=False
+        )
+        table.to_excel(book, sheet_name="Data", index=False, startrow=3, startcol=1)
+        book.sheets["Data"].write(1, 1, "Sales")
+    found = fs.read_table(path)
+    pd.testing.assert_frame_equal(found.drop(columns="tiny"), CLEAN, check_dtype=False)
+    np.testing.assert_allclose(found.tiny, np.where(CLEAN.index == 5, np.nan, tiny))
+    with pd.ExcelWriter(path, engine="xlsxwriter") as book:
+        CLEAN.to_excel(book, sheet_name="2024", index=False)
+        CLEAN.drop(columns="label")[:20].to_excel(book, sheet_name="New", index=False)
+    with pytest.raises(ValueError, match=r"`2024` and `New`.*--sheet"):
+        fs.read_table(path)
+    assert len(fs.read_table(path, sheet="new")) == 20
+    assert open_table(path, needed=["Label"]).notes == ["Read sheet `2024`."]
+
+
+def test_merged_labels_are_reported_and_genotypes_stay_apart(read):
+    assert "In `label`, merged labels" in read(FILES["labels"]).attrs["notes"][0]
+    for labels in (
+        ["AA"] * 37 + ["Aa"] * 2 + ["aa"],
+        ["AA"] * 30 + ["Aa"] * 2 + ["BB"] * 8,
+        ["m", "M", "x", "x"] * 10,
+    ):
+        assert list(read(text(CLEAN.assign(label=labels))).label) == labels
+
+
+def test_money_and_percentages(read):
+    found = read('cost,rate\n"$1,200.50",5%\n($3.00),12.5 %\n-,\u22121%\n')
+    np.testing.assert_array_equal(found, [[1200.5, 5], [-3, 12.5], [np.nan, -1]])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a;b\n1,234;x\n2,500;y\n", r"`a` is ambiguous.*'1,234'"),
+        ("a,d\n1,01/02/2024\n2,03/04/2024\n", r"`d` is ambiguous.*day or the month"),
+        ("a;b\n1.5;x\n2,5;y\n", "`a` holds numbers, but .* another decimal mark"),
+        (
+            text(CLEAN.assign(count=[*range(39), "4O"])),
+            "`count` holds numbers, but '4O' in data row 40",
+        ),
+        (
+            text(CLEAN.assign(day=[*CLEAN.day[1:], "2024-02-31"])),
+            "`day` holds dates, but '2024-02-31'",
+        ),
+        ("a,b\n1,2\n3,4\n5,6\n7,8,9\n", "row 5 has 3 cells"),
+        ("a,b,c\n1,2,3\n4,5,6\n7,8\n1,2,3\n", "row 4 has 2 cells"),
+        ("a,b\nr1,1,2\nr2,3,4\nr3,5,6\n", "header on line 1 has 2 cells"),
+        (bytes(range(256)) * 4, "is not text"),
+        ("a,b\n1,2\n" * 200 + "1," + "x" * 200_000, "longer than the limit"),
+        ("a,b\n1," + "x" * 200_000 + "\n", "longer than the limit"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_ambiguous_or_broken_files_name_the_cause(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz"])
+def test_damaged_files(read, name):
+    with pytest.raises(ValueError, match=name):
+        read(b"not what it says", name)
+
+
+words = st.text("abcXYZ é,;|\t\"'", min_size=1).map(lambda word: f"w{word.lower()}w")
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(
+    st.lists(
+        st.tuples(st.floats(allow_nan=False), st.integers(-(10**17), 10**17), words), min_size=3
+    ),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["utf-8", "utf-16", "cp1252"]),
+)
+def test_any_table_survives_a_round_trip(tmp_path_factory, rows, separator, encoding):
+    frame = pd.DataFrame([(0.5, 0, "w"), *rows], columns=["x", "n", "word"])
+    frame.to_csv(
+        path := tmp_path_factory.mktemp("t") / "t.csv",
+        sep=separator,
+        index=False,
+        encoding=encoding,
+    )
+    pd.testing.assert_frame_equal(fs.read_table(path), frame, check_exact=True)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet", "xlsx"])
+def test_copied_values_stay_as_they_were(tmp_path, ending):
+    content = "zip;id;day;price;=note\n00123;12345678901234567;31.01.2024;1,50;=1+1\n04500;;01.02.2024;2,25;http://a.example\n"
+    (tmp_path / "t.csv").write_text(content)
+    out = tmp_path / f"o.{ending}"
+    assert copy_columns(open_table(tmp_path / "t.csv"), range(5), out) == 2
+    if ending == "csv":
+        assert out.read_text() == content
+        return
+    row = fs.read_table(out).iloc[0].tolist()
+    assert row == ["00123", 12345678901234567, datetime.datetime(2024, 1, 31), 1.5, "=1+1"]
+    if ending == "xlsx":
+        sheet = zipfile.ZipFile(out).read("xl/worksheets/sheet1.xml")
+        assert b"<f>" not in sheet
+        assert b"hyperlink" not in sheet
+
+
+def past_a_limit(kind, folder):
+    if kind == "gzip":
+        (folder / "t.csv.gz").write_bytes(gzip.compress(b"1,2\n" * 2**22) * 250)
+        return "t.csv.gz", "unpacks to more than"
+    if kind == "workbook":
+        xlsxwriter.Workbook(folder / "t.xlsx").close()
+        with zipfile.ZipFile(folder / "t.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("xl/sharedStrings.xml", b" " * 2**27)
+        return "t.xlsx", "unpacks to more than"
+    if kind == "columns":
+        (folder / "t.csv").write_text(("y," * 250_000 + "y\n") * 3)
+        return "t.csv", "at most 200,000"
+    if kind == "cell":
+        (folder / "t.csv").write_text('a,y\n1,"' + "x" * 50_000_000)
+        return "t.csv", "longer than the limit"
+    (folder / "t.csv").write_text("a,y\n" + "".join(f"{i},c{i % 5000}\n" for i in range(50_000)))
+    return "t.csv", "at most 200"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@pytest.mark.parametrize("kind", ["gzip", "workbook", "columns", "cell", "classes"])
+def test_past_a_limit_the_refusal_fits_in_little_memory_and_time(tmp_path, kind):
+    name, message = past_a_limit(kind, tmp_path)
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+
+    line = [sys.executable, "-m", "featsieve", "select", name, "--target=y"]
+    stopped = subprocess.run(line, cwd=tmp_path, preexec_fn=cap, capture_output=True, text=True)
+    assert (stopped.returncode, message in stopped.stderr) == (2, True), stopped.stderr
