@@ -2,15 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto
 
-.PHONY: demo test test-full lint benchmark benchmark-setup
+.PHONY: demo test test-full lint browser benchmark benchmark-setup
 
 demo: .venv/base
 	$(BIN)/featsieve demo
 
-test: lint
+test: lint browser
 	$(PYTEST)
 
-test-full: lint
+test-full: lint browser
 	$(PYTEST) --full
 
 lint: .venv/test
@@ -18,6 +18,11 @@ lint: .venv/test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The reports are tested in the Chromium on PATH or in $CHROMIUM, or else in Playwright's own.
+browser: .venv/test
+	@test -n "$$CHROMIUM" || command -v chromium || command -v chromium-browser \
+		|| $(BIN)/playwright install chromium
 
 benchmark: benchmark-setup
 	$(BIN)/python -m benchmarks.selection --quick

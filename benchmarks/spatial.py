@@ -41,7 +41,9 @@ def with_geopandas(records, images):
         {"cell": range(len(x))}, geometry=shapely.box(x - across, y - up, x + across, y + up)
     )
     segment, wkt = pd.factorize(records.geometry)
-    lines = geopandas.GeoDataFrame({"segment": range(len(wkt))}, geometry=shapely.from_wkt(wkt))
+    lines = geopandas.GeoDataFrame(
+        {"segment": range(len(wkt))}, geometry=shapely.from_wkt(wkt.to_numpy())
+    )
     pieces = geopandas.overlay(lines, cells)
     joined = (
         records[["time", "speed"]]

@@ -14,7 +14,7 @@ from planted_maps import CELL
 
 import featsieve as fs
 from featsieve.spatial.geohash import Depth
-from featsieve.spatial.places import Places
+from featsieve.spatial.places import Shapes
 
 NOON = pd.Timestamp("2024-05-01 12:00")
 
@@ -93,7 +93,7 @@ def test_lines_count_by_their_length_in_each_cell():
 @pytest.mark.parametrize("bits", [25, 28, 30])
 def test_segment_weights_agree_with_shapely(real_data, bits):
     table = pd.read_parquet(real_data / "spatial" / "chicago_segments" / "target.parquet")
-    depth, places = Depth(bits), Places.of_geometry(table.geometry, "target")
+    depth, places = Depth(bits), Shapes.of_geometry(table.geometry, "target")
     footprint = places.footprint(depth)
     y, x = depth.centres(footprint.rows, footprint.columns)
     boxes = shapely.box(
@@ -104,7 +104,7 @@ def test_segment_weights_agree_with_shapely(real_data, bits):
     lengths = np.zeros((len(lines), len(boxes)))
     lengths[line, box] = shapely.length(shapely.intersection(lines[line], boxes[box]))
     np.testing.assert_allclose(
-        footprint.weights.toarray()[places.of_record] * depth.height, lengths, atol=1e-12
+        footprint.spread.toarray()[places.of_record] * depth.height, lengths, atol=1e-12
     )
     np.testing.assert_allclose(lengths.sum(axis=1), shapely.length(lines))
     known = table.speed_mph.notna().to_numpy()

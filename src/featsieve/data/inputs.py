@@ -143,7 +143,7 @@ def as_inputs(
         names = tuple(map(str, feature_names))
     require_distinct(names)
     tensor = next((x for x in given.values() if hasattr(x, "detach")), None)
-    keys = tuple(given) if isinstance(X, Mapping) else None
+    keys = tuple(X) if isinstance(X, Mapping) else None
     return Inputs(inputs, keys, names, group_columns(feature_groups, names), tensor)
 
 

@@ -225,7 +225,7 @@ def type_column(column: pd.Series, name: str) -> Column:
     if kind == "m":
         return Column(pd.to_timedelta(column).dt.total_seconds().to_numpy(float, na_value=np.nan))
     if kind in "biuf":
-        return Column(_finite(column.to_numpy(float, na_value=np.nan)))
+        return Column(_finite(column.to_numpy(float)))
     try:
         codes, distinct = pd.factorize(column.astype(object))
     except TypeError as error:

@@ -152,7 +152,8 @@ def _of_own_model(
             )
         tally = LossRise(len(features), subject.blocks.max() + 1)
         rise = tally.add(model, inputs.batch, features, row_loss, **shared).estimate()
-        before = float(np.average(row_loss(baseline, np.arange(len(baseline))), weights=weights))
+        used = subject.rows
+        before = float(np.average(row_loss(baseline[used], used), weights=weights[used]))
     result = _tabulate(list(inputs.features), range(len(positions)), sets, rise, measure)
     details = f"Your model, on {len(subject.rows):,} rows; intervals resample {subject.resampled}."
     return replace(
@@ -220,10 +221,8 @@ def _tabulate(
         for group, (members, values) in enumerate(found, start=1)
     ]
     group_of = {name: group.group for group in groups for name in group.members}
-    features = [
-        FeatureImportance(
-            name, *([0.0] * 3 if place is None else numbers[place]), group_of.get(name)
-        )  # type: ignore[call-arg, arg-type]
-        for name, place in zip(names, places, strict=True)
-    ]
+    features = []
+    for name, place in zip(names, places, strict=True):
+        value, low, high = (0.0, 0.0, 0.0) if place is None else numbers[place]
+        features.append(FeatureImportance(name, value, low, high, group_of.get(name)))
     return Importance(measure=measure, features=tuple(features), groups=tuple(groups))

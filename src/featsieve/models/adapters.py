@@ -43,7 +43,7 @@ class Outputs:
                 )
             heads[key] = head.reshape(n_rows, -1)
         self.widths = {key: head.shape[1] for key, head in heads.items()}
-        parts = list(heads.values())
+        parts: list[Any] = list(heads.values())
         if all(isinstance(part, Tensor) for part in parts):
             return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
         return np.hstack([as_array(part) for part in parts])
@@ -238,7 +238,9 @@ def _evaluating(module: nn.Module) -> Iterator[None]:
     modes = [(part, part.training) for part in module.modules()]
     buffers = [(part, dict(part.named_buffers(recurse=False))) for part in module.modules()]
     # An embedding with max_norm rewrites its own weights as it reads them.
-    rescaled = [part.weight for part in module.modules() if getattr(part, "max_norm", None)]
+    rescaled: list[Any] = [
+        part.weight for part in module.modules() if getattr(part, "max_norm", None)
+    ]
     saved = [(tensor, tensor.detach().clone()) for tensor in (*module.buffers(), *rescaled)]
     try:
         nn.Module.train(module, False)

@@ -1,6 +1,7 @@
 """Decoders from a code back to the input, made to fit the shapes of both."""
 
 from math import prod
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch.nn import functional
 
 HIDDEN = 64
 MOST_SUMMARY = 2048
-POOL = {
+POOL: dict[int, Any] = {
     1: functional.adaptive_avg_pool1d,
     2: functional.adaptive_avg_pool2d,
     3: functional.adaptive_avg_pool3d,
@@ -60,7 +61,7 @@ class FittedDecoder(Decoder):
 
     def forward(self, code: Tensor, cells: Tensor | None) -> Tensor:
         code = (code - self.get_buffer("centre")) / self.get_buffer("spread")
-        pooled = POOL[len(self._pooled)](code, self._pooled) if self._pooled else code  # type: ignore[operator]
+        pooled = POOL[len(self._pooled)](code, self._pooled) if self._pooled else code
         hidden, chosen = (
             self.summary(pooled.flatten(1))[:, None],
             slice(None) if cells is None else cells,

@@ -39,5 +39,5 @@ def tiles(count: int, across: int, height: float) -> tuple[Figure, list[Axes]]:
     down = ceil(count / across)
     total = height * down + 0.1
     drawn = Figure(figsize=(WIDTH, total))
-    drawn.subplots_adjust(0.1, 0.4 / total, 0.97, 1 - 0.3 / total, wspace=0.32, hspace=0.62)
+    drawn.subplots_adjust(0.1, 0.5 / total, 0.97, 1 - 0.3 / total, wspace=0.32, hspace=0.62)
     return drawn, [drawn.add_subplot(down, across, tile + 1) for tile in range(count)]

@@ -18,7 +18,7 @@ def heat_map(chart: HeatMap) -> Figure:
         {"vmin": -1, "vmax": 1, "cmap": "RdBu_r"} if chart.signed else {"vmin": 0, "cmap": "Blues"}
     )
     image = axes.imshow(chart.cells, aspect="auto", interpolation="none", **limits)  # type: ignore[arg-type]
-    drawn.colorbar(image, label=chart.axis, fraction=0.08, pad=0.02, shrink=0.9)
+    drawn.colorbar(image, label=chart.axis, fraction=0.13, pad=0.02, shrink=0.9)
     axes.set_yticks(range(len(rows)), rows)
     axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right", rotation_mode="anchor")
     if len(columns) <= MOST_ANNOTATED:

@@ -1,12 +1,14 @@
 """A summary as one offline HTML page."""
 
+import json
+import re
 from html import escape
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from featsieve.report.plots import svg
-from featsieve.report.summary import Summary, shown
+from featsieve.report.summary import Panel, Summary, shown
 
 
 def page(summary: Summary) -> str:
@@ -18,7 +20,9 @@ def page(summary: Summary) -> str:
         lstrip_blocks=True,
     )
     # matplotlib escapes the text that it writes into a drawing.
-    templates.filters.update(shown=shown, svg=lambda chart: Markup(svg(chart)))
+    templates.filters.update(
+        shown=shown, svg=lambda chart: Markup(svg(chart)), prose=_prose, curve=_curve
+    )
     return templates.get_template("report.html").render(summary=summary)
 
 
@@ -28,3 +32,16 @@ def framed(summary: Summary) -> str:
         f'<iframe sandbox="allow-scripts" title="featsieve report" srcdoc="{escape(page(summary))}"'
         ' style="width: 100%; height: 44rem; border: 0"></iframe>'
     )
+
+
+def _prose(text: str) -> Markup:
+    """Escaped text, with the names between backticks set apart."""
+    return Markup(re.sub(r"`([^`]+)`", r"<b>\1</b>", escape(text)))
+
+
+def _curve(panel: Panel) -> str:
+    """Compact JSON for the page to draw on demand, as thousands of drawings would be slow."""
+    ends = [panel.ticks[i] if panel.ticks else shown(panel.x[i]) for i in (0, -1)]
+    lines = [panel.x, panel.y, panel.low or panel.y, panel.high or panel.y]
+    numbers = [[float(f"{value:.6g}") for value in line] for line in lines]
+    return json.dumps([*numbers, ends if panel.joined else panel.ticks, panel.joined])

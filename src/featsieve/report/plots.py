@@ -112,7 +112,9 @@ def _bars(chart: Bars) -> Figure:
 def _size_curve(chart: SizeCurve) -> Figure:
     drawn, axes = canvas(3.1)
     axes.fill_between(chart.sizes, chart.low, chart.high, color=BLUE, alpha=0.18, linewidth=0)
-    axes.plot(chart.sizes, chart.scores, "o-", color=BLUE, markersize=4, label="held-out score")
+    axes.plot(chart.sizes, chart.scores, color=BLUE, label="held-out score")
+    for size, score in zip(chart.sizes, chart.scores, strict=True):
+        axes.plot(size, score, "o", color=BLUE, markersize=5, gid=f"size-{size}")
     axes.axhline(chart.guessing, color=GREY, linestyle=":", label="guessing")
     if chart.chosen:
         axes.axvline(chart.chosen, color=ORANGE, linewidth=2, label=f"kept: {chart.chosen}")
@@ -149,9 +151,9 @@ def _panel(axes: Axes, panel: Panel, mark_extremes: bool) -> None:
     axes.tick_params(labelsize=8)
     axes.locator_params(nbins=3)
     if len(panel.ticks):
-        every = ceil(len(x) / (2 if panel.joined else 6))
-        labels = [short(tick, 10) for tick in panel.ticks[::every]]
-        axes.set_xticks(x[::every], labels, rotation=0 if len(labels) < 4 else 25)
+        every = ceil(len(x) / (2 if panel.joined else 5))
+        labels = [short(tick, 10 if panel.joined else 8) for tick in panel.ticks[::every]]
+        axes.set_xticks(x[::every], labels, rotation=0 if len(labels) < 4 else 20, fontsize=7)
     if mark_extremes:
         for point in {int(y.argmax()), int(y.argmin())}:
             axes.plot(x[point], y[point], "o", color=ORANGE, markersize=4)
@@ -171,7 +173,7 @@ def _shares(chart: Shares) -> Figure:
     bars.set_ylabel("contribution")
     pie.set_axis_off()
     if total := sum(chart.values):
-        shares = [f"{value / total:.0%}" for value in chart.values]
+        shares = [f"{value / total:.0%}" * (value > 0.03 * total) for value in chart.values]
         pie.pie(chart.values, labels=shares, colors=colours, startangle=90, counterclock=False)
     return drawn
 
@@ -187,7 +189,14 @@ def _scatter(chart: Scatter) -> Figure:
     for i in np.argsort(-points.max(axis=1))[:15].tolist():
         if not any((np.abs(points[i] - points[j]) < (0.2, 0.05)).all() for j in named):
             side = "left" if points[i, 0] < 0.7 else "right"
-            label = f"  {short(chart.labels[i], 20)}  "
-            axes.text(chart.x[i], chart.y[i], label, ha=side, va="center", fontsize=8)
+            label, offset = short(chart.labels[i], 20), (6 if side == "left" else -6, 3)
+            axes.annotate(
+                label,
+                (chart.x[i], chart.y[i]),
+                offset,
+                textcoords="offset points",
+                ha=side,
+                fontsize=8,
+            )
             named.append(i)
     return drawn

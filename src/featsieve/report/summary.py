@@ -104,12 +104,30 @@ Chart = Bars | SizeCurve | Panels | Shares | Scatter | HeatMap | Overlay | Maps
 
 
 @dataclass(frozen=True)
+class Detail:
+    """What a row of a table shows when it is opened."""
+
+    text: str
+    curve: Panel | None = None
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Sets to choose from: the first so many of `ranked`, each with a line about its score."""
+
+    ranked: Sequence[str]
+    scores: dict[int, str]
+    chosen: int
+
+
+@dataclass(frozen=True)
 class Grid:
     """A table. Cells are text, or numbers that are rounded when shown."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str | float | None]]
     searchable: bool = False
+    details: Sequence[Detail] = ()  # One per row.
 
 
 @dataclass(frozen=True)
@@ -118,6 +136,7 @@ class Section:
     caption: str
     chart: Chart | None = None
     grid: Grid | None = None
+    sizes: Sizes | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The result of bottleneck reconstruction."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from featsieve.report.summary import Grid, Panel, Panels, Scatter, Section, Summary
 from featsieve.results.importance import (
@@ -10,6 +10,7 @@ from featsieve.results.importance import (
     leaders,
     ranking_section,
     score_facts,
+    stands_out,
 )
 from featsieve.results.parts import TOP_ROWS
 from featsieve.results.record import Result, Score, Setting
@@ -97,7 +98,7 @@ class Bottleneck(Result):
         }
         if self.layer is not None and not self.published:
             errors["Ungated error (held by the code)"] = "ungated_error"
-        rows = [
+        rows: list[Any] = [
             (
                 row.feature,
                 row.information,
@@ -110,7 +111,9 @@ class Bottleneck(Result):
 
     def _evidence(self, ranked: list[RebuiltFeature]) -> list[Section]:
         sections = []
-        if panels := [p for row in ranked[:MOST_PANELS] if row.low > 0 and (p := self._panel(row))]:
+        if panels := [
+            p for row in ranked[:MOST_PANELS] if stands_out(row, ranked) and (p := self._panel(row))
+        ]:
             caption = (
                 "Real values across, rebuilt values up, with one standard deviation. A flat "
                 "stretch is a range that the code does not tell apart. Orange lines divide buckets."

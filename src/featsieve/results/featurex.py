@@ -42,7 +42,7 @@ class PublishedSelection(Selection):
             values.append(sum(row.contribution or 0 for row in small))
         panels = [
             replace(p, low=(), high=())
-            for p in curve_panels(self.curves, [r.feature for r in measured])
+            for p in curve_panels(self.curves, [r.feature for r in measured]).values()
         ]
         sections = [
             Section(

@@ -1,22 +1,25 @@
 """The results of perturbation and of response curves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from featsieve.data.names import counted, listed
-from featsieve.report.summary import Bars, Grid, Section, Summary
+from featsieve.report.summary import Bars, Detail, Grid, Section, Summary
 from featsieve.results.parts import (
     MOST_BARS,
+    MOST_ROW_CURVES,
     TOP_ROWS,
     CorrelationGroup,
     CurvePoint,
+    curve_panels,
     curves_section,
     groups_section,
 )
 from featsieve.results.record import Result, Score, Setting
 
 NO_RANKING = "No ranking is claimed: the network is no better than guessing."
+NEGLIGIBLE = 0.01
 HEADER = ["Feature", "Importance", "Low", "High"]
 
 
@@ -44,8 +47,13 @@ def ranking_section(ranked: Sequence[Any], axis: str, caption: str) -> Section:
     )
 
 
+def stands_out(row: Any, ranked: Sequence[Any]) -> bool:
+    """Clearly above zero, and not negligible beside the best."""
+    return bool(row.low > 0 and row.importance >= NEGLIGIBLE * ranked[0].importance)
+
+
 def leaders(ranked: Sequence[Any], opening: str) -> str:
-    clear = [row.feature for row in ranked if row.low > 0]
+    clear = [row.feature for row in ranked if stands_out(row, ranked)]
     return f"{opening} {listed(clear[:3])}." if clear else "No feature has a clear effect."
 
 
@@ -112,6 +120,11 @@ class Curves(Result):
 
     def summary(self) -> Summary:
         ranked = best_first(self.features)
+        names = [row.feature for row in ranked]
+        curves = curve_panels(self.points, names, MOST_ROW_CURVES)
+        grid = replace(
+            ranking_grid(ranked, True), details=[Detail(n, curves.get(n)) for n in names]
+        )
         meaning = "Importance is the range of predictions that a feature's sweep covers in a row"
         return Summary(
             title="Response curves",
@@ -120,7 +133,7 @@ class Curves(Result):
             notes=self.notes,
             top=ranking_grid(ranked[:TOP_ROWS]),
             sections=[
-                *curves_section(self.points, [row.feature for row in ranked]),
-                Section("Every feature", "Best first.", grid=ranking_grid(ranked, searchable=True)),
+                *curves_section(self.points, names),
+                Section("Every feature", "Best first. Open a row for its curve.", grid=grid),
             ],
         )

@@ -7,6 +7,7 @@ from featsieve.report.summary import Grid, Panel, Panels, Section
 
 MOST_BARS = 30
 MOST_PANELS = 12
+MOST_ROW_CURVES = 500
 TOP_ROWS = 8
 
 
@@ -34,27 +35,27 @@ class CorrelationGroup:
     high: float | None = None
 
 
-def curve_panels(points: Sequence[CurvePoint], features: Sequence[str]) -> list[Panel]:
+def curve_panels(
+    points: Sequence[CurvePoint], features: Sequence[str], most: int | None = MOST_PANELS
+) -> dict[str, Panel]:
     """For each of the first features with a curve, the output that moves most."""
     curves: dict[str, dict[str, list[CurvePoint]]] = {}
     for point in points:
         curves.setdefault(point.feature, {}).setdefault(point.output, []).append(point)
     several_outputs = len({point.output for point in points}) > 1
-    panels = []
-    for feature in [name for name in features if name in curves][:MOST_PANELS]:
+    panels = {}
+    for feature in [name for name in features if name in curves][:most]:
         curve = max(curves[feature].values(), key=_swing)
         ticks = [point.label for point in curve if point.label is not None]
         unordered = bool(ticks) and all(point.value < 1000 for point in curve)  # Codes, not dates.
-        panels.append(
-            Panel(
-                title=f"{feature} → {curve[0].output}" if several_outputs else feature,
-                x=range(len(curve)) if unordered else [point.value for point in curve],
-                y=[point.prediction for point in curve],
-                low=[point.low for point in curve],
-                high=[point.high for point in curve],
-                ticks=ticks,
-                joined=not unordered,
-            )
+        panels[feature] = Panel(
+            title=f"{feature} → {curve[0].output}" if several_outputs else feature,
+            x=range(len(curve)) if unordered else [point.value for point in curve],
+            y=[point.prediction for point in curve],
+            low=[point.low for point in curve],
+            high=[point.high for point in curve],
+            ticks=ticks,
+            joined=not unordered,
         )
     return panels
 
@@ -72,7 +73,7 @@ def curves_section(points: Sequence[CurvePoint], features: Sequence[str]) -> lis
         "The line is the mean over rows, and the band holds the middle 80% of them."
     )
     axis = outputs.pop() if len(outputs) == 1 else "prediction"
-    return [Section("How the prediction responds", caption, Panels(panels, axis))]
+    return [Section("How the prediction responds", caption, Panels(list(panels.values()), axis))]
 
 
 def groups_section(groups: Sequence[CorrelationGroup], kept: Sequence[str] | None) -> Section:

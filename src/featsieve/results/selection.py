@@ -6,12 +6,14 @@ from typing import Any, ClassVar, Literal
 
 from featsieve.data.columns import keep_columns
 from featsieve.data.names import counted
-from featsieve.report.summary import Bars, Grid, Section, SizeCurve, Summary
+from featsieve.report.summary import Bars, Detail, Grid, Section, SizeCurve, Sizes, Summary, shown
 from featsieve.results.parts import (
     MOST_BARS,
+    MOST_ROW_CURVES,
     TOP_ROWS,
     CorrelationGroup,
     CurvePoint,
+    curve_panels,
     curves_section,
     groups_section,
 )
@@ -73,6 +75,7 @@ class Selection(Result):
     groups: tuple[CorrelationGroup, ...] = ()
     curves: tuple[CurvePoint, ...] = ()
     feature_axis: int | None = None
+    has_groups: bool = False
 
     def __post_init__(self) -> None:
         if self.selected != tuple(row.feature for row in self.features if row.kept):
@@ -102,7 +105,7 @@ class Selection(Result):
             facts=[
                 f"Held-out {self.setting.metric}: {self.score} after, {self.score_all} before "
                 f"(all features), {self.setting.guessing:z.3f} by guessing.",
-                f"{self._judgement()} The change is {self.score_change} (95% intervals).",
+                f"{self._judgement()} Change: {self.score_change} (95% intervals).",
                 str(self.setting),
                 f"Verdicts: {', '.join(f'{n:,} {name}' for name, n in verdicts.items())}.",
             ],
@@ -112,16 +115,27 @@ class Selection(Result):
             sections=[
                 *self._evidence(ranked),
                 groups_section(self.groups, self.selected),
-                _all(ranked),
+                _all(ranked, self.curves),
             ],
         )
+
+    def _choices(self) -> Sizes:
+        """Sizes count a group of columns once, so with groups only the kept set is offered."""
+        ranked = [row.feature for row in sorted(self.features, key=lambda row: row.rank)]
+        scores = {
+            s.size: f"{self.setting.metric} {Score(s.score, s.low, s.high)}"
+            for s in self.sizes
+            if not self.has_groups
+        }
+        scores[len(self.selected)] = f"{self.setting.metric} {self.score}, as selected"
+        return Sizes(ranked[: max(scores)], dict(sorted(scores.items())), len(self.selected))
 
     def _judgement(self) -> str:
         if self.score_change.low > 0:
             return "That is better than with all features."
         if self.score_change.high < 0:
             return "That is measurably below all features."
-        return "No loss can be seen."
+        return "These rows show no loss from selecting."
 
     def _evidence(self, ranked: list[SelectedFeature]) -> list[Section]:
         sections = []
@@ -142,37 +156,49 @@ class Selection(Result):
                 "Each fold ranks the features on its training rows, and is scored on rows that it "
                 "has not seen. The band is a 95% interval."
             )
-            sections.append(Section("Score against number of features", caption, curve))
-        if shown := [row for row in ranked if row.contribution is not None][:MOST_BARS]:
+            sections.append(
+                Section("Score against number of features", caption, curve, sizes=self._choices())
+            )
+        if leading := [row for row in ranked if row.contribution is not None][:MOST_BARS]:
             unit = points_unit(self.setting.task)
             bars = Bars(
-                labels=[row.feature for row in shown],
-                values=[100 * (row.contribution or 0) for row in shown],
-                low=[100 * (row.low or 0) for row in shown],
-                high=[100 * (row.high or 0) for row in shown],
-                kinds=[row.verdict for row in shown],
+                labels=[row.feature for row in leading],
+                values=[100 * (row.contribution or 0) for row in leading],
+                low=[100 * (row.low or 0) for row in leading],
+                high=[100 * (row.high or 0) for row in leading],
+                kinds=[row.verdict for row in leading],
                 axis=f"points of {unit} lost when shuffled",
             )
             caption = (
-                f"What shuffling each of the top {len(shown)} costs on held-out rows, with 95% "
+                f"What shuffling each of the top {len(leading)} costs on held-out rows, with 95% "
                 f"intervals. {unit} runs from 0 points for guessing to 100 for perfect predictions."
             )
             sections.append(Section("Contributions", caption, bars))
         return [*sections, *curves_section(self.curves, [row.feature for row in ranked])]
 
 
-def _all(ranked: list[SelectedFeature]) -> Section:
+def _all(ranked: list[SelectedFeature], points: tuple[CurvePoint, ...]) -> Section:
+    has_folds = any(row.stability is not None for row in ranked)
     header = ["Feature", "Verdict", "Reason", "Contribution", "Label correlation", "Stability"]
     rows = [
-        (
-            row.feature,
-            row.verdict,
-            row.reason,
-            row.contribution,
-            row.label_correlation,
-            row.stability,
-        )
-        for row in ranked
+        (r.feature, r.verdict, r.reason, r.contribution, r.label_correlation, r.stability)
+        for r in ranked
     ]
-    caption = "Best first. Stability is the share of folds that kept the feature."
-    return Section("Every feature", caption, grid=Grid(header, rows, searchable=True))
+    curves = curve_panels(points, [row.feature for row in ranked], MOST_ROW_CURVES)
+    details = [Detail(_numbers(row), curves.get(row.feature)) for row in ranked]
+    caption = "Best first. Open a row for its numbers and its response curve."
+    if has_folds:
+        caption += " Contribution is a share of the loss of guessing; stability, of the folds."
+    grid = Grid(header[: 5 + has_folds], [row[: 5 + has_folds] for row in rows], True, details)
+    return Section("Every feature", caption, grid=grid)
+
+
+def _numbers(row: SelectedFeature) -> str:
+    facts = {
+        f"Rank {row.rank:,}.": True,
+        f"Contribution from {shown(row.low)} to {shown(row.high)} (95%).": row.low is not None,
+        f"{row.share or 0:.1%} of all contributions.": row.share,
+        f"Stand-ins: {', '.join(row.stand_ins)}.": row.stand_ins,
+        f"In correlation group {row.group}.": row.group,
+    }
+    return " ".join(fact for fact, holds in facts.items() if holds)

@@ -7,6 +7,7 @@ import numpy as np
 
 from featsieve.report.summary import Grid, HeatMap, MapLayer, Maps, Section, Summary
 from featsieve.results.bottleneck import Bottleneck, RebuiltFeature
+from featsieve.results.importance import stands_out
 from featsieve.results.record import Score
 
 MOST_LAGGED = 15
@@ -109,9 +110,11 @@ class SpatialImportance(Bottleneck):
             )
             caption = "A lag is a number of time steps. A slow feature also scores at nearby lags."
             sections.append(Section("Importance by lag", caption, chart))
-        clear = {row.feature for row in ranked if row.low > 0}
+        clear = {row.feature for row in ranked if stands_out(row, ranked)}
         if layers := [
-            self._layer(k.feature, k.by_cell, (0, 1)) for k in self.kept if k.feature in clear
+            self._layer(k.feature, k.by_cell, (0, max(*k.by_cell, 0.01)))
+            for k in self.kept
+            if k.feature in clear
         ]:
             caption = "1 - reconstruction error in each cell: 1 is rebuilt perfectly, 0 not at all."
             sections.append(

@@ -13,7 +13,7 @@ from featsieve.models.scoring import Scoreboard
 from featsieve.models.uncertainty import discoveries
 from featsieve.results.parts import CurvePoint
 from featsieve.results.record import number
-from featsieve.results.selection import SelectedFeature, Selection, SizeScore, points_unit
+from featsieve.results.selection import SelectedFeature, Selection, SizeScore, Verdict, points_unit
 from featsieve.selection.choice import Request
 from featsieve.selection.description import Description, column_ranks, set_aside_row
 from featsieve.selection.procedure import Outcome
@@ -51,6 +51,7 @@ def write_up(
         features=rows,
         sizes=tuple(reversed(sizes)),
         groups=description.groups,
+        has_groups=len(study.members) < len(study.source.names),
         curves=_curves(study, outcome, [row for row in rows if row.kept]),
         feature_axis=feature_axis,
         warnings=alarms(study) if outcome.has_signal else _no_signal_warning(outcome),
@@ -90,6 +91,7 @@ def _feature_rows(
     n_kept = sum(len(study.members[feature]) for feature in outcome.kept)
     rows = {n: set_aside_row(study, n, ranks[n], ranks[n] <= n_kept) for n in study.set_aside}
     for name, correlation in screened_out.items():
+        verdict: Verdict
         verdict, reason = (
             ("uncertain", FILLS_UP) if ranks[name] <= n_kept else ("irrelevant", SCREENED_OUT)
         )

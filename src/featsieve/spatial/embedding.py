@@ -8,7 +8,7 @@ import numpy as np
 import xarray
 
 from featsieve.spatial.geohash import Depth, Grid, grid_of, suitable_depth
-from featsieve.spatial.places import Footprint
+from featsieve.spatial.places import Footprint, Points
 from featsieve.spatial.records import Layout, Records, as_frame, check_named_columns, read_records
 
 MAX_VALUES = 500_000_000
@@ -99,10 +99,17 @@ def lay_out(
     records: Records, bits: int | None, n_images: int, most_cells: int
 ) -> tuple[Grid, Footprint]:
     """The grid and the records' cells. One that is too large is refused before any work."""
-    corners = records.places.corners()
-    depth = suitable_depth(*corners) if bits is None else Depth(bits)
-    room = min(most_cells, MAX_VALUES // n_images)
-    if (grid := grid_of(depth, *corners)).n_cells > room:
+    places = records.places
+    depth = suitable_depth(*places.corners()) if bits is None else Depth(bits)
+    # Cutting lines at the edges of too many cells could itself fill the memory; points cannot.
+    footprint = places.footprint(depth) if isinstance(places, Points) else None
+    grid = (
+        Grid.around(depth, footprint.rows, footprint.columns)
+        if footprint
+        else grid_of(depth, *places.corners())
+    )
+    if grid.n_cells > (room := min(most_cells, MAX_VALUES // n_images)):
+        corners = places.corners()
         fitting = (
             b for b in range(depth.bits, 0, -1) if grid_of(Depth(b), *corners).n_cells <= room
         )
@@ -111,5 +118,5 @@ def lay_out(
             f"{grid.shape[1]:,} cells, where {room:,} fit with {len(records.times):,} times. Use "
             f"bits={next(fitting, 1)} or fewer, or a longer step."
         )
-    footprint = records.places.footprint(depth)
+    footprint = footprint or places.footprint(depth)
     return Grid.around(depth, footprint.rows, footprint.columns), footprint

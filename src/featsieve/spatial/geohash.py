@@ -42,12 +42,16 @@ class Depth:
         return 360 / self.n_columns
 
     def row(self, latitude: np.ndarray) -> np.ndarray:
-        return np.minimum(_floor(latitude, self.height) + self.n_rows // 2, self.n_rows - 1).clip(0)
+        return (_floor(latitude, self.height) + self.n_rows // 2).clip(0, self.n_rows - 1)
 
     def column(self, longitude: np.ndarray) -> np.ndarray:
         column = (_floor(longitude, self.width) + self.n_columns // 2) & (self.n_columns - 1)
         column[longitude == 180] = self.n_columns - 1
         return column
+
+    def key(self, latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+        """The cell's number, counted row by row over the whole world."""
+        return self.row(latitude) * self.n_columns + self.column(longitude)
 
     def centres(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (rows + 0.5) * self.height - 90, (columns + 0.5) * self.width - 180
@@ -68,7 +72,8 @@ class Depth:
 def _floor(degrees: np.ndarray, size: float) -> np.ndarray:
     """Cell edges are exact in binary, so one comparison undoes any rounding in the division."""
     index = np.floor(degrees / size)
-    return index.astype(np.int64) - (index * size > degrees)
+    index -= index * size > degrees
+    return index.astype(np.int64)
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,55 @@ from scipy import sparse
 
 from featsieve.spatial.geohash import Depth
 
+CACHED_RECORDS = 16_384
 POINTS_AND_LINES = (0, 1, 2, 4, 5)  # shapely's type ids.
 
 
 @dataclass(frozen=True, eq=False)
 class Footprint:
-    """The occupied cells, and the (places, cells) weight of each place in each."""
+    """The occupied cells. `spread` is (places, cells); without it, each place is a cell."""
 
     rows: np.ndarray
     columns: np.ndarray
-    weights: sparse.csr_array
+    place_of_record: np.ndarray
+    spread: sparse.csr_array | None = None
+
+
+def distinct_integers(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Like `np.unique` with the inverse, but quick where the range is short. Reuses `keys`."""
+    first = keys.min()
+    if keys.max() - first > 4 * len(keys):
+        codes, distinct = pd.factorize(keys, sort=True, size_hint=1024)
+        return distinct, codes
+    keys -= first
+    taken = np.flatnonzero(lookup := np.bincount(keys))
+    lookup[taken] = np.arange(len(taken))
+    return taken + first, lookup.take(keys, out=keys, mode="clip")
+
+
+class Points:
+    def __init__(self, latitude: np.ndarray, longitude: np.ndarray, where: str) -> None:
+        self._latitude, self._longitude = latitude, longitude
+        extremes = [latitude.min(), latitude.max(), longitude.min(), longitude.max()]
+        if not (np.abs(extremes) <= (90, 90, 180, 180)).all():
+            records = np.arange(len(latitude))
+            _check_degrees(np.column_stack([longitude, latitude]), records, records, where)
+
+    def corners(self) -> tuple[np.ndarray, np.ndarray]:
+        distinct = pd.unique(self._longitude + 1j * self._latitude)
+        return distinct.imag, distinct.real
+
+    def footprint(self, depth: Depth) -> Footprint:
+        keys = np.empty(len(self._latitude), dtype=np.int64)
+        for start in range(0, len(keys), CACHED_RECORDS):
+            at = slice(start, start + CACHED_RECORDS)
+            keys[at] = depth.key(self._latitude[at], self._longitude[at])
+        occupied, cell = distinct_integers(keys)
+        return Footprint(occupied // depth.n_columns, occupied % depth.n_columns, cell)
 
 
 @dataclass(frozen=True, eq=False)
-class Places:
+class Shapes:
     """Distinct places as straight pieces, from `start` to `end`, each (pieces, 2) in x, y order.
 
     A point is a piece that ends where it starts.
@@ -34,14 +69,7 @@ class Places:
     end: np.ndarray
 
     @classmethod
-    def of_points(cls, latitude: np.ndarray, longitude: np.ndarray, where: str) -> "Places":
-        of_record, distinct = pd.factorize(longitude + 1j * latitude, use_na_sentinel=False)
-        points = np.column_stack([distinct.real, distinct.imag])
-        _check_degrees(points, np.arange(len(points)), of_record, where)
-        return cls(of_record, np.arange(len(points)), points, points)
-
-    @classmethod
-    def of_geometry(cls, column: pd.Series, where: str) -> "Places":
+    def of_geometry(cls, column: pd.Series, where: str) -> "Shapes":
         """WKT, WKB or shapely objects. What repeats is parsed, and later cut, only once."""
         if column.dtype.name == "geometry" or isinstance(column.iloc[0], shapely.Geometry):
             cells = np.asarray(column, dtype=object)
@@ -82,12 +110,12 @@ class Places:
         middle = self.start[piece] + direction * (low + high)[:, None] / 2
         length = np.hypot(*direction.T)
         weight = np.where(length > 0, length * (high - low), depth.height)
-        cell, keys = pd.factorize(
-            depth.row(middle[:, 1]) * depth.n_columns + depth.column(middle[:, 0]), sort=True
-        )
+        keys, cell = distinct_integers(depth.key(middle[:, 1], middle[:, 0]))
         shape = (self.of_record.max() + 1, len(keys))
         weights = sparse.coo_array((weight / depth.height, (self.of_piece[piece], cell)), shape)
-        return Footprint(keys // depth.n_columns, keys % depth.n_columns, weights.tocsr())
+        return Footprint(
+            keys // depth.n_columns, keys % depth.n_columns, self.of_record, weights.tocsr()
+        )
 
 
 def _cut_at_edges(start: np.ndarray, end: np.ndarray, depth: Depth) -> tuple[np.ndarray, ...]:

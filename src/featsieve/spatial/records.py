@@ -12,7 +12,7 @@ from scipy import sparse
 
 from featsieve.data.names import find_column, find_columns, fold_name, listed, require_distinct
 from featsieve.data.table import as_pandas, type_column
-from featsieve.spatial.places import Footprint, Places
+from featsieve.spatial.places import Footprint, Points, Shapes
 
 USUAL_NAMES = {
     "time": ("time", "timestamp", "datetime", "date"),
@@ -43,8 +43,8 @@ class Layout:
 class Records:
     times: pd.Index  # Distinct and in order.
     time_of_record: np.ndarray
-    places: Places
-    weights: np.ndarray
+    places: Points | Shapes
+    weights: np.ndarray | None
     values: dict[str, np.ndarray]
     angles: frozenset[str]
     notes: tuple[str, ...]
@@ -52,23 +52,30 @@ class Records:
     def with_values(self, values: dict[str, np.ndarray]) -> "Records":
         return replace(self, values=values)
 
-    def sums(self, values: np.ndarray, footprint: Footprint) -> np.ndarray:
-        """(times, occupied cells) of values, each spread over its place's cells."""
-        shape, spread = (len(self.times), footprint.weights.shape[1]), footprint.weights
-        if spread.nnz == spread.shape[0]:  # Each place lies in one cell.
-            place = self.places.of_record
-            slot = self.time_of_record * shape[1] + spread.indices[place]
-            return np.bincount(slot, values * spread.data[place], shape[0] * shape[1]).reshape(
-                shape
-            )
-        at = (self.time_of_record, self.places.of_record)
-        return (sparse.coo_array((values, at), (shape[0], spread.shape[0])) @ spread).toarray()
-
     def means(self, values: np.ndarray, footprint: Footprint) -> np.ndarray:
-        """Weighted means, with NaN where there is no value."""
-        present = ~np.isnan(values)
-        totals = self.sums(self.weights * present, footprint)
-        sums = self.sums(self.weights * np.where(present, values, 0), footprint)
+        """(times, occupied cells) of weighted means, with NaN where there is no value."""
+        weights, missing = self.weights, np.isnan(values)
+        if missing.any():
+            values, weights = (
+                np.where(missing, 0, values),
+                ~missing * (1 if weights is None else weights),
+            )
+        weighted = values if weights is None else weights * values
+        n_times, place, spread = len(self.times), footprint.place_of_record, footprint.spread
+        if spread is None:
+            slot, size = self.time_of_record * len(footprint.rows), n_times * len(footprint.rows)
+            slot += place
+            sums, totals = (
+                np.bincount(slot, w, size).reshape(n_times, -1) for w in (weighted, weights)
+            )
+        else:
+            at, shape = (self.time_of_record, place), (n_times, spread.shape[0])
+            # As one complex matrix, both sums cost a single pass.
+            both = (
+                sparse.coo_array((weighted + 1j * (1 if weights is None else weights), at), shape)
+                @ spread
+            )
+            sums, totals = both.real.toarray(), both.imag.toarray()
         return sums / np.where(totals > 0, totals, np.nan)
 
 
@@ -104,13 +111,12 @@ def read_records(
             f"{listed(names, 12)}. Rename them, or name them with columns= (--column time=NAME)."
         )
     if "geometry" in role:
-        places = Places.of_geometry(frame[role["geometry"]], where)
+        places: Points | Shapes = Shapes.of_geometry(frame[role["geometry"]], where)
     else:
-        places = Places.of_points(
-            *(_numbers(frame[role[r]], where) for r in ("latitude", "longitude")), where
-        )
-    weights = _numbers(frame[role["weight"]], where) if "weight" in role else np.ones(len(frame))
-    if not (weights >= 0).all():
+        latitude, longitude = (_numbers(frame[role[r]], where) for r in ("latitude", "longitude"))
+        places = Points(latitude, longitude, where)
+    weights = _numbers(frame[role["weight"]], where) if "weight" in role else None
+    if weights is not None and not (weights >= 0).all():
         raise ValueError(
             f"{where}: the weight is missing or negative in row {(weights >= 0).argmin() + 1}."
         )
@@ -156,10 +162,14 @@ def _spans_a_circle(values: np.ndarray) -> bool:
 
 
 def _times(column: pd.Series, step: Any, where: str) -> tuple[pd.Index, np.ndarray]:
-    codes, distinct = pd.factorize(column)
-    if (codes < 0).any():
+    codes, distinct = pd.factorize(column.array)
+    if codes.min() < 0:
         raise ValueError(f"{where}: the time is missing in row {(codes < 0).argmax() + 1}.")
-    times = pd.Index(distinct.tolist())
+    times = pd.Index(
+        distinct
+        if distinct.dtype.kind == "M" and not isinstance(distinct.dtype, pd.ArrowDtype)
+        else list(distinct)
+    )
     try:
         if times.dtype.kind not in "iufM":
             has_zone = times.astype(str).str.contains(r"\d:\d\d.*(?:Z|[-+]\d\d:?\d\d)$").all()
@@ -174,7 +184,7 @@ def _times(column: pd.Series, step: Any, where: str) -> tuple[pd.Index, np.ndarr
             f"step a length of time such as '1h': {str(error).splitlines()[0]}"
         ) from error
     place, ordered = pd.factorize(times, sort=True)
-    return ordered, place[codes]
+    return ordered, place.take(codes, out=codes, mode="clip")
 
 
 def midnight(moment: Any) -> Any:

@@ -29,7 +29,7 @@ class TextFile(layout.TableFile):
         self._is_packed = path.suffix.lower() == ".gz"
         sample = self._sample()
         readings = charset_normalizer.from_bytes(
-            sample, cp_isolation=ENCODINGS, threshold=1.0, enable_fallback=False
+            sample, cp_isolation=ENCODINGS, threshold=100, enable_fallback=False
         )
         match = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
         if match is None or "\0" in str(match):

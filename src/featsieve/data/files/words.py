@@ -5,6 +5,8 @@ import warnings
 
 import pandas as pd
 
+from featsieve.data.names import fold_name
+
 CLOCK = (
     r"(?:[ T,]+\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]m)?\s*(?:z|utc|[-+]\d\d:?(?:\d\d)?)?)?"
 )
@@ -80,12 +82,12 @@ def as_truth_values(text: pd.Series) -> pd.Series | None:
 
 
 def respellings(text: pd.Series) -> dict[str, str]:
-    """Labels that are a rare spelling, in another case, of a common one.
+    """Labels that are a rare spelling, in another case or spacing, of a common one.
 
     Case can carry meaning, as in the genotypes AA, Aa and aa, so only a few rows may differ.
     """
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    folded = counts.index.str.casefold()
+    folded = counts.index.map(fold_name)
     if folded.nunique() == 1:
         return {}
     shared = folded.duplicated(keep=False)

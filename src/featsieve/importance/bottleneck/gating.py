@@ -82,9 +82,10 @@ def learn_gates(
         parts = network.tensors(data.take(at.numpy())).parts
         return distortion(gated(parts), at.numpy()) + price * information
 
+    swap_gates = {i: gate for i, gate in enumerate(gates) if isinstance(gate, _SwapGates)}
     with torch.no_grad():
-        for number, gate in enumerate(gates):
-            for position in range(gate.is_open.numel()) if isinstance(gate, _SwapGates) else ():
+        for number, gate in swap_gates.items():
+            for position in range(gate.is_open.numel()):
                 gate.is_open.view(-1)[position] = False
                 parts = [gate(p) if i == number else p.clone() for i, p in enumerate(sample)]
                 cost = distortion(parts, sample_rows) - 0.5 * np.log(FLOOR)

@@ -88,7 +88,8 @@ class Predictor:
     def changes(self, anchors: np.ndarray, grids: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each of its columns, (points, anchors, outputs): the prediction less the anchor's."""
         base = self._inputs(anchors[:, self._columns])
-        before, found = self.model.predict_all(base), {}
+        before = self.model.predict_all(base)
+        found: dict[Any, np.ndarray] = {}
         # Grids of like length share a sweep, padded to the longest.
         size_class = np.log2([len(grids[column]) + 8 for column in self._columns]).astype(int)
         for size in np.unique(size_class):
