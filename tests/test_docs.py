@@ -1,0 +1,51 @@
+"""The docs' Python blocks run, and their links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted_maps import planted_map
+
+ROOT = Path(__file__).parent.parent
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
+
+
+def write_example_files():
+    rng, n = np.random.default_rng(0), 400
+    customers = pd.DataFrame(rng.poisson([8, 90, 40], (n, 3)), columns=["visits", "minutes", "age"])
+    customers = customers.assign(id=range(n), plan=rng.choice(["free", "paid"], n))
+    customers["churned"] = (
+        customers.visits + 3 * (customers.plan == "paid") + rng.normal(size=n) < 9
+    )
+    customers.to_csv("customers.csv", index=False)
+    for table, name in zip(
+        planted_map(n_times=200, shape=(2, 3)), ("weather", "traffic"), strict=True
+    ):
+        table.to_csv(f"{name}.csv", index=False)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
+def test_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_example_files()
+    names = {}
+    exec("\n".join(BLOCK.findall(page.read_text())), names)
+    assert "fs" in names
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for file, _, anchor in (
+        link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", page.read_text())
+    ):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
