@@ -27,7 +27,9 @@ browser: .venv/test
 benchmark: benchmark-setup
 	$(BIN)/python -m benchmarks.selection --quick
 
+# powershap pins a shap that cannot be imported with NumPy 2.
 benchmark-setup: .venv/benchmark
+	$(BIN)/pip install --quiet --no-deps powershap
 
 .venv/base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,8 +1,10 @@
 """Clocks, memory and tables, shared by the benchmarks."""
 
 import os
+import signal
 import subprocess
 import time
+from contextlib import contextmanager
 
 import pandas as pd
 
@@ -15,6 +17,21 @@ def timed(function, *arguments, repeats=1, **keywords):
         result = function(*arguments, **keywords)
         seconds.append(time.perf_counter() - start)
     return result, min(seconds)
+
+
+@contextmanager
+def cpu_limit(seconds):
+    """Raises TimeoutError after this much processor time; 0 is no limit."""
+
+    def stop(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def run_process(command, **options):

@@ -131,3 +131,21 @@ def gain(data: Split, judge: str, kept: list[str]) -> float:
     return judged(data.name, data.seed, judge, chosen) - judged(
         data.name, data.seed, judge, everything
     )
+
+
+def paired_error(data: Split, kept: list[str]) -> float:
+    """The standard error of the LightGBM judge's gain, from resampling the test rows."""
+    metric = {
+        "binary": metrics.roc_auc_score,
+        "multiclass": metrics.accuracy_score,
+        "regression": metrics.r2_score,
+    }[data.task]
+    predictions = []
+    for columns in ([c for c in data.X if c in kept], list(data.X)):
+        model, X = default_lightgbm(data.task).fit(data.X[columns], data.y), data.X_test[columns]
+        predictions.append(
+            model.predict_proba(X)[:, 1] if data.task == "binary" else model.predict(X)
+        )
+    samples = np.random.default_rng(0).integers(len(data.y_test), size=(100, len(data.y_test)))
+    scores = [[metric(data.y_test[rows], p[rows]) for p in predictions] for rows in samples]
+    return 100 * np.diff(scores).std()

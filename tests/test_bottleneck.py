@@ -7,7 +7,6 @@ import pytest
 import torch
 from networks import mlp, snapshot, top, trained
 from planted import STEP_AT, bottleneck_table, planted_auc, rows_of, simple_table
-from scipy.stats import norm
 from torch import nn
 
 import featsieve as fs
@@ -34,7 +33,10 @@ def test_planted_table_at_any_width(network, task, width, seed):
     assert planted_auc(rows.importance) >= 0.99
     assert abs(rows.reconstruction_error.strong - rows.reconstruction_error.twin) < 0.1
     assert rows.reconstruction_error.filter(like="noise").min() > 0.97
-    assert np.abs(norm.cdf(rows.bucket_edges.step) - norm.cdf(STEP_AT)).min() <= 1 / 16
+    edges = result.to_frame(by="bin").query("feature == 'step'").up_to.to_numpy()
+    above = edges.searchsorted(STEP_AT)
+    one_bin = np.diff(edges[above - 2 : above + 2]).max()
+    assert np.abs(np.subtract(rows.bucket_edges.step, STEP_AT)).min() <= one_bin
 
 
 def test_rain_in_steps_a_category_and_gaps(seed):
@@ -151,3 +153,40 @@ def test_keras():
 def test_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         fs.bottleneck_importance(simple_table()[0], **arguments)
+
+
+class Wrapped(nn.Module):
+    def __init__(self, before, after):
+        super().__init__()
+        self.before, self.inner, self.after = before, mlp(5), after
+
+    def forward(self, x):
+        return self.after(self.inner(self.before(x)))
+
+
+def test_gates_need_a_gradient_and_find_one_in_inference_mode_and_with_gaps():
+    X, _ = simple_table()
+    with pytest.raises(ValueError, match="no gradient"):
+        fs.bottleneck_importance(X, model=Wrapped(torch.clone, torch.detach))
+    model = Wrapped(lambda x: x.nan_to_num() * torch.tensor([1, 0, 0, 0, 0]), torch.clone)
+    with torch.inference_mode():
+        assert top(fs.bottleneck_importance(X.mask(X > 1.5), model=model), 1) == {"a"}
+
+
+def test_rare_rain_keeps_its_steps_and_noise_gets_nothing():
+    X, _ = simple_table(n_rows=2000, n_noise=0)
+    rng = np.random.default_rng(0)
+    X["rain"] = rng.exponential(3, 2000) * (rng.random(2000) < 0.1)
+    rows = rows_of(
+        fs.bottleneck_importance(
+            X, (X.rain > 0) * 1.0 + (X.rain > 2.5) + 0.1 * rng.normal(size=2000)
+        )
+    )
+    assert rows.bucket_edges.rain == pytest.approx([0, 2.5], abs=0.8)
+    assert list(rows.buckets[["a", "b"]]) == [[], []]
+
+
+@pytest.mark.parametrize("n_rows", [200, 400])
+def test_noise_learned_by_heart_on_a_small_table_gets_nothing(n_rows, seed):
+    rows = rows_of(fs.bottleneck_importance(*simple_table(seed, n_rows, 5)))
+    assert rows.information.filter(like="noise").max() < 0.1 < rows.information[["a", "b"]].min()

@@ -95,12 +95,12 @@ def test_thousands_of_long_names(show):
     result = fs.load(SAVED / "selection.json")
     idle = dataclasses.replace(result.features[2], verdict="irrelevant")
     rows = [
-        dataclasses.replace(idle, feature=f"{'long_' * 30}{i}", rank=5 + i) for i in range(5000)
+        dataclasses.replace(idle, feature=f"{'long_' * 30}{i}", rank=5 + i) for i in range(4990)
     ]
     page = show(dataclasses.replace(result, features=(*result.features, *rows)).to_html())
     assert len(listed(page)) == 200
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    page.get_by_label("Search the table").fill("long_4999")
+    page.get_by_label("Search the table").fill("long_4989")
     assert listed(page) == [rows[-1].feature]
 
 

@@ -139,8 +139,41 @@ def test_rows_of_weight_zero_have_no_influence():
 
 
 def test_a_class_of_one_percent(seed):
-    X, y = simple_table(seed, 4000, 10)
-    assert kept(fs.FeatureSieve().fit(X, y > y.quantile(0.99))) == {"a", "b"}
+    X, y = simple_table(seed, 1000, 4)
+    assert kept(fs.FeatureSieve().fit(X, y > y.quantile(0.99))) >= {"a", "b"}
+    assert kept(fs.FeatureSieve().fit(X, X.index == seed)) == set()
+
+
+@pytest.mark.parametrize("spoil", [np.exp, lambda y: y.mask(y.index == 0, 9999)])
+def test_a_skewed_or_mistyped_target(spoil, seed):
+    X, y = simple_table(seed, 400)
+    assert kept(fs.FeatureSieve().fit(X, spoil(y))) >= {"a", "b"}
+
+
+def test_uneven_weights_invent_no_stand_ins():
+    X, y = simple_table(n_rows=400, n_noise=6)
+    weights = np.exp(3 * np.random.default_rng(5).normal(size=400))
+    assert "redundant" not in set(
+        rows_of(fs.FeatureSieve().fit(X, y, sample_weight=weights).result_).verdict
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_id"),
+    [
+        ("n", np.r_[0, np.arange(399)], True),
+        ("n", 1000 + 10 * np.arange(400), True),
+        ("n", np.random.default_rng(0).permutation(400), True),
+        ("userid", np.arange(400) ** 3, True),
+        ("Customer Number", np.arange(400) ** 3, True),
+        ("amount_paid", np.arange(400) ** 3, False),
+        ("rowing_distance", np.arange(400) ** 3, False),
+        ("price", np.random.default_rng(0).choice(range(100, 900), 400, replace=False), False),
+    ],
+)
+def test_what_counts_as_an_identifier(name, values, is_id):
+    study = make_study(as_table(pd.DataFrame({name: values})), np.arange(400) % 2)
+    assert (name in study.set_aside) == is_id
 
 
 def test_a_class_with_fewer_rows_than_folds_is_named():

@@ -32,7 +32,9 @@ def test_pipeline_without_probabilities_and_with_weights():
 def test_module_from_a_function(ending):
     def make(n_features):
         head = nn.Linear(8, ending[0].out_features)
-        return nn.Sequential(nn.Linear(n_features, 8), nn.ReLU(), head, *ending[1:])
+        return nn.Sequential(nn.Linear(n_features, 8), nn.ReLU(), head, *ending[1:]).to(
+            torch.float64 if ending[1:] else torch.float32
+        )
 
     X, y = simple_table(n_noise=1)
     sieve = fs.FeatureSieve(estimator=make, cv=3).fit(X, y > 0)

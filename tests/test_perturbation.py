@@ -260,3 +260,37 @@ def test_curves_follow_the_model_and_show_the_band():
         networks.sequences()[0], model=networks.trained_lstm(), feature_axis=2
     )
     assert top(channels, 2) == {"x1", "x4"}
+
+
+def test_a_module_inside_a_function_is_borrowed_too():
+    network = nn.Sequential(nn.Linear(2, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 1))
+    before = snapshot(network)
+    found = values(torch.tensor(simple_table()[0].to_numpy("f")), model=lambda x: network(x[:, :2]))
+    assert found[2:] == pytest.approx(0, abs=1e-9)
+    assert snapshot(network) == before
+
+
+def test_y_is_matched_to_the_outputs_as_the_user_means_it():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+
+    def loss(y, model, **options):
+        return fs.perturbation_importance(X, y, model=model, **options).loss
+
+    assert (
+        loss(pd.DataFrame({"q": X[:, 1], "p": X[:, 0]}), lambda x: {"p": x[:, 0], "q": x[:, 1]})
+        == 0
+    )
+    high, logit = X[:, 0] > 0, lambda x: 9 * x[:, 0]
+    assert loss(pd.Categorical.from_codes(high * 1, ["low", "high"]), logit) == loss(high, logit)
+    assert "worse than guessing" in repr(fs.perturbation_importance(X, ~high, model=logit))
+    soft = special.expit(9 * X[:, 0])
+    assert loss(soft, logit, outputs="logits") == pytest.approx(
+        (special.entr(soft) + special.entr(1 - soft)).mean()
+    )
+    assert loss(5 + 10 * high, lambda x: 6 + 8.0 * (x[:, 0] > 0)) == pytest.approx(1)
+
+
+def test_counts_reach_a_float_network_and_inputs_may_be_a_list():
+    counts, network = np.random.default_rng(0).poisson(3, (50, 4)), mlp(4)
+    assert values(counts, model=network) == pytest.approx(values(counts * 1.0, model=network))
+    assert len(values([counts, counts[:, 0]], model=lambda a, b: a[:, 0] + b)) == 5

@@ -122,6 +122,34 @@ def test_merged_labels_are_reported_and_genotypes_stay_apart(read):
         assert list(read(text(CLEAN.assign(label=labels))).label) == labels
 
 
+def test_headers_that_are_easy_to_miss(read):
+    assert list(read(",colour,y\nann,red,u\nbob,blue,v\ncy,red,u\n")) == [
+        "Unnamed: 0",
+        "colour",
+        "y",
+    ]
+    assert list(read("Sales, by region, 2024\n\na,b,y\n1,2,3\n4,5,6\n")) == ["a", "b", "y"]
+    assert read('"a", "b"\n"1", "0.5"\n"2", "1.5"\n').to_dict("list") == {
+        "a": [1, 2],
+        "b": [0.5, 1.5],
+    }
+
+
+def test_units_and_months(read):
+    rows = [f"{i / 4} kg,2021-{i % 12 + 1:02},Jan {2000 + i}" for i in range(20)]
+    found = read("\n".join(["mass,month,year", *rows]))
+    assert found.iloc[5].tolist() == [1.25, pd.Timestamp("2021-06-01"), pd.Timestamp("2005-01-01")]
+
+
+def test_what_a_type_would_change_is_copied_as_text(tmp_path):
+    cells = ["+4412345", "5%", "NA", "1,234", "01/02/2024"]
+    (tmp_path / "t.csv").write_text(
+        "a;b;c;d;e\n" + ";".join(cells) + "\n+1;7%;EU;2,500;03/04/2024\n"
+    )
+    copy_columns(open_table(tmp_path / "t.csv"), range(5), tmp_path / "o.parquet")
+    assert pd.read_parquet(tmp_path / "o.parquet").iloc[0].tolist() == cells
+
+
 def test_money_and_percentages(read):
     found = read('cost,rate\n"$1,200.50",5%\n($3.00),12.5 %\n-,\u22121%\n')
     np.testing.assert_array_equal(found, [[1200.5, 5], [-3, 12.5], [np.nan, -1]])
@@ -141,6 +169,8 @@ def test_money_and_percentages(read):
             text(CLEAN.assign(day=[*CLEAN.day[1:], "2024-02-31"])),
             "`day` holds dates, but '2024-02-31'",
         ),
+        ("a,d\n1,21-01-13\n2,21-01-14\n", "year in '21-01-13' has two digits"),
+        ('a,b\n1,u\n2,"v\n3,u\n4,v\n5,u\n', "quote before 'v' is not closed"),
         ("a,b\n1,2\n3,4\n5,6\n7,8,9\n", "row 5 has 3 cells"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8\n1,2,3\n", "row 4 has 2 cells"),
         ("a,b\nr1,1,2\nr2,3,4\nr3,5,6\n", "header on line 1 has 2 cells"),

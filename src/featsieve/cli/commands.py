@@ -9,7 +9,7 @@ from cyclopts import App, Parameter
 import featsieve as fs
 from featsieve.cli.options import DEFAULT_RUN, Columns, Flag, Roles, Run, pairs
 from featsieve.cli.terminal import deliver, printable
-from featsieve.data.names import counted, find_columns
+from featsieve.data.names import counted, find_columns, fold_name
 from featsieve.data.output import check_outputs
 from featsieve.report.progress import progress_bar
 
@@ -82,6 +82,8 @@ def select(
         raise ValueError("FeatureX's rule has no --n-features or --tolerance. Use --method sieve.")
     if method == "sieve" and (network, grid) != (None, None):
         raise ValueError("--network and --grid belong to FeatureX. Add --method featurex.")
+    if fold_name(roles.target) in map(fold_name, keep or ()):
+        raise ValueError("The target is not a feature. To copy it, use `featsieve apply --carry`.")
     job = _read(file, roles, run)
     shared = {"always_keep": keep or (), "task": roles.task, "n_jobs": jobs, **run.arguments}
     if method == "featurex":

@@ -1,6 +1,7 @@
 """Results on the terminal and on disk."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -23,8 +24,8 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
-def deliver(result: "Result", run: Run, notes: tuple[str, ...] = ()) -> None:
-    result = replace(result, notes=notes + result.notes)
+def deliver(result: "Result", run: Run, notes: Sequence[str] = ()) -> None:
+    result = replace(result, notes=(*notes, *result.notes))
     page, content = result.to_html(), result.to_json()
     report_path, result_path = run.files
     with replacing(report_path) as report, replacing(result_path) as saved:

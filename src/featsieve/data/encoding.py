@@ -1,7 +1,6 @@
 """Columns as a network and as trees want them, learned from training rows alone."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -38,14 +37,21 @@ class Encoder:
     """
 
     def __init__(self, table: Table, rows: np.ndarray) -> None:
-        self._table = table
+        self._levels = table.levels
         is_category = np.array([name in table.levels for name in table.names], dtype=bool)
         self._numbers, self._categories = np.flatnonzero(~is_category), np.flatnonzero(is_category)
         self._dates = np.flatnonzero([name in table.dates for name in table.names])
         values = table.dense()
         self._flagged = np.flatnonzero(np.isnan(cells_of(values)).any(axis=0) & ~is_category)
-        self._training = cells_of(values[rows])
-        self._level_rank = [self._rank_levels(int(column)) for column in self._categories]
+        training = cells_of(values[rows])
+        self._level_rank = [
+            self._rank_levels(training[:, c], table.names[c]) for c in self._categories
+        ]
+        ordered = np.sort(np.asfortranarray(training[:, self._numbers]), axis=0)
+        self._centre, self._scale = _centre_and_scale(ordered)
+        squashed = np.nan_to_num(self._squash(ordered))
+        self._mean, self._spread = squashed.mean(axis=0), np.maximum(squashed.std(axis=0), 0.1)
+        self._bins = [_bins(column) for column in ordered.T] if table.is_flat else []
 
     def for_network(self, values: np.ndarray, scaled: bool = True) -> Encoded:
         """Robustly scaled numbers, missing flags, dates' cycles, and the commonest levels.
@@ -55,10 +61,9 @@ class Encoder:
         cells = cells_of(values)
         numbers = cells[:, self._numbers]
         if scaled:
-            mean, spread = self._moments
-            numbers = (self._squash(numbers) - mean) / spread
+            numbers = (self._squash(numbers) - self._mean) / self._spread
         else:
-            numbers = np.where(np.isnan(numbers), self._centre_and_scale[0], numbers)
+            numbers = np.where(np.isnan(numbers), self._centre, numbers)
         parts = [np.nan_to_num(numbers), 2.0 * np.isnan(cells[:, self._flagged])]
         owners = [self._numbers, self._flagged]
         for phase in self._phases(cells):
@@ -95,51 +100,37 @@ class Encoder:
         encoded = np.hstack([binned, *self._phases(values)], dtype=np.float32)
         return Encoded(encoded, owner, np.isin(owner, self._categories))
 
-    def _rank_levels(self, column: int) -> np.ndarray:
+    def _rank_levels(self, column: np.ndarray, name: str) -> np.ndarray:
         """Each level's place by frequency. Slot 0 of the lookup stands for missing."""
-        n_levels = len(self._table.levels[self._table.names[column]])
-        counts = np.bincount(_level_codes(self._training[:, column]), minlength=n_levels + 1)
+        counts = np.bincount(_level_codes(column), minlength=len(self._levels[name]) + 1)
         return np.argsort(np.argsort(-counts, kind="stable"))
 
     def _phases(self, cells: np.ndarray) -> list[np.ndarray]:
         return [cells[:, self._dates] % cycle / cycle for cycle in CYCLES]
 
-    @cached_property
-    def _ordered(self) -> np.ndarray:
-        return np.sort(np.asfortranarray(self._training[:, self._numbers]), axis=0)
-
-    @cached_property
-    def _centre_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
-        low, median, high = quantiles(self._ordered, np.array([0.25, 0.5, 0.75]))
-        # Where most values are equal, the typical distance of the others sets the scale.
-        distance = np.nan_to_num(np.abs(self._ordered - median))
-        others = distance.sum(axis=0) / np.maximum((distance > 0).sum(axis=0), 1)
-        scale = np.where(high > low, high - low, others)
-        return median, np.where(scale > 0, scale, np.inf)
-
     def _squash(self, numbers: np.ndarray) -> np.ndarray:
-        centre, scale = self._centre_and_scale
-        z = np.clip((numbers - centre) / scale, -1e6, 1e6).astype(np.float32)
+        z = np.clip((numbers - self._centre) / self._scale, -1e6, 1e6).astype(np.float32)
         return z / np.sqrt(1 + np.square(z / SOFT_CLIP))
 
-    @cached_property
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
-        squashed = np.nan_to_num(self._squash(self._ordered))
-        return squashed.mean(axis=0), np.maximum(squashed.std(axis=0), 0.1)
 
-    @cached_property
-    def _bins(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Per column, the bins' upper edges and the share of rows below each bin's middle."""
-        bins = []
-        for column in self._ordered.T:
-            present = column[: np.searchsorted(column, np.nan)]
-            ends = np.flatnonzero(present[1:] != present[:-1])
-            if len(ends) >= N_BINS:
-                wanted = np.arange(1, N_BINS) * len(present) // N_BINS
-                ends = np.unique(ends[np.minimum(np.searchsorted(ends, wanted), len(ends) - 1)])
-            bounds = np.concatenate([[0], ends + 1, [len(present)]]) / max(len(present), 1)
-            bins.append((present[ends], (bounds[1:] + bounds[:-1]) / 2))
-        return bins
+def _centre_and_scale(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    low, median, high = quantiles(ordered, np.array([0.25, 0.5, 0.75]))
+    scale, tied = high - low, ~(high > low)
+    # Where most values are equal, the typical distance of the others sets the scale.
+    distance = np.nan_to_num(np.abs(ordered[:, tied] - median[tied]))
+    scale[tied] = distance.sum(axis=0) / np.maximum((distance > 0).sum(axis=0), 1)
+    return median, np.where(scale > 0, scale, np.inf)
+
+
+def _bins(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One column's upper edges, and the share of rows below each bin's middle."""
+    present = ordered[: np.searchsorted(ordered, np.nan)]
+    ends = np.flatnonzero(present[1:] != present[:-1])
+    if len(ends) >= N_BINS:
+        wanted = np.arange(1, N_BINS) * len(present) // N_BINS
+        ends = np.unique(ends[np.minimum(np.searchsorted(ends, wanted), len(ends) - 1)])
+    bounds = np.concatenate([[0], ends + 1, [len(present)]]) / max(len(present), 1)
+    return present[ends], (bounds[1:] + bounds[:-1]) / 2
 
 
 def cells_of(values: np.ndarray) -> np.ndarray:

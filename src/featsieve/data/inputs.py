@@ -117,6 +117,13 @@ def as_inputs(
     numeric: bool = False,
 ) -> Inputs:
     """With `numeric`, frames and sparse matrices are for a network, and so become numbers."""
+    shapes = [getattr(x, "shape", ()) for x in X] if isinstance(X, list) else [()]
+    if (
+        all(shapes)
+        and shapes
+        and (len(set(shapes)) > 1 or (len(shapes[0]) > 1 and feature_axis is None))
+    ):
+        X = tuple(X)  # As Keras takes several inputs.
     several = isinstance(X, tuple | Mapping)
     given = dict(X) if isinstance(X, Mapping) else dict(enumerate(X if several else [X]))
     if not given:

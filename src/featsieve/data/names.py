@@ -11,7 +11,7 @@ FeatureGroups = Mapping[str, Iterable[Any]] | Iterable[Iterable[Any]]
 
 def listed(names: Iterable[Any], most: int = 5) -> str:
     """`a`, `b` and `c`, cut short after `most`."""
-    quoted = [f"`{name}`" for name in names]
+    quoted = [f"`{name if len(str(name)) <= 80 else str(name)[:77] + '...'}`" for name in names]
     if len(quoted) > most:
         quoted[most:] = [f"{len(quoted) - most:,} more"]
     return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))

@@ -34,7 +34,7 @@ def usable_rows(has_target: np.ndarray, groups: Any, time: Any, sample_weight: A
     weights = np.ones(n_rows)
     if sample_weight is not None:
         weights = _numbers(as_series(sample_weight, "sample_weight", n_rows), "sample_weight")
-        _require(weights >= 0, has_target, "sample_weight is missing or negative")
+        _require(weights >= 0, has_target, "The weight is missing or negative")
         if has_target.any() and not weights[has_target].any():
             raise ValueError("sample_weight is zero in every row. Give some rows a weight.")
     usable = has_target & (weights > 0)
@@ -46,10 +46,10 @@ def usable_rows(has_target: np.ndarray, groups: Any, time: Any, sample_weight: A
     ]
     if groups is not None:
         groups = pd.factorize(as_series(groups, "groups", n_rows).astype("string"), sort=True)[0]
-        _require(groups >= 0, usable, "groups is missing")
+        _require(groups >= 0, usable, "The group is missing")
     if time is not None:
         time = _numbers(as_series(time, "time", n_rows), "time")
-        _require(~np.isnan(time), usable, "time is missing")
+        _require(~np.isnan(time), usable, "The time is missing")
     # One scale for any weights, so that their unit cannot matter.
     weights = weights / (weights[usable].max() if usable.any() else 1)
     return Rows(np.arange(n_rows), weights, groups, time, tuple(notes)).take(np.flatnonzero(usable))
@@ -59,7 +59,10 @@ def _numbers(series: pd.Series, role: str) -> np.ndarray:
     column = type_column(series, role)
     if column.levels is not None:
         kinds = "numbers or dates (as in 2024-12-31)" if role == "time" else "numbers"
-        raise ValueError(f"{role} must hold {kinds}, but holds text such as {column.levels[-1]!r}.")
+        raise ValueError(
+            f"The {role.removeprefix('sample_')} must hold {kinds}, "
+            f"but holds text such as {column.levels[-1]!r}."
+        )
     return column.values
 
 

@@ -14,7 +14,7 @@ from featsieve.data.names import FeatureGroups, counted, group_columns, listed
 from featsieve.data.order import fingerprints, rank_hash, ranks, scramble
 from featsieve.data.rows import Rows, as_seed, usable_rows
 from featsieve.data.table import Table, as_series
-from featsieve.data.target import Target, as_target, is_known
+from featsieve.data.target import Target, as_target, is_known, outlier_limits
 from featsieve.data.unusable import SetAside, unusable_columns
 
 MIN_ROWS = 10
@@ -54,6 +54,11 @@ class Study:
             feature_of_column=np.searchsorted(features, self.feature_of_column[columns]),
         )
 
+    def without_table(self) -> "Study":
+        """Light enough to send to another machine."""
+        empty = Table((), np.empty((len(self.table), 0)))
+        return replace(self, table=empty, source=empty, members={}, set_aside={})
+
     def rng(self, *purpose: int) -> np.random.Generator:
         """A stream of its own for each purpose, so that the order of work cannot matter."""
         return np.random.default_rng([self.seed, *purpose])
@@ -76,9 +81,15 @@ class Study:
         """How a method that uses only the last fold was tested."""
         return f"{len(self.folds[-1].test):,} held out as one of {self.validation}"
 
+    def tamed(self, fold: Fold) -> np.ndarray:
+        """`truth`, with outliers clipped where this fold's judges clip them."""
+        return self.truth.clip(*outlier_limits(self.target.task, self.truth[fold.train]))
+
     def guess(self, fold: Fold) -> np.ndarray:
         """The best prediction without features: the training rows' mean or class shares."""
-        return np.average(self.truth[fold.train], axis=0, weights=self.rows.weights[fold.train])
+        return np.average(
+            self.tamed(fold)[fold.train], axis=0, weights=self.rows.weights[fold.train]
+        )
 
 
 def make_study(
@@ -92,6 +103,7 @@ def make_study(
     feature_groups: FeatureGroups | None = None,
     cv: Any = None,
     random_state: Any = 0,
+    sampled_share: float = 1.0,
 ) -> Study:
     if y is None:
         raise ValueError("Training requires y to be passed, but the target y is None.")
@@ -104,7 +116,7 @@ def make_study(
         )
     target = as_target(labels.iloc[rows.positions], task)
     table = source if len(rows.positions) == len(source) else source.take(rows.positions)
-    set_aside = unusable_columns(table)
+    set_aside = unusable_columns(table, sampled_share)
     if set_aside:
         table = table.take(columns=[i for i, n in enumerate(table.names) if n not in set_aside])
     row_order, column_order, row_hash = _content_order(table, target, rows)
@@ -138,7 +150,7 @@ def make_study(
         members=members,
         set_aside=set_aside,
         validation=validation,
-        notes=rows.notes + _stray_text_note(table) + _rare_class_note(target, len(folds)),
+        notes=rows.notes + _stray_text_note(source) + _rare_class_note(target, len(folds)),
     )
 
 
@@ -213,9 +225,10 @@ def _stray_text_note(table: Table) -> tuple[str, ...]:
     for name in sorted(table.levels.keys() & set(table.names)):
         levels = pd.Series(table.levels[name][:1000] + table.levels[name][1000:][-20:])
         words = levels[pd.to_numeric(levels, errors="coerce").isna()]
-        if len(levels) > 20 and 0 < len(words) < len(levels) / 2:
+        with_units = len(levels) > 20 and words.str.fullmatch(r"\W?-?[\d.,]+ ?\D{0,6}").all()
+        if len(words) and (with_units or (len(levels) > 3 and len(words) < len(levels) / 2)):
             notes.append(
-                f"`{name}` is mostly numbers, but text such as {words.iloc[0]!r} "
-                f"makes it a category."
+                f"`{name}` is mostly numbers, but text such as {words.iloc[0][:40]!r} "
+                "makes it a category."
             )
     return tuple(notes)

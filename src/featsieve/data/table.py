@@ -240,6 +240,8 @@ def _type_distinct(distinct: pd.Series, declared_category: bool) -> Column:
     holds = types.infer_dtype(distinct)
     if holds in ("date", "datetime", "datetime64"):
         return Column(_seconds(distinct), is_date=True)
+    if holds == "period":
+        return Column(_seconds(distinct.map(lambda period: period.start_time)), is_date=True)
     if holds in ("time", "timedelta"):
         return Column(pd.to_timedelta(distinct.astype(str)).dt.total_seconds().to_numpy())
     numbers = pd.to_numeric(distinct, errors="coerce").to_numpy(float, na_value=np.nan)
@@ -249,7 +251,7 @@ def _type_distinct(distinct: pd.Series, declared_category: bool) -> Column:
     only_gaps = len(words) < len(text) and words.str.strip().str.lower().isin(NOT_A_NUMBER).all()
     if not are_codes and (words.empty or only_gaps):
         return Column(_finite(numbers))
-    if holds == "string" and text.str.match(r"\d{4}-\d\d-\d\d").all():
+    if holds == "string" and text.str.match(r"\d{4}-\d\d(-\d\d|$)").all():
         moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
         if moments.notna().all():
             return Column(_seconds(moments), is_date=True)

@@ -10,6 +10,7 @@ from featsieve.data.table import type_column
 
 Task = Literal["binary", "multiclass", "regression"]
 TASK_CHOICES = ("auto", "classification", "binary", "multiclass", "regression")
+OUTLYING = 1.0
 MAX_CLASSES = 200
 MOST_INFERRED_CLASSES = 50
 
@@ -37,6 +38,14 @@ class Target:
         if self.task == "multiclass":
             return np.eye(len(self.classes))[self.values]
         return self.values[:, None].astype(float)
+
+
+def outlier_limits(task: Task, training: np.ndarray) -> tuple[float, float]:
+    """Where judges clip amounts, or else one mistyped cell could be the whole loss."""
+    low, high = np.quantile(training, [0.01, 0.99])
+    if task != "regression" or low == high:
+        return -np.inf, np.inf
+    return float(low - OUTLYING * (high - low)), float(high + OUTLYING * (high - low))
 
 
 def is_known(y: pd.Series) -> np.ndarray:

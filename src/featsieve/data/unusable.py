@@ -9,9 +9,11 @@ import numpy as np
 from featsieve.data.table import Table
 
 FEWEST_ROWS_TO_TELL = 20
+NEARLY_ALL = 0.95  # A few rows may be entered twice.
+THINGS = "user|customer|client|patient|order|row|record|member|subject|account|case|sample|employee"
 ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|idx|index|key|uid|ref|no|nr|serial)\.?$|^(id[\W_]|unnamed|row|#?$))"
-    r"|[a-z]I[dD]$"
+    r"(?i:(^|[\W_])(id|idx|index|key|uid|ref|no|nr|serial|seq)\.?$|^(id[\W_]|unnamed|row$|#?$)"
+    rf"|({THINGS})[\W_]?(id|no|num|number)$)|[a-z]I[dD]$"
 )
 
 
@@ -21,7 +23,7 @@ class SetAside:
     reason: str
 
 
-def unusable_columns(table: Table) -> dict[str, SetAside]:
+def unusable_columns(table: Table, sampled_share: float) -> dict[str, SetAside]:
     if not table.is_flat:
         channels = zip(table.names, np.moveaxis(table.values, 1, 0), strict=True)
         same = SetAside("constant", "The same values in every row.")
@@ -41,10 +43,10 @@ def unusable_columns(table: Table) -> dict[str, SetAside]:
         for column in np.flatnonzero(n_distinct + (n_present < len(table)) == 1):
             reason = "The same value in every row." if n_present[column] else "Empty in every row."
             found[slab.names[column]] = SetAside("constant", reason)
-        all_distinct = (n_distinct == n_present) & (2 * n_present > len(table))
+        all_distinct = (n_distinct >= NEARLY_ALL * n_present) & (2 * n_present > len(table))
         for column in np.flatnonzero(all_distinct & (n_present >= FEWEST_ROWS_TO_TELL)):
             name = slab.names[column]
-            if why := _why_identifier(table, name, ordered[: n_present[column], column]):
+            if why := _why_identifier(table, name, slab.values[:, column], sampled_share):
                 found[name] = SetAside("identifier", why)
     return found
 
@@ -53,15 +55,20 @@ def _rows_agree(cells: np.ndarray) -> bool:
     return np.array_equal(cells[1:], cells[:-1], equal_nan=True)
 
 
-def _why_identifier(table: Table, name: str, ordered: np.ndarray) -> str | None:
+def _why_identifier(table: Table, name: str, column: np.ndarray, share: float) -> str | None:
+    """`share` is the part of the user's rows that `column` holds."""
     if name in table.levels:
-        return "Text that differs in every row, as in a name or a code."
-    if name in table.dates or (ordered % 1).any():
+        return "Text that differs from row to row, as in a name or a code."
+    values = column[~np.isnan(column)]
+    if name in table.dates or (values % 1).any():
         return None
+    steps = np.diff(np.unique(values))
     # A measure this tightly packed would repeat itself; a row number with some rows gone does not.
-    step = np.median(np.diff(ordered))
-    if step <= 1 or (step <= 4 and len(ordered) >= 50 * step):
+    is_packed = steps.mean() * share <= 1.7 or np.mean(steps == 1) > 0.9
+    in_order = max(np.mean(np.diff(values) > 0), np.mean(np.diff(values) < 0)) > 0.9
+    is_regular = np.mean(steps == np.median(steps)) > 0.9 or len(values) >= 50 * np.median(steps)
+    if is_packed or (in_order and is_regular):
         return "Whole numbers that count up, as in a row number."
     if ID_NAME.search(name.strip()):
-        return "Whole numbers that differ in every row, under the name of an id."
+        return "Whole numbers that differ from row to row, under the name of an id."
     return None

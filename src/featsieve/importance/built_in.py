@@ -1,26 +1,24 @@
 """What the methods share when they train the built-in network, and no model is given."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from featsieve.data.names import listed
+from featsieve.data.population import Population
 from featsieve.data.study import Study
-from featsieve.data.table import Table, as_table
 
 MOST_CELLS = 200_000_000
 
-FeatureNames = Sequence[str] | None
 
-
-def named_table(X: Any, y: Any, feature_axis: int | None, names: FeatureNames) -> Table:
+def study_of(X: Any, y: Any, **options: Any) -> Study:
+    """Of a long table, as many rows as fit comfortably in memory."""
     if y is None:
         raise ValueError(
             "With no model, y is needed to train the built-in network. Give y or model."
         )
     if isinstance(X, tuple | dict):
         raise ValueError("The built-in network takes one input. Join them, or give your own model.")
-    table = as_table(X, feature_axis)
-    return table if names is None else table.renamed(names)
+    population = Population(X, y, **options)
+    return population.study(population.rows_that_fit())
 
 
 def trained_features(study: Study) -> dict[str, int]:

@@ -144,14 +144,19 @@ class StandIns:
     explained: float
 
 
-def stand_ins(basis: np.ndarray, wanted: np.ndarray, pool: np.ndarray) -> list[StandIns]:
-    """For each wanted column, the few of `pool` that best predict it, with the adjusted R²."""
+def stand_ins(
+    basis: np.ndarray, wanted: np.ndarray, pool: np.ndarray, n_rows: float
+) -> list[StandIns]:
+    """For each wanted column, the few of `pool` that best predict it, with the adjusted R².
+
+    `n_rows` is how many rows of equal weight the basis is worth.
+    """
     if not len(pool):
         return [StandIns((), 0.0)] * len(wanted)
     among = (basis[:, pool].T @ basis[:, pool]).astype(float)
     towards = (basis[:, wanted].T @ basis[:, pool]).astype(float)
     # Least squares with a free choice among the pool gains about this much by luck.
-    luck = 2 * np.log(20 * len(pool)) / len(basis)
+    luck = 2 * np.log(20 * len(pool)) / n_rows
     found = []
     for covariance in towards:
         left, explained = np.diag(among).copy(), 0.0
@@ -167,6 +172,6 @@ def stand_ins(basis: np.ndarray, wanted: np.ndarray, pool: np.ndarray) -> list[S
             left, explained = left - np.square(factor), explained + gains[best]
             factors.append(factor)
             chosen.append(int(pool[best]))
-        adjusted = 1 - (1 - explained) * (len(basis) - 1) / (len(basis) - 1 - len(chosen))
+        adjusted = 1 - (1 - explained) * (n_rows - 1) / max(n_rows - 1 - len(chosen), 1)
         found.append(StandIns(tuple(chosen), float(np.clip(adjusted, 0, 1))))
     return found

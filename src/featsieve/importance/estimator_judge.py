@@ -43,34 +43,41 @@ class EstimatorJudge(FoldByFoldJudge):
     def _encoding(self, encoder: Encoder) -> Callable[[np.ndarray], Encoded]:
         return partial(encoder.for_network, scaled=not self._is_scikit_learn)
 
-    def _train(self, k: int, inputs: Encoded) -> tuple[Model, np.ndarray]:
-        study, rng = self._study, self._study.rng(4, k)
-        split = inner_split(study, self._folds[k].fold.train, rng)
-        if self._is_scikit_learn:
-            model = fit_estimator(self._estimator, inputs.values, study, split.train)
-        else:
-            make = partial(self._module, inputs.values.shape[1])
-            model = fit_module(make, inputs.values, study, split, Schedule(), rng, self._device)
-        rows = rng.permutation(split.test)[:RANKING_ROWS]
-        held, weights = Batch((inputs.values[rows],)), study.rows.weights[rows]
-        _, owner, widths = np.unique(inputs.owner, return_inverse=True, return_counts=True)
-        tally = LossRise(len(widths), 1).add(
-            model,
-            held,
-            [np.flatnonzero(owner == feature) for feature in range(len(widths))],
-            squared_error(study.truth[rows]),
-            baseline=model.predict_all(held),
-            pairs=shuffles(np.arange(len(rows)), weights, min(RANKING_ROWS // len(rows), 5), rng),
-            weights=weights,
-            blocks=np.zeros(len(rows), dtype=int),
-        )
-        return model, np.sqrt(np.maximum(tally.estimate().value, 0) / widths)[owner]
+    def _trainer(self, k: int) -> Callable[[Encoded], tuple[Model, np.ndarray]]:
+        return partial(_train, self._study, k, self._estimator, self._axis, self._device)
 
-    def _module(self, n_features: int) -> Any:
-        module = self._estimator(n_features)
-        if isinstance(module, torch.nn.Module) and self._axis != 1:
-            return torch.nn.Sequential(_FeaturesTo(self._axis), module)
-        return module
+
+def _train(
+    study: Study, k: int, estimator: Any, axis: int, device: torch.device, inputs: Encoded
+) -> tuple[Model, np.ndarray]:
+    rng = study.rng(4, k)
+    split = inner_split(study, study.folds[k].train, rng)
+    if is_scikit_learn(estimator):
+        model = fit_estimator(estimator, inputs.values, study, split.train)
+    else:
+        make = partial(_module, estimator, axis, inputs.values.shape[1])
+        model = fit_module(make, inputs.values, study, split, Schedule(), rng, device)
+    rows = rng.permutation(split.test)[:RANKING_ROWS]
+    held, weights = Batch((inputs.values[rows],)), study.rows.weights[rows]
+    _, owner, widths = np.unique(inputs.owner, return_inverse=True, return_counts=True)
+    tally = LossRise(len(widths), 1).add(
+        model,
+        held,
+        [np.flatnonzero(owner == feature) for feature in range(len(widths))],
+        squared_error(study.truth[rows]),
+        baseline=model.predict_all(held),
+        pairs=shuffles(np.arange(len(rows)), weights, min(RANKING_ROWS // len(rows), 5), rng),
+        weights=weights,
+        blocks=np.zeros(len(rows), dtype=int),
+    )
+    return model, np.sqrt(np.maximum(tally.estimate().value, 0) / widths)[owner]
+
+
+def _module(make: Any, axis: int, n_features: int) -> Any:
+    module = make(n_features)
+    if isinstance(module, torch.nn.Module) and axis != 1:
+        return torch.nn.Sequential(_FeaturesTo(axis), module)
+    return module
 
 
 class _FeaturesTo(torch.nn.Module):

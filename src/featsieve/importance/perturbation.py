@@ -9,9 +9,9 @@ import numpy as np
 from featsieve.data.batches import Features
 from featsieve.data.inputs import as_inputs
 from featsieve.data.names import FeatureGroups
-from featsieve.data.study import Study, make_study
+from featsieve.data.study import Study
 from featsieve.importance.alarms import alarms
-from featsieve.importance.built_in import named_table, set_aside_note, trained_features
+from featsieve.importance.built_in import set_aside_note, study_of, trained_features
 from featsieve.importance.correlation import correlated_features, rank_basis
 from featsieve.importance.engine import LossRise, shuffles
 from featsieve.importance.own_loss import loss_name, own_loss_rise
@@ -19,13 +19,17 @@ from featsieve.importance.subject import Subject, examine
 from featsieve.models.adapters import is_network
 from featsieve.models.hardware import choose_device, limited_threads
 from featsieve.models.judges import FoldData, NetworkJudge
-from featsieve.models.losses import log_loss, mean_squared_error, usual_loss
+from featsieve.models.losses import Loss, log_loss, mean_squared_error, usual_loss
+from featsieve.models.metrics import USUAL
 from featsieve.models.scoring import Scoreboard
 from featsieve.models.uncertainty import Estimate
 from featsieve.results.importance import FeatureImportance, Importance
 from featsieve.results.parts import CorrelationGroup
 
 ROWS_FOR_CORRELATION = 500
+WORSE_THAN_GUESSING = (
+    "The model does far worse than guessing. Check that y is coded as in training."
+)
 TRAINING_STEPS = 500
 
 
@@ -103,8 +107,8 @@ def perturbation_importance(
     }
     if model is None:
         with limited_threads(1):
-            table = named_table(X, y, feature_axis, feature_names)
-            study = make_study(table, y, task=task, feature_groups=feature_groups, **rows)
+            shape = {"feature_axis": feature_axis, "feature_names": feature_names}
+            study = study_of(X, y, task=task, feature_groups=feature_groups, **shape, **rows)
             return _of_built_in_network(study, n_repeats, device)
     inputs = as_inputs(X, feature_axis, feature_names, feature_groups, numeric=is_network(model))
     with examine(model, inputs, y, **rows) as subject:
@@ -133,6 +137,7 @@ def _of_own_model(
         "weights": weights,
         "blocks": subject.blocks,
     }
+    warnings: tuple[str, ...] = ()
     if loss is not None:
         measure, y = f"rise in {loss_name(loss)}", np.hstack(list(subject.targets.values()))
         rise, before = own_loss_rise(model, inputs.batch, features, loss, y=y, **shared)
@@ -140,6 +145,7 @@ def _of_own_model(
         if subject.targets:
             usual = usual_loss(subject.targets, baseline, subject.borrowed, task, outputs)
             measure, row_loss = f"rise in {usual.name}", usual.of
+            warnings = (WORSE_THAN_GUESSING,) * _is_backwards(usual, subject)
         elif subject.borrowed.outputs.labels:
             measure, row_loss = (
                 "share of changed labels",
@@ -157,7 +163,20 @@ def _of_own_model(
     result = _tabulate(list(inputs.features), range(len(positions)), sets, rise, measure)
     details = f"Your model, on {len(subject.rows):,} rows; intervals resample {subject.resampled}."
     return replace(
-        result, loss=before if subject.targets else None, details=details, notes=subject.notes
+        result,
+        loss=before if subject.targets else None,
+        details=details,
+        warnings=warnings,
+        notes=subject.notes,
+    )
+
+
+def _is_backwards(loss: Loss, subject: Subject) -> bool:
+    if loss.scorable is None or loss.scorable[0] == "multiclass":
+        return False
+    task, truth, predictions = loss.scorable
+    return USUAL[task].prepare(truth, predictions)(subject.weights) < (
+        0.3 if task == "binary" else -0.5
     )
 
 
@@ -165,9 +184,9 @@ def _of_built_in_network(study: Study, n_repeats: int, device: str) -> Importanc
     number = trained_features(study)
     everything = np.arange(len(number))
     folds = [FoldData(study, fold, everything) for fold in study.folds]
-    fitted = NetworkJudge(study, folds, choose_device(device), TRAINING_STEPS).fit(
-        [everything] * len(folds)
-    )
+    fitted = NetworkJudge(
+        study, folds, choose_device(device, study.table.values.size), TRAINING_STEPS
+    ).fit([everything] * len(folds))
     sample = np.arange(len(study.table))[:: -(-len(study.table) // (10 * ROWS_FOR_CORRELATION))]
     basis = rank_basis(
         study.table.take(sample), study.rows.weights[sample], study.target.take(sample)

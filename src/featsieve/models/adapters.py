@@ -1,7 +1,8 @@
 """Any trained model as a Model, borrowed and handed back exactly as found."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -143,6 +144,7 @@ class Checked(Model):
 class Borrowed:
     model: Checked
     outputs: Outputs
+    head_names: Any  # Of a Keras model.
     classes: Any  # In the order of the outputs, where the model says.
     meaning: str  # Of the outputs: "probabilities", "logits", "values", or "auto" if unknown.
 
@@ -182,16 +184,35 @@ def borrow(model: Any, inputs: Inputs) -> Iterator[Borrowed]:
         owner = getattr(model, "__self__", model)  # A bound method, such as `network.forward`.
         if is_network(owner):
             stack.enter_context(_evaluating(owner))
+        elif not hasattr(model, "predict"):
+            stack.enter_context(_evaluating_whatever_runs())
         if is_network(model) or (inputs.first_tensor is not None and not hasattr(model, "predict")):
             inner = TorchModel(
                 lambda *parts: torch.as_tensor(run(*parts)), *_placement(owner, inputs)
             )
-            inner.fit_to_memory(inputs.batch)
+            _fit_to_inputs(inner, inputs.batch)
         else:
             inner = FunctionModel(run_native, _unused_positions(model, inputs))
         yield Borrowed(
-            Checked(inner, inputs.names), outputs, getattr(model, "classes_", None), meaning
+            Checked(inner, inputs.names),
+            outputs,
+            getattr(model, "output_names", ()),
+            getattr(model, "classes_", None),
+            meaning,
         )
+
+
+def _fit_to_inputs(network: TorchModel, batch: Batch) -> None:
+    """Whole numbers may be codes or counts; only a network that refuses them gets floats."""
+    try:
+        network.fit_to_memory(batch)
+    except ModelError:
+        if all(part.dtype.kind == "f" for part in batch.parts):
+            raise
+        network.floats_only = True
+        with suppress(ModelError):
+            return network.fit_to_memory(batch)
+        raise
 
 
 def _prediction_function(model: Any) -> tuple[Callable[..., Any], str]:
@@ -231,6 +252,22 @@ def _unused_positions(model: Any, inputs: Inputs) -> np.ndarray | None:
         return None
     splits = booster.feature_importance("split")
     return splits == 0 if len(splits) == len(inputs.names) else None
+
+
+@contextmanager
+def _evaluating_whatever_runs() -> Iterator[None]:
+    """For a function that calls modules: each is borrowed as it is first called."""
+    seen: set[nn.Module] = set()
+    thread = threading.get_ident()
+    with ExitStack() as borrowed:
+
+        def on_call(module: nn.Module, arguments: Any) -> None:
+            if threading.get_ident() == thread and module not in seen:
+                seen.update(module.modules())
+                borrowed.enter_context(_evaluating(module))
+
+        with nn.modules.module.register_module_forward_pre_hook(on_call):
+            yield
 
 
 @contextmanager

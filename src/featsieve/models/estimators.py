@@ -139,6 +139,7 @@ def fit_module(
             raise ValueError(
                 f"estimator should return a PyTorch module, not {type(module).__name__}."
             )
+        x = x.to(next(module.parameters(), x).dtype)
         logits = _as_logits(module.to(device), x[:2], wanted.shape[1], task)
         penalty = getattr(module, "weight_penalty", lambda: 0.0)
 
@@ -153,7 +154,7 @@ def fit_module(
             patience=schedule.patience,
         )
         train(loss_on, batches, [Weights(module.parameters(), schedule.rate)], plateau)
-    model = TorchModel(lambda rows: head.decode(logits(rows)), device, shortcut=False)
+    model = TorchModel(lambda rows: head.decode(logits(rows)), device, x.dtype, shortcut=False)
     model.fit_to_memory(Batch((values,)))
     return model
 
@@ -180,7 +181,7 @@ def _as_logits(
     is_squashed = task != "regression" and step and step.name().startswith(("Sigmoid", "Softmax"))
 
     def logits(x: Tensor) -> Tensor:
-        raw = module(x).reshape(len(x), -1)
+        raw = module(x).reshape(len(x), -1).float()
         if is_squashed:
             raw = raw.logit(1e-7) if width == 1 else raw.clamp(min=1e-12).log()
         return raw[:, 1:] - raw[:, :1] if width > n_outputs else raw

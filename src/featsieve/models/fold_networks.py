@@ -19,6 +19,7 @@ BATCH = 128
 CELLS_PER_BATCH = 4096
 RATE = 0.015
 DECAY = 0.1
+CLOSING_RATE = 0.2
 GAIN = 2.5  # Large first weights start SiLU in its curved range, where interactions show.
 
 
@@ -68,10 +69,18 @@ class FoldNetworks:
             self._biases.append(nn.Parameter(torch.zeros(len(folds), 1, n_out, device=device)))
         self._biases[-1].data[:, 0] = torch.stack([head.guess() for head in self._heads])
 
-    def train(self, steps: int, price: float) -> None:
+    def train(self, steps: int, price: float, gates_alone: bool = False) -> None:
+        """With `gates_alone`, on each fold's test rows, where what was learned by heart is no use."""
         n_folds, n_rows, _, width = self._x.shape
         per_fold = [
-            draw_batches(fold.train, self._row_weights, steps, self._batch, self._rng) + k * n_rows
+            draw_batches(
+                fold.test if gates_alone else fold.train,
+                self._row_weights,
+                steps,
+                self._batch,
+                self._rng,
+            )
+            + k * n_rows
             for k, fold in enumerate(self._folds)
         ]
         flat = self._x.flatten(0, 1)
@@ -89,9 +98,9 @@ class FoldNetworks:
         kernels = self._trunk.parameters() if self._trunk else ()
         weights = [
             Weights([*self._matrices, *self._biases, *kernels], RATE, DECAY),
-            Weights(self._gates.parameters(), GATE_RATE),
+            Weights(self._gates.parameters(), CLOSING_RATE if gates_alone else GATE_RATE),
         ]
-        train(loss_on, torch.cat(per_fold, dim=1).to(flat.device), weights)
+        train(loss_on, torch.cat(per_fold, dim=1).to(flat.device), weights[gates_alone:])
 
     def keep(self, positions: Sequence[np.ndarray]) -> None:
         """Cut every other position out of each fold's first layer, keeping what it has learned."""

@@ -7,10 +7,15 @@ import joblib
 import torch
 from threadpoolctl import threadpool_limits
 
+CELLS_WORTH_A_GPU = 1_000_000
 
-def choose_device(device: str | torch.device) -> torch.device:
+
+def choose_device(device: str | torch.device, n_cells: float = CELLS_WORTH_A_GPU) -> torch.device:
+    """On small data a step is mostly overhead, which a GPU only adds to."""
     if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device(
+            "cuda" if n_cells >= CELLS_WORTH_A_GPU and torch.cuda.is_available() else "cpu"
+        )
     try:
         chosen = torch.device(device)
         torch.zeros(1, device=chosen)
@@ -23,6 +28,8 @@ def choose_device(device: str | torch.device) -> torch.device:
 
 def count_workers(n_jobs: int | None) -> int:
     """By default as many as torch would use, which respects OMP_NUM_THREADS and joblib's cap."""
+    if n_jobs == 0:
+        raise ValueError("The number of jobs is 0, but must be at least 1, or -1 for all cores.")
     return torch.get_num_threads() if n_jobs is None else int(joblib.effective_n_jobs(n_jobs))
 
 
@@ -30,7 +37,7 @@ def count_workers(n_jobs: int | None) -> int:
 def limited_threads(count: int) -> Iterator[None]:
     found = torch.get_num_threads()
     try:
-        with threadpool_limits(count):
+        with threadpool_limits(count), torch.inference_mode(False):
             torch.set_num_threads(count)
             yield
     finally:
@@ -40,6 +47,9 @@ def limited_threads(count: int) -> Iterator[None]:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """For layers that draw from torch's global generator: initial weights and dropout."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+    with (
+        torch.random.fork_rng(devices=range(torch.cuda.device_count())),
+        torch.inference_mode(False),
+    ):
         torch.manual_seed(seed)
         yield

@@ -18,6 +18,7 @@ from featsieve.models.gates import gate_price
 from featsieve.models.model import Model
 from featsieve.models.torch_model import TorchModel
 from featsieve.models.trees import Trees
+from featsieve.models.workers import Workers
 
 FIRST_STEPS = 240
 LATER_STEPS = 36
@@ -80,8 +81,8 @@ class Fitted:
 
 class Judge(ABC):
     @abstractmethod
-    def jobs(self, active: Sequence[np.ndarray]) -> list[Callable[[], list[Fitted]]]:
-        """Independent jobs that together fit every fold, in order, on its active features."""
+    def start(self, active: Sequence[np.ndarray], workers: Workers) -> Callable[[], list[Fitted]]:
+        """Begin fitting each fold on its active features. The result waits for them all."""
 
 
 def price_share(study: Study) -> float:
@@ -121,8 +122,8 @@ class NetworkJudge(Judge):
         self._steps = steps
         self._price_share = price_share(study)
 
-    def jobs(self, active: Sequence[np.ndarray]) -> list[Callable[[], list[Fitted]]]:
-        return [partial(self.fit, active)]
+    def start(self, active: Sequence[np.ndarray], workers: Workers) -> Callable[[], list[Fitted]]:
+        return workers.here(partial(self.fit, active))
 
     def fit(self, active: Sequence[np.ndarray]) -> list[Fitted]:
         kept = [
@@ -154,29 +155,42 @@ class FoldByFoldJudge(Judge):
     """A judge that starts afresh in each fold and at each size."""
 
     def __init__(self, study: Study, folds: Sequence[FoldData]) -> None:
-        self._study, self._folds = study, folds
+        self._study, self._folds = study.without_table(), folds
         self._encoded = [self._encoding(data.encoder)(data.table.values) for data in folds]
 
     @abstractmethod
     def _encoding(self, encoder: Encoder) -> Callable[[np.ndarray], Encoded]: ...
 
     @abstractmethod
-    def _train(self, k: int, inputs: Encoded) -> tuple[Model, np.ndarray]:
-        """Fold k's model, and the worth of each input position."""
+    def _trainer(self, k: int) -> Callable[[Encoded], tuple[Model, np.ndarray]]:
+        """Gives fold k's model and the worth of each position. It may run on another machine."""
 
-    def jobs(self, active: Sequence[np.ndarray]) -> list[Callable[[], list[Fitted]]]:
-        return [partial(self._fit, k, features) for k, features in enumerate(active)]
+    def start(self, active: Sequence[np.ndarray], workers: Workers) -> Callable[[], list[Fitted]]:
+        positions, jobs = [], []
+        for k, (data, encoded) in enumerate(zip(self._folds, self._encoded, strict=True)):
+            owners = data.owners(encoded)
+            positions.append(at := np.flatnonzero(np.isin(owners, active[k])))
+            inputs = Encoded(encoded.values[:, at], owners[at], encoded.is_category[at])
+            jobs.append(partial(self._trainer(k), inputs))
+        trained = workers.anywhere(jobs)
 
-    def _fit(self, k: int, features: np.ndarray) -> list[Fitted]:
-        data, encoded = self._folds[k], self._encoded[k]
-        owners = data.owners(encoded)
-        positions = np.flatnonzero(np.isin(owners, features))
-        values = encoded.values[:, positions]
-        inputs = Encoded(values, owners[positions], encoded.is_category[positions])
-        model, worth = self._train(k, inputs)
-        encode = self._encoding(data.encoder)
-        held_out = values[data.fold.test]
-        return [Fitted.of(model, held_out, data, encoded.owner, worth, encode, positions)]
+        def finish() -> list[Fitted]:
+            return [
+                Fitted.of(
+                    model,
+                    e.values[data.fold.test][:, at],
+                    data,
+                    e.owner,
+                    worth,
+                    self._encoding(data.encoder),
+                    at,
+                )
+                for (model, worth), data, e, at in zip(
+                    trained(), self._folds, self._encoded, positions, strict=True
+                )
+            ]
+
+        return finish
 
 
 class TreeJudge(FoldByFoldJudge):
@@ -185,6 +199,10 @@ class TreeJudge(FoldByFoldJudge):
     def _encoding(self, encoder: Encoder) -> Callable[[np.ndarray], Encoded]:
         return encoder.for_trees
 
-    def _train(self, k: int, inputs: Encoded) -> tuple[Model, np.ndarray]:
-        trees = Trees.of_study(self._study, self._folds[k].fold.train, inputs, self._study.seed + k)
-        return trees, np.sqrt(trees.gain)
+    def _trainer(self, k: int) -> Callable[[Encoded], tuple[Model, np.ndarray]]:
+        return partial(_train_trees, self._study, k)
+
+
+def _train_trees(study: Study, k: int, inputs: Encoded) -> tuple[Model, np.ndarray]:
+    trees = Trees.of_study(study, study.folds[k].train, inputs, study.seed + k)
+    return trees, np.sqrt(trees.gain)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn, no_grad
 
 from featsieve.data.batches import Batch
@@ -38,6 +39,10 @@ class Tap:
             raise ValueError(
                 "model should be a PyTorch module, or a Keras model on the torch backend, so that "
                 f"its layers can be read, but is {type(model).__name__}."
+            )
+        if isinstance(model, torch.jit.ScriptModule):
+            raise ValueError(
+                "A TorchScript model hides its layers. Pass the module it was made from."
             )
         self.network, self._outputs = borrowed.model.inner, borrowed.outputs
         layers = _survey(model, self.network, sample)

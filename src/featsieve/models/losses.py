@@ -16,6 +16,7 @@ from featsieve.models.adapters import Borrowed
 RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From predictions (..., rows, outputs) and those rows' numbers to losses (..., rows)."""
 
+OWN_LOSS = "Or say how to compare them, with loss=."
 MEANINGS = ("auto", "logits", "probabilities", "values")
 
 
@@ -58,22 +59,42 @@ def log_loss(truth: np.ndarray, *, logits: bool = False, exclusive: bool = True)
 def targets_by_head(y: Any, borrowed: Borrowed, n_rows: int) -> dict[Any, np.ndarray]:
     """(rows, columns) of truth for each of the model's outputs that has one."""
     keys = list(borrowed.outputs.widths)
+    has_classes = borrowed.classes is not None or bool(borrowed.outputs.labels)
+    if (frame := as_pandas(y)) is not None and set(frame.columns) <= {
+        *keys,
+        *borrowed.head_names,
+    } - {0}:
+        y = dict(frame.items())
     if isinstance(y, Mapping | tuple) and len(y) != n_rows:
-        given = dict(y) if isinstance(y, Mapping) else dict(enumerate(y))
-        given = dict(zip(keys, given.values(), strict=False)) if isinstance(y, tuple) else given
-        if len(y) > len(given) or not given.keys() <= set(keys):
-            raise ValueError(f"y has {len(y)} parts, but the model's outputs are {listed(keys)}.")
-        return {key: _columns(part, n_rows) for key, part in given.items()}
-    columns = _columns(y, n_rows)
+        key_of = dict(zip(borrowed.head_names, keys, strict=False)) | dict(
+            zip(keys, keys, strict=True)
+        )
+        given = (
+            dict(y)
+            if isinstance(y, Mapping)
+            else dict(zip([*keys, *range(len(keys), len(y))], y, strict=False))
+        )
+        if unknown := [name for name in given if name not in key_of]:
+            raise ValueError(
+                f"y has a part {listed(unknown)}, but the model's outputs are {listed(key_of)}."
+            )
+        return {key_of[name]: _columns(part, n_rows, has_classes) for name, part in given.items()}
+    columns = _columns(y, n_rows, has_classes)
     if len(keys) > 1 and columns.shape[1] == len(keys):
         return {key: columns[:, [number]] for number, key in enumerate(keys)}
     return {"logits" if "logits" in keys else keys[0]: columns}
 
 
-def _columns(y: Any, n_rows: int) -> np.ndarray:
+def _columns(y: Any, n_rows: int, has_classes: bool) -> np.ndarray:
     frame = as_pandas(y)
     if frame is None and np.ndim(y) < 2:
-        return as_series(y, "y", n_rows).to_numpy()[:, None]
+        series = as_series(y, "y", n_rows)
+        is_coded = isinstance(series.dtype, pd.CategoricalDtype) and not has_classes
+        if (
+            is_coded and series.cat.categories.dtype.kind not in "biuf"
+        ):  # Its order is the outputs'.
+            series = series.cat.codes.where(series.notna())
+        return series.to_numpy()[:, None]
     values = as_array(y) if frame is None else frame.to_numpy()
     if len(values) != n_rows:
         raise ValueError(f"y has {len(values):,} rows, but X has {n_rows:,}.")
@@ -118,14 +139,17 @@ def _head_loss(
     width = predictions.shape[1]
     is_bounded = predictions.min() >= 0 and predictions.max() <= 1
     sums_to_one = is_bounded and np.allclose(predictions.sum(axis=1), 1, atol=1e-2)
-    if y.shape[1] > 1:
+    is_soft = y.dtype.kind == "f" and meaning in ("logits", "probabilities") and (y % 1).any()
+    if y.shape[1] > 1 or (is_soft and width == 1 and 0 <= y.min() <= y.max() <= 1):
         if y.shape[1] != width:
-            raise ValueError(f"y has {y.shape[1]} columns, but the model returns {width} per row.")
+            raise ValueError(
+                f"y has {y.shape[1]} columns, but the model returns {width} per row. {OWN_LOSS}"
+            )
         truth = y.astype(float)
-        if meaning == "values" or not np.isin(truth, (0, 1)).all():
+        if meaning == "values" or not (is_soft or np.isin(truth, (0, 1)).all()):
             return _amounts(truth, predictions)
         logits = meaning == "logits" or not is_bounded
-        exclusive = (truth.sum(axis=1) == 1).all() and (logits or sums_to_one)
+        exclusive = np.allclose(truth.sum(axis=1), 1) and (logits or sums_to_one)
         task = "multiclass" if exclusive else "multilabel"
         return Loss("log loss", task, log_loss(truth, logits=logits, exclusive=exclusive))
 
@@ -144,7 +168,20 @@ def _head_loss(
             return Loss(
                 "error rate", task, lambda predicted, rows: 1.0 * (predicted != y[rows])[..., 0]
             )
-        if meaning == "values" or len(seen) > 2 or (len(seen) == 1 and seen[0] not in (0, 1)):
+        # Two amounts, such as 5 and 15, with predictions between them.
+        is_between = (
+            is_numeric
+            and seen[0] > 0
+            and not is_bounded
+            and predictions.min() > 0
+            and seen[0] <= predictions.mean() <= seen[-1]
+        )
+        if (
+            meaning == "values"
+            or is_between
+            or len(seen) > 2
+            or (len(seen) == 1 and seen[0] not in (0, 1))
+        ):
             if not is_numeric:
                 raise ValueError(
                     f"y holds {len(seen)} labels, but the model returns one number a row."
@@ -160,7 +197,7 @@ def _head_loss(
     if len(classes) != n_classes or (codes < 0).any():
         raise ValueError(
             f"The model scores {n_classes} classes, but y holds {len(seen):,} distinct values, "
-            f"such as {listed(seen, 3)}. Give y as the model was trained on it."
+            f"such as {listed(seen, 3)}. Give y as the model was trained on it. {OWN_LOSS}"
         )
     truth = (codes[:, None] == np.arange(n_classes - width, n_classes)).astype(np.float32)
     logits = meaning == "logits" or not (is_bounded if width == 1 else sums_to_one)

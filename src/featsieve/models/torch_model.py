@@ -47,12 +47,15 @@ class TorchModel(Model):
         rows_per_pass: int | None = None,
     ) -> None:
         self.forward, self.device, self.dtype = forward, device, dtype
-        self.shortcut = shortcut
+        self.shortcut, self.floats_only = shortcut, False
         self._rows_per_pass = rows_per_pass
 
     def tensors(self, batch: Batch) -> Batch:
         """Copies, so that a model which works in place cannot change the user's data."""
-        floats = [self.dtype if part.dtype.kind == "f" else None for part in batch.parts]
+        floats = [
+            self.dtype if part.dtype.kind == "f" or self.floats_only else None
+            for part in batch.parts
+        ]
         parts = [
             torch.tensor(
                 part.toarray() if sparse.issparse(part) else np.ascontiguousarray(part),

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.adamw import adamw
 
-from featsieve.data.target import Task
+from featsieve.data.target import Task, outlier_limits
 
 WARM_UP_STEPS = 5
 
@@ -134,15 +134,21 @@ class Head:
     task: Task
     centre: np.ndarray
     scale: float
+    limits: tuple[float, float]
 
     @classmethod
     def learn(cls, task: Task, truth: np.ndarray, weights: np.ndarray) -> "Head":
+        truth = truth.clip(*(limits := outlier_limits(task, truth)))
         centre = np.average(truth, axis=0, weights=weights)
         spread = np.average(np.square(truth - centre).sum(axis=1), weights=weights) ** 0.5
-        return cls(task, centre, float(spread) or 1.0)
+        return cls(task, centre, float(spread) or 1.0, limits)
 
     def encode(self, truth: np.ndarray) -> Tensor:
-        scaled = (truth - self.centre) / self.scale if self.task == "regression" else truth
+        scaled = (
+            (truth.clip(*self.limits) - self.centre) / self.scale
+            if self.task == "regression"
+            else truth
+        )
         return torch.from_numpy(scaled.astype(np.float32))
 
     def guess(self) -> Tensor:

@@ -13,6 +13,7 @@ from featsieve.models.training import Head
 ROUNDS = 40
 RATE = 0.2
 LEAVES = 16
+MANY_ROWS = 20_000
 TREE_BUDGET = 120
 
 
@@ -31,10 +32,13 @@ class Trees(Model):
         n_rows, n_outputs = truth.shape
         self._head = Head.learn(task, truth, weights)
         rounds = int(np.clip(TREE_BUDGET // n_outputs, 8, ROUNDS))
+        rounds = round(
+            rounds * max(1, n_rows / MANY_ROWS) ** 0.2
+        )  # Such rows can show finer effects.
         settings = {
             "objective": task,
             "num_class": n_outputs,
-            "learning_rate": RATE * (ROUNDS / rounds) ** 0.4,
+            "learning_rate": RATE * max(ROUNDS / rounds, 1) ** 0.4,
             "num_leaves": LEAVES if n_outputs <= 10 else LEAVES // 2,
             "min_data_in_leaf": int(np.clip(n_rows // 15, 2, 20)),
             "min_data_per_group": int(np.clip(n_rows // 20, 5, 100)),

@@ -19,6 +19,8 @@ from featsieve.results.parts import (
 )
 from featsieve.results.record import Result, Score, Setting
 
+MOST_LISTED = 5000
+
 Verdict = Literal[
     "needed", "uncertain", "forced", "redundant", "weak", "irrelevant", "constant", "identifier"
 ]
@@ -115,7 +117,7 @@ class Selection(Result):
             sections=[
                 *self._evidence(ranked),
                 groups_section(self.groups, self.selected),
-                _all(ranked, self.curves),
+                _all(ranked[:MOST_LISTED], self.curves),
             ],
         )
 
@@ -131,11 +133,13 @@ class Selection(Result):
         return Sizes(ranked[: max(scores)], dict(sorted(scores.items())), len(self.selected))
 
     def _judgement(self) -> str:
+        if not self.selected:
+            return "With no features, the score is that of guessing."
         if self.score_change.low > 0:
             return "That is better than with all features."
         if self.score_change.high < 0:
             return "That is measurably below all features."
-        return "These rows show no loss from selecting."
+        return "No clear loss from selecting."
 
     def _evidence(self, ranked: list[SelectedFeature]) -> list[Section]:
         sections = []
@@ -187,6 +191,8 @@ def _all(ranked: list[SelectedFeature], points: tuple[CurvePoint, ...]) -> Secti
     curves = curve_panels(points, [row.feature for row in ranked], MOST_ROW_CURVES)
     details = [Detail(_numbers(row), curves.get(row.feature)) for row in ranked]
     caption = "Best first. Open a row for its numbers and its response curve."
+    if len(ranked) == MOST_LISTED:
+        caption += f" At most {MOST_LISTED:,} are listed; the saved result has all."
     if has_folds:
         caption += " Contribution is a share of the loss of guessing; stability, of the folds."
     grid = Grid(header[: 5 + has_folds], [row[: 5 + has_folds] for row in rows], True, details)

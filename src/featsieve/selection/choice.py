@@ -33,7 +33,7 @@ class Request:
         if not (isinstance(n_wanted, Integral) and 1 <= int(n_wanted) <= len(names)):
             raise ValueError(
                 f"The number of features to select is {n_wanted!r}, but must be from 1 to "
-                f"{len(names)}, the number of columns (n_features={len(names)})."
+                f"{len(names)}, as there are {len(names)} feature(s)."
             )
         request = cls(float(tolerance), int(n_wanted), frozenset(forced))
         request.fill(study, list(study.members))  # Fails now, not after training.

@@ -11,7 +11,7 @@ from featsieve.models.uncertainty import Estimate
 from featsieve.selection.path import Step
 
 # Shuffled rows per feature over all folds: small tables repeat, large ones take a sample.
-ROWS_AT_CHOSEN_SIZE = (1500, 20_000)
+ROWS_AT_CHOSEN_SIZE = (1500, 2_000_000)
 ROWS_PER_LARGER_SIZE = 15_000
 FEWEST_ROWS = 150
 MOST_REPEATS = 5
@@ -31,6 +31,7 @@ def contributions(
     tally = LossRise(len(study.features), study.blocks.max() + 1)
     for k, fold in enumerate(study.folds):
         rng, n_held = study.rng(2, k), len(fold.test)
+        loss = squared_error(study.tamed(fold)[fold.test])
         for index, step in enumerate(steps[: chosen + 1]):
             features = step.ranked[k][0 if index == chosen else steps[index + 1].size :]
             if index == chosen:
@@ -45,7 +46,7 @@ def contributions(
                     fitted.model,
                     fitted.held_out,
                     fitted.positions(features),
-                    squared_error(study.truth[fold.test]),
+                    loss,
                     baseline=fitted.predictions,
                     pairs=pairs,
                     weights=weights * n_held / len(pairs[0]),  # However many were shuffled.

@@ -27,6 +27,7 @@ class Description:
         most = np.clip(MOST_CELLS // len(study.table.names), 1000, MOST_ROWS)
         rows = np.arange(len(study.table))[:: -(-len(study.table) // most)]
         weights = study.rows.weights
+        self._n_rows = weights[rows].sum() ** 2 / np.square(weights[rows]).sum()
         self.basis = rank_basis(study.table.take(rows), weights[rows], study.target.take(rows))
         self.label_correlation, self.label_p_value = label_association(
             study.table, study.target, weights
@@ -43,7 +44,7 @@ class Description:
     def stand_ins(self, is_kept: np.ndarray) -> dict[str, tuple[tuple[str, ...], float]]:
         """For each dropped column, the kept ones that predict it, and how well."""
         names, dropped = self._study.table.names, np.flatnonzero(~is_kept)
-        found = stand_ins(self.basis, dropped, np.flatnonzero(is_kept))
+        found = stand_ins(self.basis, dropped, np.flatnonzero(is_kept), self._n_rows)
         return {
             names[column]: (tuple(names[c] for c in best.columns), best.explained)
             for column, best in zip(dropped, found, strict=True)
@@ -72,5 +73,11 @@ def column_ranks(study: Study, ranked_features: Sequence[str]) -> dict[str, int]
 def set_aside_row(study: Study, name: str, rank: int, kept: bool) -> SelectedFeature:
     why = study.set_aside[name]
     if kept:
-        return SelectedFeature(name, True, "forced", f"Kept as you asked. {why.reason}", rank)
+        return SelectedFeature(
+            name,
+            True,
+            "forced",
+            f"Kept by name, by group or to make up the number. {why.reason}",
+            rank,
+        )
     return SelectedFeature(name, False, why.verdict, why.reason, rank)

@@ -1,7 +1,6 @@
 """The elimination path: in each fold, train, rank the features, drop the weakest, and repeat."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from featsieve.data.study import Study
 from featsieve.importance.correlation import rank_basis, unexplained_in_order
 from featsieve.models.judges import Fitted, FoldData, Judge
+from featsieve.models.workers import Workers
 
 HALVE_ABOVE = 128
 SHARE_KEPT = 0.75
@@ -74,17 +74,17 @@ def walk(
     judges: Sequence[Judge],
     sizes: Sequence[int],
     forced: np.ndarray,
-    pool: ThreadPoolExecutor,
+    workers: Workers,
     progress: Progress,
 ) -> list[Step]:
-    redundancy = list(pool.map(lambda data: Redundancy.of_fold(study, data), folds))
+    redundancy = workers.map(lambda data: Redundancy.of_fold(study, data), folds)
     ranked = [np.unique(data.feature_of_column) for data in folds]
     effort = np.cumsum(np.array(sizes) + 30.0)
     steps, scores = [], np.zeros((len(folds), len(forced)))
     for size, done in zip(sizes, effort / effort[-1], strict=True):
         active = [np.sort(features[:size]) for features in ranked]
-        running = [[pool.submit(job) for job in judge.jobs(active)] for judge in judges]
-        fitted = [[one for job in jobs for one in job.result()] for jobs in running]
+        running = [judge.start(active, workers) for judge in judges]
+        fitted = [finish() for finish in running]
         for k, score in enumerate(scores):
             score[:] = MEMORY * score + _score([judge[k] for judge in fitted], len(forced))
         ranked = [redundancy[k].rank(active[k], score, forced) for k, score in enumerate(scores)]

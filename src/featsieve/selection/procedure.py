@@ -1,7 +1,6 @@
 """The default selection: walk the path, choose a size, vote, and measure."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from featsieve.data.study import Study
 from featsieve.models.judges import FoldData, Judge
 from featsieve.models.uncertainty import Estimate
+from featsieve.models.workers import Workers
 from featsieve.selection.choice import Request
 from featsieve.selection.contribution import contributions
 from featsieve.selection.description import Description
@@ -18,7 +18,8 @@ from featsieve.selection.path import (
     path_sizes,
     walk,
 )
-from featsieve.selection.threshold import SIGNAL_LEVEL, LossCurves, held_out_predictions
+from featsieve.selection.signal import SIGNAL_LEVEL, signal_p_value
+from featsieve.selection.threshold import LossCurves, held_out_predictions
 from featsieve.selection.vote import places, trim, vote
 
 MakeJudges = Callable[[Study, Sequence[FoldData]], Sequence[Judge]]
@@ -49,16 +50,16 @@ def sift(
     description: Description,
     starts: list[np.ndarray],
     make_judges: MakeJudges,
-    pool: ThreadPoolExecutor,
+    workers: Workers,
     progress: Progress,
 ) -> Outcome:
     forced, n_asked_for = request.is_forced(study), request.n_columns
     folds = [FoldData(study, fold, start) for fold, start in zip(study.folds, starts, strict=True)]
     widest = len(np.unique(folds[0].feature_of_column))
     sizes = path_sizes(widest, max(1, int(forced.sum())), n_asked_for)
-    steps = walk(study, folds, make_judges(study, folds), sizes, forced, pool, progress)
+    steps = walk(study, folds, make_judges(study, folds), sizes, forced, workers, progress)
     curves, place = LossCurves(study, steps), places(steps, len(forced))
-    judges, p_value = curves.competent(curves.all_folds), curves.signal_p_value()
+    judges, p_value = curves.competent(curves.all_folds), signal_p_value(study, steps)
     has_signal = p_value < SIGNAL_LEVEL
 
     def ranking(size: int) -> np.ndarray:

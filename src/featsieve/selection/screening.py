@@ -1,19 +1,18 @@
 """A first cut of a very wide table, made in each fold from its training rows."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
 from featsieve.data.folds import Fold
 from featsieve.data.study import Study
 from featsieve.importance.correlation import label_association
+from featsieve.models.workers import Workers
 from featsieve.selection.choice import Request
 
 WIDEST = 1000
 
 
 def screen(
-    study: Study, request: Request, pool: ThreadPoolExecutor
+    study: Study, request: Request, workers: Workers
 ) -> tuple[Study, list[np.ndarray], dict[str, float]]:
     """The study without the features that no fold starts with, each fold's starting features, and
     the label correlation of each column that was cut."""
@@ -32,7 +31,7 @@ def screen(
         np.minimum.at(best, study.feature_of_column, place)
         return np.argsort(best, kind="stable")[:width]
 
-    starts = list(pool.map(start, study.folds))
+    starts = workers.map(start, study.folds)
     passed = np.unique(starts)
     correlation = label_association(study.table, study.target, weights)[0]
     columns = np.flatnonzero(~np.isin(study.feature_of_column, passed))

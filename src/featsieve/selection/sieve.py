@@ -1,20 +1,23 @@
 """`FeatureSieve`, the default selector."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 from featsieve.data.names import FeatureGroups
-from featsieve.data.study import Study, make_study
-from featsieve.data.table import as_table
+from featsieve.data.population import Population
+from featsieve.data.study import Study
 from featsieve.importance.estimator_judge import EstimatorJudge
 from featsieve.models.estimators import task_for
-from featsieve.models.hardware import choose_device, count_workers, limited_threads
+from featsieve.models.hardware import choose_device
 from featsieve.models.judges import FoldData, Judge, NetworkJudge, TreeJudge
 from featsieve.models.scoring import Scoreboard
+from featsieve.models.workers import Workers
 from featsieve.report.progress import progress_bar
+from featsieve.results.selection import Selection
 from featsieve.selection.choice import Request
 from featsieve.selection.description import Description
+from featsieve.selection.growth import select_growing
+from featsieve.selection.path import Progress
 from featsieve.selection.procedure import sift
 from featsieve.selection.screening import screen
 from featsieve.selection.selector import Selector
@@ -48,9 +51,10 @@ class FeatureSieve(Selector):
     cv : int, splitter or list of splits, optional
         By default 5 folds: stratified, by group, or forward in time.
     device : str
-        Where networks train. "auto" takes a CUDA device if there is one.
+        Where networks train. "auto" takes a CUDA device if there is one and the data is large.
     n_jobs : int, optional
-        Threads to use; by default all. It never changes the answer.
+        Threads to use; by default all. It never changes the answer. Under joblib's Dask
+        backend, folds go to the cluster.
     random_state : int or None
     verbose : bool
         Show a progress bar in a terminal or a notebook.
@@ -121,42 +125,51 @@ class FeatureSieve(Selector):
             Models then train on the past and are tested on the future.
         sample_weight : one number per row, optional
         """
-        device, n_workers = choose_device(self.device), count_workers(self.n_jobs)
+        population = Population(
+            X,
+            y,
+            groups,
+            time,
+            sample_weight,
+            task_for(self.estimator, self.task),
+            self.feature_axis,
+            feature_groups=self.feature_groups,
+            cv=self.cv,
+            random_state=self.random_state,
+        )
+        requests: list[Request] = []
 
-        def make_judges(study: Study, folds: Sequence[FoldData]) -> list[Judge]:
-            if self.estimator is not None:
-                return [EstimatorJudge(study, folds, self.estimator, self.feature_axis, device)]
-            return [NetworkJudge(study, folds, device), TreeJudge(study, folds)]
-
-        # Each job gets one thread, so sums are added in the same order whatever n_jobs is.
-        with (
-            limited_threads(1),
-            ThreadPoolExecutor(n_workers) as pool,
-            progress_bar("Selecting", self.verbose) as progress,
-        ):
-            study = make_study(
-                as_table(X, self.feature_axis),
-                y,
-                groups=groups,
-                time=time,
-                sample_weight=sample_weight,
-                task=task_for(self.estimator, self.task),
-                feature_groups=self.feature_groups,
-                cv=self.cv,
-                random_state=self.random_state,
-            )
-            request = Request.checked(
-                study, self.tolerance, self.n_features_to_select, self.always_keep
-            )
-            board = Scoreboard(study, self.scoring)
-            if study.features:
-                study, starts, screened_out = screen(study, request, pool)
-                description = Description(study)
-                outcome = sift(study, request, description, starts, make_judges, pool, progress)
-                result = write_up(
-                    study, request, description, outcome, screened_out, board, self.feature_axis
+        def select(study: Study) -> tuple[Selection, float]:
+            if not requests:
+                requests.append(
+                    Request.checked(
+                        study, self.tolerance, self.n_features_to_select, self.always_keep
+                    )
                 )
-            else:
-                result = without_training(study, request, board, self.feature_axis)
-        self._store(X, result)
+            return self._select(study, requests[0], workers, progress)
+
+        with Workers(self.n_jobs) as workers, progress_bar("Selecting", self.verbose) as progress:
+            self._store(X, select_growing(population, select, self.tolerance))
         return self
+
+    def _select(
+        self, study: Study, request: Request, workers: Workers, progress: Progress
+    ) -> tuple[Selection, float]:
+        board = Scoreboard(study, self.scoring)
+        if not study.features:
+            return without_training(study, request, board, self.feature_axis), 0.0
+        study, starts, screened_out = screen(study, request, workers)
+        description = Description(study)
+        outcome = sift(study, request, description, starts, self._judges, workers, progress)
+        result = write_up(
+            study, request, description, outcome, screened_out, board, self.feature_axis
+        )
+        return result, outcome.has_signal * outcome.curves.explained_loss() / max(
+            outcome.curves.guessing_loss, 1e-300
+        )
+
+    def _judges(self, study: Study, folds: Sequence[FoldData]) -> list[Judge]:
+        device = choose_device(self.device, study.table.values.size)
+        if self.estimator is not None:
+            return [EstimatorJudge(study, folds, self.estimator, self.feature_axis, device)]
+        return [NetworkJudge(study, folds, device), TreeJudge(study, folds)]

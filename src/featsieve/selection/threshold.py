@@ -1,7 +1,6 @@
 """How many features to keep, read from the judges' held-out loss along the path."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from featsieve.data.study import Study
 from featsieve.models.uncertainty import block_mean, block_sums
 from featsieve.selection.path import Step
 
-SIGNAL_LEVEL = 0.01
 COMPETENT = 0.75
 CAUTION = 1.0
 WINDOW = 3
@@ -32,7 +30,7 @@ class LossCurves:
         def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
             return block_sums((a * b).sum(axis=1) * weights, np.prod(shape), cell).reshape(shape)
 
-        y = study.truth[rows] - guess
+        y = np.concatenate([study.tamed(fold)[fold.test] for fold in study.folds]) - guess
         products = [
             [
                 (dot(p := held_out_predictions(step, [judge]) - guess, y), dot(p, p))
@@ -43,7 +41,6 @@ class LossCurves:
         self._py, self._pp = np.moveaxis(np.array(products), 2, 0)  # (judge, size, fold, block)
         self._weight = np.bincount(cell, weights, np.prod(shape)).reshape(shape)
         self._yy = dot(y, y)
-        self._forward = study.rows.time is not None
         self.all_folds = np.arange(len(study.folds))
 
     @property
@@ -59,19 +56,6 @@ class LossCurves:
 
     def explained_loss(self) -> float:
         return float(self.explained(self.all_folds).sum(axis=-1).max() / self._weight.sum())
-
-    def signal_p_value(self) -> float:
-        """The chance that the judges would do this well on a target unrelated to the features.
-
-        One test pools all judges and sizes, and counts blocks alike, so that a few large groups
-        cannot drown the rest. Unless folds run forward in time, each pair of rows meets twice,
-        once on each side of a split, which doubles the variance.
-        """
-        spread = np.sqrt(np.maximum(self._pp.sum(axis=(2, 3)), 1e-300))
-        agreement = (self._py.sum(axis=2) / spread[..., None]).mean(axis=(0, 1))
-        weight = self._weight.sum(axis=0)
-        test = block_mean(agreement / np.maximum(weight, 1e-300), 1.0 * (weight > 0))
-        return float(replace(test, error=test.error * (1 if self._forward else 2**0.5)).p_value)
 
     def competent(self, folds: np.ndarray) -> np.ndarray:
         """The judges that explain nearly as much as the best one; with no evidence, all."""

@@ -18,7 +18,8 @@ from featsieve.selection.choice import Request
 from featsieve.selection.description import Description, column_ranks, set_aside_row
 from featsieve.selection.procedure import Outcome
 from featsieve.selection.reasons import Decision, Evidence, explain
-from featsieve.selection.threshold import SIGNAL_LEVEL, held_out_predictions
+from featsieve.selection.signal import SIGNAL_LEVEL
+from featsieve.selection.threshold import held_out_predictions
 
 SCREENED_OUT = "Too loosely tied to the target to pass the first screening in any fold."
 FILLS_UP = "Kept only to make up the number asked for."

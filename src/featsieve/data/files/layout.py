@@ -16,6 +16,7 @@ MAX_UNPACKED_BYTES = 20 * 2**30
 MAX_PACKING_RATIO = 200
 ALWAYS_UNPACKED_BYTES = 64 * 2**20
 NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+SPACED_QUOTES = r'^\s+"(.*)"\s*$'  # After a space, a quote is not read as one.
 UNNAMED = "Unnamed: "
 
 
@@ -27,6 +28,10 @@ class TableFile(ABC):
     notes: list[str]
     separator: str | None = None
     typed_by_hand = True
+
+    def n_bytes(self) -> int:
+        """About how much memory its cells take, where they need not all be read at once."""
+        return 0
 
     @abstractmethod
     def batches(self, columns: Sequence[int]) -> Iterator[pa.Table]:
@@ -44,7 +49,12 @@ def header_row(rows: Sequence[Sequence[str]]) -> int:
     first = candidates[0]
     for later in candidates[1:3]:
         all_words = not any(NUMBER.fullmatch(cell.strip()) for cell in rows[later])
-        if filled[later] & used > filled[first] & used and all_words:
+        # An index has no name, so a header may leave the first column empty.
+        names_more = (filled[later] - filled[first]) & used - {min(used)}
+        is_set_apart = not filled[later - 1] and any(
+            NUMBER.fullmatch(c.strip()) for c in rows[candidates[-1]]
+        )
+        if all_words and (names_more or is_set_apart):
             return later
     return first
 
@@ -53,7 +63,10 @@ def column_names(header: Sequence[str], width: int, path: Path) -> list[str]:
     if width > MAX_COLUMNS:
         raise ValueError(f"{path} has {width:,} columns; at most {MAX_COLUMNS:,} are supported.")
     cells = [*header, *[""] * width][:width]
-    return [cell.strip() or f"{UNNAMED}{position}" for position, cell in enumerate(cells)]
+    return [
+        re.sub(SPACED_QUOTES, r"\1", cell).strip() or f"{UNNAMED}{position}"
+        for position, cell in enumerate(cells)
+    ]
 
 
 def check_unpacked_size(path: Path, unpacked: int, most: int = MAX_UNPACKED_BYTES) -> None:

@@ -1,5 +1,6 @@
 """Numbers written as text: decimal commas, thousands separators, signs and units."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from featsieve.data.table import NOT_A_NUMBER
 
 PROBE_ROWS = 200
 NEARLY_ALL = 0.9
+FEW_VALUES = 12  # So few, with a word among them, are the levels of a scale.
+UNIT = re.compile(r"\d( ?[^\W\d][\w/²³°]{0,5}| ?°[CF]?)$")
 
 
 def _pattern(decimal: str, thousands: str) -> str:
@@ -69,6 +72,12 @@ def as_numerals(text: pa.ChunkedArray, name: str) -> Numerals | None:
     tidy = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(NOT_A_NUMBER)), None, text)
     if _all(tidy, r"^-?\d+$"):
         return Numerals(tidy, ".,", is_plain=True)
+    if unit := UNIT.search(tidy.drop_null()[0].as_py()):
+        tidy = (
+            pc.replace_substring_regex(tidy, re.escape(unit[1]) + "$", "")
+            if len(tidy.unique()) > FEW_VALUES
+            else tidy
+        )
     for pattern, replacement in TIDYING:
         tidy = pc.replace_substring_regex(tidy, pattern, replacement)
     fits = {
@@ -79,7 +88,7 @@ def as_numerals(text: pa.ChunkedArray, name: str) -> Numerals | None:
         return Numerals(tidy, marks)
     odd = np.flatnonzero(~(fits["."] | fits[","]))
     n_present = len(tidy) - tidy.null_count
-    if len(odd) > (1 - NEARLY_ALL) * n_present or (len(odd) and len(tidy.unique()) <= 12):
+    if len(odd) > (1 - NEARLY_ALL) * n_present or (len(odd) and len(tidy.unique()) <= FEW_VALUES):
         return None
     row = odd[0] if len(odd) else np.flatnonzero(~max(fits.values(), key=np.sum))[0]
     cause = "is not a number" if len(odd) else "has another decimal mark than the rest"

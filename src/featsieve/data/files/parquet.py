@@ -28,6 +28,9 @@ class ParquetFile(layout.TableFile):
         if not self.names:
             raise ValueError(f"{path} is empty: it holds no Parquet columns.")
 
+    def n_bytes(self) -> int:
+        return int(8 * len(self.names) * self._dataset.count_rows())
+
     def batches(self, columns: Sequence[int]) -> Iterator[pa.Table]:
         names = [self.names[column] for column in columns]
         schema = pa.schema([self._dataset.schema.field(name) for name in names])

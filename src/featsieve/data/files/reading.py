@@ -75,9 +75,7 @@ def open_table(
     return file
 
 
-def typed_frame(
-    cells: pa.Table, file: layout.TableFile, *, merge_labels: bool = True
-) -> tuple[pd.DataFrame, list[str]]:
+def typed_frame(cells: pa.Table, file: layout.TableFile) -> tuple[pd.DataFrame, list[str]]:
     """The cells as a frame, and notes on what was repaired."""
     if not len(cells):
         raise ValueError(f"{file.path} has a header but no rows of data.")
@@ -86,7 +84,7 @@ def typed_frame(
             dict(zip(cells.column_names, map(_series, cells.columns), strict=True))
         ), []
     columns = dict(zip(cells.column_names, cells.columns, strict=True))
-    text = {name: _cleaned(column) for name, column in columns.items() if layout.is_text(column)}
+    text = {name: cleaned(column) for name, column in columns.items() if layout.is_text(column)}
     numerals = {n: found for n, c in text.items() if (found := numbers.as_numerals(c, n))}
     seen = {column.marks for column in numerals.values() if len(column.marks) == 1}
     typed, notes = {}, list(file.notes)
@@ -99,20 +97,20 @@ def typed_frame(
             )
         series = _series(column)
         if name in text and name not in numerals:
-            series, note = _typed_words(name, series, columns[name], merge_labels)
+            series, note = _typed_words(name, series, columns[name])
             notes += note
         typed[name] = series
     return pd.DataFrame(typed), notes
 
 
 def _typed_words(
-    name: str, text: pd.Series, as_saved: pa.ChunkedArray, merge_labels: bool
+    name: str, text: pd.Series, as_saved: pa.ChunkedArray
 ) -> tuple[pd.Series, list[str]]:
     if (typed := words.as_truth_values(text)) is not None:
         return typed, []
     if (typed := words.as_dates(text, name)) is not None:
         return typed, []
-    respelled = words.respellings(text) if merge_labels else {}
+    respelled = words.respellings(text)
     labels = text.where(~text.isin(list(respelled)), text.map(respelled)) if respelled else text
     spellings = as_saved.filter(text.notna().to_numpy()).unique().to_pandas()
     if len(spellings) == labels.nunique():
@@ -123,7 +121,9 @@ def _typed_words(
     ]
 
 
-def _cleaned(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def cleaned(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if (column[0].as_py() or "").startswith(' "'):
+        column = pc.replace_substring_regex(column, layout.SPACED_QUOTES, r"\1")
     trimmed = pc.utf8_trim_whitespace(column)
     return pc.if_else(pc.is_in(trimmed, pa.array(MISSING)), None, trimmed)
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from featsieve.data.files.layout import TableFile
 from featsieve.data.files.reading import open_table, typed_frame
 from featsieve.data.names import find_column, find_columns
 from featsieve.data.output import PathLike
@@ -16,13 +18,39 @@ ROLES = {
     "time": "the time",
     "sample_weight": "the weight",
 }
+BYTES_READ_AT_ONCE = 100 * 2**20
+
+
+class UnreadColumns:
+    """Columns of a large file, read again by batch whenever some of their rows are wanted."""
+
+    def __init__(
+        self, file: TableFile, positions: list[int], n_rows: int, notes: list[str]
+    ) -> None:
+        self._file, self._positions, self._notes = file, positions, notes
+        self.columns = [file.names[position] for position in positions]
+        self.shape = (n_rows, len(positions))
+
+    def read(self, rows: np.ndarray | None, columns: Sequence[int] | None) -> pd.DataFrame:
+        """`rows` are in ascending order."""
+        positions = self._positions if columns is None else [self._positions[c] for c in columns]
+        parts, start = [], 0
+        for batch in self._file.batches(positions):
+            first, last = np.searchsorted(
+                rows if rows is not None else (), (start, start + len(batch))
+            )
+            parts.append(batch if rows is None else batch.take(rows[first:last] - start))
+            start += len(batch)
+        frame, notes = typed_frame(pa.concat_tables(parts), self._file)
+        self._notes += [note for note in notes if note not in self._notes]
+        return frame.reindex(columns=[self._file.names[position] for position in positions])
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    X: pd.DataFrame
+    X: pd.DataFrame | UnreadColumns
     arguments: dict[str, pd.Series]  # By the names that `fit` takes.
-    notes: tuple[str, ...]
+    notes: list[str]  # Grows as X is read.
 
 
 def read_job(
@@ -34,10 +62,16 @@ def read_job(
     named = {role: find_column(name, file.names, ROLES[role]) for role, name in given.items()}
     if list(named.values()).count(named["y"]) > 1:
         raise ValueError(f"`{file.names[named['y']]}` is the target, so it can have no other role.")
-    ignored = set(find_columns(ignore, file.names, "a column to ignore")) - set(named.values())
-    wanted = [column for column in range(len(file.names)) if column not in ignored]
+    ignored = {*find_columns(ignore, file.names, "a column to ignore"), *named.values()}
+    features = [column for column in range(len(file.names)) if column not in ignored]
+    is_large = file.n_bytes() > BYTES_READ_AT_ONCE
+    wanted = sorted({*named.values(), *([] if is_large else features)})
     frame, notes = typed_frame(pa.concat_tables(file.batches(wanted)), file)
-    X = frame.drop(columns=[file.names[column] for column in named.values()])
-    if X.columns.empty:
+    X = (
+        UnreadColumns(file, features, len(frame), notes)
+        if is_large
+        else frame.drop(columns=[file.names[c] for c in named.values()])
+    )
+    if not X.shape[1]:
         raise ValueError(f"{path} has no columns left to use as features.")
-    return Job(X, {role: frame[file.names[column]] for role, column in named.items()}, tuple(notes))
+    return Job(X, {role: frame[file.names[column]] for role, column in named.items()}, notes)

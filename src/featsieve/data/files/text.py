@@ -27,6 +27,7 @@ class TextFile(layout.TableFile):
     def __init__(self, path: Path) -> None:
         self.path, self.notes = path, []
         self._is_packed = path.suffix.lower() == ".gz"
+        self._n_bytes = path.stat().st_size
         sample = self._sample()
         readings = charset_normalizer.from_bytes(
             sample, cp_isolation=ENCODINGS, threshold=100, enable_fallback=False
@@ -62,13 +63,17 @@ class TextFile(layout.TableFile):
         self.names = layout.column_names(rows[header], width, path)
         self._has_rows = any(line.strip() for line in lines[ends[header] :])
 
+    def n_bytes(self) -> int:
+        return self._n_bytes
+
     def _sample(self) -> bytes:
         """The start of the file, cut at a line's end. Also checks a packed file's size."""
         try:
             with gzip.open(self.path) if self._is_packed else self.path.open("rb") as stream:
                 sample = stream.read(SAMPLE_BYTES)
                 while self._is_packed and stream.read(BLOCK_BYTES):
-                    layout.check_unpacked_size(self.path, stream.tell())
+                    self._n_bytes = stream.tell()
+                    layout.check_unpacked_size(self.path, self._n_bytes)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ValueError(f"{self.path} is not a whole gzip file: {error}.") from error
         if len(sample) < SAMPLE_BYTES:
@@ -93,6 +98,7 @@ class TextFile(layout.TableFile):
         yield schema.empty_table().select(columns).rename_columns(names)
         try:
             for batch in self._open(schema, on_odd_row) if self._has_rows else ():
+                self._check_quotes(batch.columns[-1])
                 table = layout.written_rows(pa.Table.from_batches([batch])).select(columns)
                 for name, column in zip(names, table.columns, strict=True):
                     if (pc.max(pc.binary_length(column)).as_py() or 0) > layout.MAX_CELL_LENGTH:
@@ -108,6 +114,17 @@ class TextFile(layout.TableFile):
             ) from error
         if remarks:
             self.notes = [f"Skipped text that is not a row, such as {remarks[0][:40]!r}."]
+
+    def _check_quotes(self, last_cells: pa.Array) -> None:
+        """A quote that opens in a row's last cell, and never closes, takes in the rows below."""
+        broken = last_cells.filter(pc.match_substring(last_cells, "\n")).to_pylist()
+        for first, *lines in (cell.strip().split("\n") for cell in broken):
+            is_row = [line.count(str(self.separator)) == len(self.names) - 1 > 0 for line in lines]
+            if sum(is_row) >= max(2, 0.9 * len(lines)):
+                raise ValueError(
+                    f"{self.path}: the quote before {first[:40]!r} is not closed, so the "
+                    f"{len(lines):,} lines after it were read as one cell. Close it or remove it."
+                )
 
     def _open(self, schema: pa.Schema, on_odd_row: Any) -> Iterator[pa.RecordBatch]:
         return pyarrow.csv.open_csv(

@@ -12,11 +12,12 @@ CLOCK = (
 )
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 YEAR = r"(?:\d{4}|\d\d)"
-DAY_AND_MONTH = r"(\d{1,2})([-/.])(\d{1,2})[-/.]" + YEAR
+DAY_AND_MONTH = rf"(\d{{1,2}})([-/.])(\d{{1,2}})[-/.]({YEAR})"
 DATE = re.compile(
     rf"(?:[a-z]{{3,9}},? )?(?:\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|{DAY_AND_MONTH}"
-    rf"|\d{{1,2}}(?:st|nd|rd|th|\.)?[- ]{MONTH}[-, ]+{YEAR}"
-    rf"|{MONTH} \d{{1,2}}(?:st|nd|rd|th)?,? {YEAR}){CLOCK}",
+    rf"|\d{{1,2}}(?:st|nd|rd|th|\.)?[- ]?{MONTH}[-, ]*{YEAR}"
+    rf"|{MONTH}[- ]\d{{1,2}}(?:st|nd|rd|th)?,?[- ]{YEAR}"
+    rf"|(?:19|20)\d\d-(?:0[1-9]|1[0-2])|{MONTH}[- ]\d{{4}}){CLOCK}",
     re.IGNORECASE,
 )
 GENOTYPE = re.compile(r"(?:(.)\1)+")
@@ -63,6 +64,14 @@ def _parse(values: pd.Series, day_first: bool) -> pd.Series:
 def _day_comes_first(matches: list[re.Match[str]], name: str) -> bool:
     pairs = [(int(match[1]), int(match[3])) for match in matches]
     day_first, month_first = (any(pair[side] > 12 for pair in pairs) for side in (0, 1))
+    # Short years between dashes may come first, and those far ahead may be last century's.
+    if unclear := [
+        m[0] for m in matches if len(m[4]) == 2 and (m[2] == "-" or 45 <= int(m[4]) <= 68)
+    ]:
+        raise ValueError(
+            f"Column `{name}` is ambiguous: the year in {unclear[0]!r} has two digits. "
+            "Write dates as in 2024-12-31, or leave the column out with --ignore."
+        )
     if day_first != month_first:
         return day_first
     if all(match[2] == "." or match[1] == match[3] for match in matches):

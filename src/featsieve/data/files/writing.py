@@ -3,16 +3,20 @@
 import csv
 import gzip
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
-from featsieve.data.files.layout import TableFile
-from featsieve.data.files.reading import PARQUET_SUFFIXES, typed_frame
+from featsieve.data.files import numbers, words
+from featsieve.data.files.layout import TableFile, is_text
+from featsieve.data.files.reading import PARQUET_SUFFIXES, cleaned
 from featsieve.data.output import replacing
 
+ORNAMENT = r"^\+|[^-+\d.,eE]"
 SHEET_SHAPE = (1_048_575, 16_384)
 LONGEST_SHEET_CELL = 32_767
 MOST_SHEET_DIGITS = 15
@@ -21,14 +25,16 @@ MOST_SHEET_DIGITS = 15
 def copy_columns(source: TableFile, columns: Sequence[int], out: Path) -> int:
     """Write `out` in the format of its ending, and return the number of rows."""
     name, batches = out.name.lower(), source.batches(columns)
-    is_text = name.removesuffix(".gz").endswith((".csv", ".tsv", ".txt"))
-    if not (is_text or name.endswith((".xlsx", *PARQUET_SUFFIXES))):
+    as_text = name.removesuffix(".gz").endswith((".csv", ".tsv", ".txt"))
+    if not (as_text or name.endswith((".xlsx", *PARQUET_SUFFIXES))):
         raise ValueError(
             f"Cannot tell the format of {out}. End it in .csv, .tsv, .parquet or .xlsx."
         )
-    if source.typed_by_hand and not is_text:
-        frame, _ = typed_frame(pa.concat_tables(batches), source, merge_labels=False)
-        batches = iter([pa.Table.from_pandas(frame, preserve_index=False)])
+    if source.typed_by_hand and not as_text:
+        cells = pa.concat_tables(batches)
+        batches = iter(
+            [pa.table(list(map(_typed_if_nothing_is_lost, cells.columns)), cells.column_names)]
+        )
     n_rows = 0
 
     def count(batch: pa.Table) -> pa.Table:
@@ -38,7 +44,7 @@ def copy_columns(source: TableFile, columns: Sequence[int], out: Path) -> int:
 
     counted = map(count, batches)
     with replacing(out) as scratch:
-        if is_text:
+        if as_text:
             own = ";" if source.separator == ";" else ","
             _write_text(counted, scratch, "\t" if ".tsv" in name[-7:] else own)
         elif name.endswith(".xlsx"):
@@ -46,6 +52,25 @@ def copy_columns(source: TableFile, columns: Sequence[int], out: Path) -> int:
         else:
             _write_parquet(counted, scratch)
     return n_rows
+
+
+def _typed_if_nothing_is_lost(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """Plain numbers, dates and truth values get their types. All else stays the text it was."""
+    if not (is_text(column) and len(column)):
+        return column
+    text = cleaned(column)
+    with suppress(ValueError):
+        numerals = numbers.as_numerals(text, "")
+        if numerals is None:
+            typed = words.as_truth_values(text.to_pandas())
+            typed = words.as_dates(text.to_pandas(), "") if typed is None else typed
+            if typed is not None:
+                return pa.array(typed)
+        elif not pc.any(
+            pc.match_substring_regex(text, ORNAMENT + "|," * (numerals.marks == ".,"))
+        ).as_py():
+            return numerals.read(numerals.marks[0])
+    return pc.if_else(pc.equal(column, ""), None, column)
 
 
 def _write_text(batches: Iterable[pa.Table], path: Path, separator: str) -> None:
@@ -59,7 +84,11 @@ def _write_text(batches: Iterable[pa.Table], path: Path, separator: str) -> None
 
 
 def _as_text(column: pa.ChunkedArray) -> list[object]:
-    is_plain = pa.types.is_temporal(column.type) or pa.types.is_nested(column.type)
+    is_plain = (
+        pa.types.is_temporal(column.type)
+        or pa.types.is_nested(column.type)
+        or "binary" in str(column.type)
+    )
     return list((column if is_plain else column.cast(pa.string())).to_pylist())
 
 

@@ -7,14 +7,14 @@ import numpy as np
 from featsieve.importance.bottleneck.originals import N_BINS, Scales
 from featsieve.report.summary import shown
 
-WORTH_AN_EDGE = 0.1
+WORTH_AN_EDGE = 0.07
 
 
 def merge_bins(profiles: np.ndarray, weights: np.ndarray) -> list[int]:
     """Where each bucket starts. `profiles` has a vector for each bin, in order.
 
     Each split is the one that explains the most variance of the profiles, so the sharpest step
-    always gets an edge. Splitting stops when it explains less than a tenth.
+    always gets an edge. Splitting stops when it explains less than 7%.
     """
     centred = _centred(profiles, weights)
     running = np.vstack([np.zeros(profiles.shape[1]), (weights[:, None] * centred).cumsum(axis=0)])

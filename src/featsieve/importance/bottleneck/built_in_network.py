@@ -17,6 +17,7 @@ from featsieve.importance.built_in import set_aside_note, trained_features
 from featsieve.importance.engine import LossRise, shuffles
 from featsieve.importance.sweeps import spread_over, sweep
 from featsieve.models.decoders import FittedDecoder
+from featsieve.models.estimators import inner_split
 from featsieve.models.fold_networks import FoldNetworks
 from featsieve.models.gates import gate_price
 from featsieve.models.judges import FoldData, price_share
@@ -28,7 +29,8 @@ from featsieve.results.bottleneck import Bottleneck, RebuiltFeature
 PERTURBED_ROWS = 1000
 CODE_LAYER = 2
 PRICE_FACTOR = 4
-PRICE_SHARES = (0.25, 1)  # Information is cheap at first, while interactions are being found.
+CLOSING_STEPS = 100
+LUCKY_NATS = 10
 
 
 def train_predictor(
@@ -36,11 +38,12 @@ def train_predictor(
 ) -> tuple[FoldNetworks, np.ndarray]:
     """An encoder and a head, and the column at each input position. No price means no gates."""
     encoded = data.encoder.for_network(data.table.values)
+    split = inner_split(study, data.fold.train, study.rng(9))
     network = FoldNetworks(
         [encoded.values],
         study.truth,
         study.target.task,
-        [data.fold],
+        [split],
         study.rows.weights,
         study.rng(1),
         device,
@@ -48,8 +51,12 @@ def train_predictor(
         gated=price > 0,
     )
     steps = int(np.clip(len(data.fold.train) / 12, 150, 400))
-    for share in PRICE_SHARES:
+    for share in (0.25, 1):  # Information is cheap while interactions are being found.
         network.train(steps, share * price * price_share(study))
+    if price:
+        # On few rows, a useless feature helps a little by luck.
+        luck = LUCKY_NATS / len(split.test)
+        network.train(CLOSING_STEPS, (price + luck) * price_share(study), gates_alone=True)
     return network, encoded.owner
 
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from featsieve.data.inputs import as_inputs
-from featsieve.data.study import make_study
 from featsieve.importance.bottleneck.built_in_network import of_built_in_network
 from featsieve.importance.bottleneck.own_network import of_own_network
-from featsieve.importance.built_in import named_table
+from featsieve.importance.built_in import study_of
 from featsieve.importance.subject import examine
 from featsieve.models.hardware import choose_device, limited_threads
 from featsieve.results.bottleneck import Bottleneck
@@ -81,5 +80,9 @@ def bottleneck_importance(
     if not (isinstance(code_width, int) and code_width >= 1):
         raise ValueError(f"code_width is {code_width!r}, but must be a whole number from 1.")
     with limited_threads(1):
-        study = make_study(named_table(X, y, feature_axis, feature_names), y, task=task, **rows)
-        return of_built_in_network(study, code_width, published, choose_device(device))
+        study = study_of(
+            X, y, feature_axis=feature_axis, feature_names=feature_names, task=task, **rows
+        )
+        return of_built_in_network(
+            study, code_width, published, choose_device(device, study.table.values.size)
+        )

@@ -23,13 +23,15 @@ class _ScaledGates(nn.Module):
     def __init__(self, sample: Tensor, axis: int, generator: torch.Generator) -> None:
         super().__init__()
         others = [dimension for dimension in range(sample.ndim) if dimension != axis]
-        self._centre = sample.double().mean(others, keepdim=True).to(sample.dtype)
-        self._spread = sample.double().std(others, keepdim=True).to(sample.dtype)
+        self._centre = sample.double().nanmean(others, keepdim=True).nan_to_num().to(sample.dtype)
+        squares = (sample - self._centre).double().square()
+        self._spread = squares.nanmean(others, keepdim=True).nan_to_num().sqrt().to(sample.dtype)
         self.gates = NoiseGates((self._spread > 0).float(), generator)
 
     def forward(self, x: Tensor) -> Tensor:
         scores = ((x - self._centre) / self._spread.clamp(min=1e-30)).float()
-        return self._centre + self._spread * self.gates(scores).to(x.dtype)
+        gated = self._centre + self._spread * self.gates(scores.nan_to_num()).to(x.dtype)
+        return torch.where(x.isnan(), x, gated)
 
 
 class _SwapGates(nn.Module):
@@ -80,7 +82,12 @@ def learn_gates(
     def loss_on(at: Tensor) -> Tensor:
         information = sum(gate.information().sum() for gate in noise_gates)
         parts = network.tensors(data.take(at.numpy())).parts
-        return distortion(gated(parts), at.numpy()) + price * information
+        if not (fit := distortion(gated(parts), at.numpy())).requires_grad:
+            raise ValueError(
+                "The model's output has no gradient, so gates cannot be learned. Have it return "
+                "scores, not labels, and without no_grad or detach; or use published=True."
+            )
+        return fit + price * information
 
     swap_gates = {i: gate for i, gate in enumerate(gates) if isinstance(gate, _SwapGates)}
     with torch.no_grad():

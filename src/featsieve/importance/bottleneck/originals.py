@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from featsieve.data.encoding import quantiles
 from featsieve.data.table import Table
 
 N_BINS = 16
@@ -45,17 +44,13 @@ class Scales:
         middles = np.tile(ordered[0], (N_BINS, 1))
         in_bin = np.zeros((len(edges), N_BINS + 1))
         in_bin[:, MISSING_BIN] = np.isnan(ordered).sum(axis=0)
-        cuts = quantiles(ordered, np.arange(1, N_BINS) / N_BINS)
         for column, name in enumerate(training.names):
             distinct, counts = np.unique(present[:, column].compressed(), return_counts=True)
             if name in training.levels:
                 levels[column] = distinct[np.argsort(-counts, kind="stable")].astype(int)
                 distinct = np.arange(min(len(distinct), N_BINS))
             if len(distinct) > N_BINS:
-                # A value that fills several bins, such as no rain, gets one of its own.
-                own, repeats = np.unique(cuts[:, column], return_counts=True)
-                below = distinct[np.maximum(np.searchsorted(distinct, own[repeats > 1]) - 1, 0)]
-                distinct = np.unique([*own, *below, distinct[-1]])
+                distinct = distinct[_bin_ends(counts)]
             edges[column, : max(len(distinct) - 1, 0)] = distinct[:-1]
             if column in levels:
                 middles[: len(distinct), column] = levels[column][:N_BINS]
@@ -90,6 +85,17 @@ class Scales:
             rank[codes], rank[-1] = np.arange(len(codes)), np.nan
             scores[..., column] = rank[np.nan_to_num(cells[..., column], nan=-1).astype(int)]
         return scores
+
+
+def _bin_ends(counts: np.ndarray) -> np.ndarray:
+    """The last distinct value of each bin. One that is very common, such as no rain, gets a bin of
+    its own, and the others share the remaining bins equally."""
+    common = np.argsort(-counts, kind="stable")[: N_BINS // 4]
+    common = common[counts[common] >= 2 * counts.sum() / N_BINS]
+    own = np.unique([*common, *(common[common > 0] - 1)]).astype(int)
+    rest = np.where(np.isin(np.arange(len(counts)), common), 0, counts).cumsum()
+    shares = np.arange(1, N_BINS - len(own)) / (N_BINS - len(own))
+    return np.unique([*own, *np.searchsorted(rest, shares * rest[-1]), len(counts) - 1])
 
 
 class Originals:

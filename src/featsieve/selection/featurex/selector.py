@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from featsieve.data.study import make_study
-from featsieve.data.table import as_table
+from featsieve.data.population import Population
 from featsieve.models.estimators import task_for
 from featsieve.models.hardware import choose_device, count_workers, limited_threads
 from featsieve.models.scoring import Scoreboard
@@ -84,15 +83,11 @@ class FeatureX(Selector):
         check_grid(self.grid)
         recipe = Recipe(self.estimator, self.width, choose_device(self.device))
         with limited_threads(count_workers(self.n_jobs or 1)):
-            study = make_study(
-                as_table(X),
-                y,
-                groups=groups,
-                time=time,
-                sample_weight=sample_weight,
-                task=task_for(self.estimator, self.task),
-                random_state=self.random_state,
+            task = task_for(self.estimator, self.task)
+            population = Population(
+                X, y, groups, time, sample_weight, task, random_state=self.random_state
             )
+            study = population.study(population.rows_that_fit())
             request = Request.checked(study, 0, None, self.always_keep)
             if study.features:
                 self._store(X, select(study, request, recipe, self.grid, self.anchors))

@@ -1,0 +1,58 @@
+"""Whether the judges beat guessing at all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from featsieve.data.folds import codes
+from featsieve.data.order import ranks
+from featsieve.data.study import Study
+from featsieve.selection.path import Step
+
+SIGNAL_LEVEL = 0.01
+
+
+def signal_p_value(study: Study, steps: Sequence[Step]) -> float:
+    """The chance that held-out predictions would follow an unrelated target this closely.
+
+    One test pools all judges and sizes. It works on ranks, so that a rare class or a skewed amount
+    costs no power, and counts groups alike, so that a few large ones cannot drown the rest.
+    """
+    predicted: list[np.ndarray] = []
+    real: list[np.ndarray] = []
+    for k, fold in enumerate(study.folds):
+        each = [judge[k].predictions for step in steps for judge in step.fitted]
+        pooled = np.mean(
+            [(p - p.mean(axis=0)) / (p.std() + 1e-300) for p in np.array(each, float)], axis=0
+        )
+        truth = study.truth[fold.test]
+        if study.target.task == "regression":
+            truth = ranks(truth) / len(truth)
+        for parts, values in ((predicted, ranks(pooled) / len(pooled)), (real, truth)):
+            parts.append(values - np.average(values, axis=0, weights=study.rows.weights[fold.test]))
+    is_forward, rows = study.rows.time is not None, study.held_out
+    units = codes((study.blocks if is_forward else study.units)[rows])
+    z = _agreement(np.vstack(predicted), np.vstack(real), units, study.rows.weights[rows])
+    # Unless folds run forward, each pair of rows meets twice, once on each side of a split.
+    return float(special.stdtr(max(units.max(), 1), -z / (1 if is_forward else 2**0.5)))
+
+
+def _agreement(a: np.ndarray, b: np.ndarray, units: np.ndarray, weights: np.ndarray) -> float:
+    """A z-score of a . b: between units as if shuffled, and within them as if signs flipped."""
+    totals = np.bincount(units, weights)
+    a_mean, b_mean = (
+        np.column_stack([np.bincount(units, weights * c) / totals for c in side.T])
+        for side in (a, b)
+    )
+    within = (
+        np.bincount(units, weights * ((a - a_mean[units]) * (b - b_mean[units])).sum(axis=1))
+        / totals
+    )
+    worth = totals / np.bincount(units)
+    shares = np.square(worth) / np.square(worth).sum()
+    a_spread, b_spread = ((side.T * shares) @ side for side in (a_mean, b_mean))
+    variance = (
+        np.square(worth).sum() * (a_spread * b_spread).sum() + np.square(worth * within).sum()
+    )
+    return float(worth @ ((a_mean * b_mean).sum(axis=1) + within) / np.sqrt(variance + 1e-300))
