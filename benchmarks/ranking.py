@@ -76,7 +76,7 @@ def main():
     parser.add_argument("part", choices=["fixed", "needles"])
     parser.add_argument("--reserve", action="store_true", help="add the eight reserve tables")
     parser.add_argument("--skip", nargs="*", default=[], help="tables to leave out")
-    parser.add_argument("--limit", type=int, default=30, help="seconds for LassoNet on a table")
+    parser.add_argument("--limit", type=int, default=20, help="seconds for LassoNet on a table")
     parser.add_argument("--seeds", type=int, default=3, help="for needles")
     options = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -124,7 +124,7 @@ def main() -> None:
     parser.add_argument(
         "--patience", type=float, default=120, help="reuse answers that took longer"
     )
-    parser.add_argument("--limit", type=int, default=30, help=f"seconds for {MAY_NOT_FINISH}")
+    parser.add_argument("--limit", type=int, default=20, help=f"seconds for {MAY_NOT_FINISH}")
     parser.add_argument("--plot", help="where to save score against share kept")
     options = parser.parse_args()
     if options.quick:

@@ -37,7 +37,8 @@ def demo(*, run: Run = DEFAULT_RUN) -> None:
     data = load_breast_cancer(as_frame=True)
     diagnosis = data.target.map(dict(enumerate(data.target_names))).rename("diagnosis")
     sieve = fs.FeatureSieve(verbose=True, **run.arguments)
-    deliver(sieve.fit(data.data, diagnosis).result_, run)
+    with run.cluster():
+        deliver(sieve.fit(data.data, diagnosis).result_, run)
 
 
 @app.command(sort_key=1)
@@ -91,7 +92,7 @@ def select(
     else:
         given: dict[str, Any] = {} if tolerance is None else {"tolerance": tolerance}
         selector = fs.FeatureSieve(n_features, verbose=True, **given, **shared)
-    with progress_bar("Selecting", method == "featurex"):
+    with run.cluster(), progress_bar("Selecting", method == "featurex"):
         result = selector.fit(job.X, **job.arguments).result_
     deliver(result, run, job.notes)
 
@@ -123,7 +124,7 @@ def rank(
         raise ValueError("--published belongs to the bottleneck method. Add --method bottleneck.")
     job = _read(file, roles, run)
     shared = {"task": roles.task, **job.arguments, **run.arguments}
-    with progress_bar("Ranking", True):
+    with run.cluster(), progress_bar("Ranking", True):
         if method == "bottleneck":
             result: Any = fs.bottleneck_importance(job.X, published=published, **shared)
         else:
@@ -222,9 +223,14 @@ def spatial(
     column
         ROLE=COLUMN names the time, latitude, longitude, geometry or weight column.
     """
+    from featsieve.data.files.roles import read_unless_large
+
     check_outputs(run.files, [features, target_file])
-    study, tables = fs.spatial.importance, [fs.read_table(file) for file in (features, target_file)]
-    with progress_bar("Studying", True):
+    study, tables = (
+        fs.spatial.importance,
+        [read_unless_large(file) for file in (features, target_file)],
+    )
+    with run.cluster(), progress_bar("Studying", True):
         result = study(
             *tables,
             target_column=target,

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -40,6 +42,25 @@ class Run:
     "The seed of all random choices."
     device: str = "auto"
     "Where networks train: auto, cpu or cuda."
+
+    scheduler: str | None = None
+    "The address of a Dask scheduler to send folds and parts of files to."
+
+    @contextmanager
+    def cluster(self) -> Iterator[None]:
+        if self.scheduler is None:
+            yield
+            return
+        import joblib
+
+        try:
+            from distributed import Client
+        except ModuleNotFoundError as error:
+            raise ValueError(
+                '--scheduler needs the `dask` extra: pip install ".[dask]".'
+            ) from error
+        with Client(self.scheduler, timeout=10), joblib.parallel_config("dask", n_jobs=-1):
+            yield
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -99,6 +99,12 @@ class LossRise:
         self._square_weights[places] += np.square(weights[rows]).sum()
         return self
 
+    def absorb(self, other: "LossRise") -> None:
+        self._sums += other._sums
+        self._weights += other._weights
+        self._squares += other._squares
+        self._square_weights += other._square_weights
+
     def estimate(self) -> Estimate:
         """A pair belongs to its row's block and its donor's, so the error is clustered both ways.
 

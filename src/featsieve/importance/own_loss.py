@@ -54,8 +54,7 @@ def own_loss_rise(
         for chunk, stretch, found in swapped_predictions(model, data, rows, data, donor_rows, some):
             after[chunk, stretch] = found
         parts.append(jackknife(partial(rises, after), weights, coarse))
-    value, error = (np.concatenate([getattr(p, n) for p in parts]) for n in ("value", "error"))
-    return Estimate(value, error, parts[0].n_blocks), _evaluate(loss, truth, weights[rows], before)
+    return Estimate.joined(parts), _evaluate(loss, truth, weights[rows], before)
 
 
 def _evaluate(loss: Any, y: np.ndarray, weights: np.ndarray, predictions: np.ndarray) -> float:

@@ -70,7 +70,7 @@ class FoldNetworks:
         self._biases[-1].data[:, 0] = torch.stack([head.guess() for head in self._heads])
 
     def train(self, steps: int, price: float, gates_alone: bool = False) -> None:
-        """With `gates_alone`, on each fold's test rows, where what was learned by heart is no use."""
+        """With `gates_alone`, on the test rows, where what was learned by heart is no use."""
         n_folds, n_rows, _, width = self._x.shape
         per_fold = [
             draw_batches(

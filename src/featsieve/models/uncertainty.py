@@ -1,6 +1,6 @@
 """Estimates with standard errors, from blocks of rows that are independent of each other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,11 @@ class Estimate:
     value: Any
     error: Any
     n_blocks: Any
+
+    @classmethod
+    def joined(cls, parts: Sequence["Estimate"]) -> "Estimate":
+        fields = [np.broadcast_arrays(part.value, part.error, part.n_blocks) for part in parts]
+        return cls(*map(np.concatenate, zip(*fields, strict=True)))
 
     def bound(self, probability: float) -> Any:
         return self.value + self.error * special.stdtrit(self._freedom, probability)

@@ -12,8 +12,10 @@ from featsieve.models.hardware import count_workers, limited_threads
 T = TypeVar("T")
 
 
-def has_cluster() -> bool:
-    return "Dask" in type(joblib.parallel.get_active_backend()[0]).__name__
+def cluster_size() -> int:
+    """How many jobs joblib's Dask backend can run at once; 0 if it is not in use."""
+    backend = joblib.parallel.get_active_backend()[0]
+    return max(backend.effective_n_jobs(-1), 1) if "Dask" in type(backend).__name__ else 0
 
 
 def on_cluster(jobs: Sequence[Callable[[], T]]) -> list[T]:
@@ -51,7 +53,7 @@ class Workers:
         return self._pool.submit(job).result
 
     def anywhere(self, jobs: Sequence[Callable[[], T]]) -> Callable[[], list[T]]:
-        if has_cluster():
+        if cluster_size():
             return lambda: on_cluster(jobs)
         running = [self.here(job) for job in jobs]
         return lambda: [wait() for wait in running]

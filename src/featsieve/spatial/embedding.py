@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray
 
-from featsieve.spatial.geohash import Depth, Grid, grid_of, suitable_depth
-from featsieve.spatial.places import Footprint, Points
-from featsieve.spatial.records import Layout, Records, as_frame, check_named_columns, read_records
+from featsieve.data.output import PathLike
+from featsieve.data.partitions import is_partitioned
+from featsieve.spatial.images import MAX_CELLS, labelled, lay_out, mean_angle
+from featsieve.spatial.partitioned import Reader, embed_parts
+from featsieve.spatial.records import Layout, as_frame, check_named_columns, read_records
 
-MAX_VALUES = 500_000_000
-MAX_CELLS = 20_000_000
 logger = logging.getLogger("featsieve")
 
 
@@ -23,12 +24,13 @@ def embed(
     step: Any = None,
     angles: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
+    store: PathLike | None = None,
 ) -> xarray.DataArray:
     """Turn located, timed records into images whose pixels are geohash cells.
 
     Parameters
     ----------
-    records : frame
+    records : frame or Dask dataframe
         `time`; `latitude` and `longitude`, or `geometry` (WKT or shapely points and lines); an
         optional `weight`; and columns of numbers. A line counts in each cell that it crosses, by
         its length there.
@@ -41,6 +43,9 @@ def embed(
         Columns of directions in degrees, beyond those whose names say so.
     columns : dict, optional
         Other names for the roles, as in `{"time": "measured_at"}`.
+    store : path, optional
+        Write the images to this new zarr folder, and return them unread. For those that are larger
+        than memory; it needs the `dask` extra.
 
     Returns
     -------
@@ -58,7 +63,17 @@ def embed(
     >>> images.item(), images.geohash.item()
     (40.0, 'u09tu')
     """
-    layout, frame = Layout(columns or {}, step, angles), as_frame(records, "records")
+    layout = Layout(columns or {}, step, angles)
+    if is_partitioned(records) or store is not None:
+        images = embed_parts(records, Reader(layout, "records"), bits, store)
+    else:
+        images = _embed_at_once(as_frame(records, "records"), layout, bits)
+    if bits is None:
+        logger.warning("Chose a depth of %d bits: %d x %d cells.", images.bits, *images.shape[1:3])
+    return images
+
+
+def _embed_at_once(frame: pd.DataFrame, layout: Layout, bits: int | None) -> xarray.DataArray:
     check_named_columns(layout, frame)
     found = read_records(frame, layout, "records")
     grid, footprint = lay_out(found, bits, len(found.times) * len(found.values), MAX_CELLS)
@@ -66,57 +81,13 @@ def embed(
     occupied = grid.cell(footprint.rows, footprint.columns)
     for channel, (name, values) in enumerate(found.values.items()):
         if name in found.angles:
-            east, north = (
-                found.means(wave(np.radians(values)), footprint) for wave in (np.sin, np.cos)
-            )
-            images[:, occupied, channel] = np.degrees(np.arctan2(east, north)).round(10) % 360
+            waves = (found.means(wave(np.radians(values)), footprint) for wave in (np.sin, np.cos))
+            images[:, occupied, channel] = mean_angle(*waves)
         else:
             images[:, occupied, channel] = found.means(values, footprint)
     for note in found.notes:
         logger.warning(note)
-    if bits is None:
-        logger.warning("Chose a depth of %d bits: %d x %d cells.", grid.depth.bits, *grid.shape)
-    zone = getattr(found.times, "tz", None)
-    latitude, longitude = grid.depth.centres(grid.rows, grid.columns)
-    return xarray.DataArray(
-        images.reshape(len(images), *grid.shape, -1),
-        dims=("time", "latitude", "longitude", "feature"),
-        coords={
-            "time": (found.times.tz_convert(None) if zone else found.times).to_numpy(),
-            "latitude": latitude,
-            "longitude": longitude,
-            "feature": list(found.values),
-            "geohash": (
-                ("latitude", "longitude"),
-                grid.depth.geohash(grid.rows[:, None], grid.columns),
-            ),
-        },
-        attrs={"bits": int(grid.depth.bits), **({"time_zone": str(zone)} if zone else {})},
+    result = labelled(
+        images.reshape(len(images), *grid.shape, -1), grid, found.times, list(found.values)
     )
-
-
-def lay_out(
-    records: Records, bits: int | None, n_images: int, most_cells: int
-) -> tuple[Grid, Footprint]:
-    """The grid and the records' cells. One that is too large is refused before any work."""
-    places = records.places
-    depth = suitable_depth(*places.corners()) if bits is None else Depth(bits)
-    # Cutting lines at the edges of too many cells could itself fill the memory; points cannot.
-    footprint = places.footprint(depth) if isinstance(places, Points) else None
-    grid = (
-        Grid.around(depth, footprint.rows, footprint.columns)
-        if footprint
-        else grid_of(depth, *places.corners())
-    )
-    if grid.n_cells > (room := min(most_cells, MAX_VALUES // n_images)):
-        corners = places.corners()
-        fitting = (
-            b for b in range(depth.bits, 0, -1) if grid_of(Depth(b), *corners).n_cells <= room
-        )
-        raise ValueError(
-            f"The grid is too large for memory: {depth.bits} bits give {grid.shape[0]:,} x "
-            f"{grid.shape[1]:,} cells, where {room:,} fit with {len(records.times):,} times. Use "
-            f"bits={next(fitting, 1)} or fewer, or a longer step."
-        )
-    footprint = footprint or places.footprint(depth)
-    return Grid.around(depth, footprint.rows, footprint.columns), footprint
+    return result.assign_attrs(angles=sorted(found.angles)) if found.angles else result

@@ -1,14 +1,20 @@
 """Which located, timed features say most about a target on a map."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray
 
-from featsieve.data.names import find_columns
+from featsieve.data.partitions import is_partitioned
 from featsieve.data.rows import as_seed
 from featsieve.results.spatial import SpatialImportance
-from featsieve.spatial.records import Layout, as_frame, check_named_columns, read_records
+from featsieve.spatial.geohash import suitable_depth
+from featsieve.spatial.partitioned import Reader, embed_parts
+from featsieve.spatial.records import Layout, as_frame, check_named_columns, records_of_images
 from featsieve.spatial.scene import make_scene, target_values
 
 
@@ -77,16 +83,32 @@ def importance(
     from featsieve.spatial.study import study
 
     chosen_device, rng = choose_device(device), np.random.default_rng(as_seed(random_state))
-    bits = getattr(target, "attrs", {}).get("bits") if bits is None else bits
-    features, target = as_frame(features, "features"), as_frame(target, "target")
-    layout, names = Layout(columns or {}, step, angles), list(features.columns)
-    check_named_columns(layout, features, target)
-    skipped = [names[column] for column in find_columns(ignore, names, "a feature to ignore")]
-    outcome = read_records(target, Layout(columns or {}, step), "target")
-    outcome = target_values(outcome, target, target_column, reference, only or {})
+    layout = Layout(columns or {}, step)
+    if not any(is_partitioned(t) or isinstance(t, xarray.DataArray) for t in (features, target)):
+        check_named_columns(layout, as_frame(features, "features"), as_frame(target, "target"))
+    choose = partial(target_values, column=target_column, reference=reference, only=only or {})
+    if is_partitioned(target):
+        target, choose = (
+            embed_parts(target, Reader(layout, "target", choose), bits),
+            partial(choose, column=None, reference=None, only={}),
+        )
+    if isinstance(target, xarray.DataArray):
+        outcome, bits = (
+            choose(records_of_images(target, "target"), pd.DataFrame()),
+            bits or target.attrs.get("bits"),
+        )
+    else:
+        outcome = Reader(layout, "target", choose)(target)
+    read = Reader(replace(layout, angles=angles), "features")
+    if is_partitioned(features):
+        bits = bits or suitable_depth(*outcome.places.corners()).bits
+        features = embed_parts(features, read, bits)
+    inputs = (
+        records_of_images(features, "features")
+        if isinstance(features, xarray.DataArray)
+        else read(features)
+    )
     periods = list(changes.items() if isinstance(changes, Mapping) else changes)
     with limited_threads(1):
-        scene = make_scene(
-            read_records(features, layout, "features", skipped), outcome, bits, history, periods
-        )
+        scene = make_scene(inputs, outcome, bits, history, periods, ignore)
         return study(scene, next(iter(outcome.values)), published, rng, chosen_device)

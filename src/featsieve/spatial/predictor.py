@@ -15,6 +15,7 @@ from featsieve.spatial.scene import Scene
 
 STEPS, RATE, DECAY = 720, 5e-3, 0.05
 PRICE = 0.01
+RESIDENT_BYTES = 2**31
 FLOOR = 0.02
 CELLS_PER_STEP = 6000
 MOST_PASSES = 50
@@ -41,12 +42,15 @@ class Predictor:
                 0.1
             )
         self._reach = torch.tensor(reach, dtype=torch.float32, device=device)
-        self._images = torch.from_numpy(scene.images).to(device).unflatten(2, scene.grid.shape)
+        self._images = torch.from_numpy(scene.images).unflatten(2, scene.grid.shape)
+        if scene.images.nbytes < RESIDENT_BYTES:
+            self._images = self._images.to(device)
+        self._device = device
         self._lags = torch.from_numpy(scene.lags)
         self._calendar = torch.from_numpy(calendar.one_hot(scene.times)).to(device)
         n_lags, n_channels = scene.lags.shape[1], len(scene.channels)
         self._batch = int(np.clip(CELLS_PER_STEP / (scene.grid.n_cells * n_lags**0.5), 16, 64))
-        sample = self._images[self._lags[training[:: 1 + len(training) // 500], 0]]
+        sample = self._at(torch.from_numpy(training[:: 1 + len(training) // 300]))[:, 0]
         variance = sample.var((0, 2, 3)).clamp(min=1e-6)
         self._shared = (sample.mean((2, 3)).var(0) / variance).clamp(0, 1)[:, None, None]
         self._generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
@@ -75,7 +79,7 @@ class Predictor:
     def noisy(self, rows: Tensor) -> Tensor:
         """Gated images. Noise varies between cells only as much as its channel does, or the
         convolutions would average it away."""
-        images = self._images[self._lags[rows]]
+        images = self._at(rows)
         everywhere = torch.randn((*images.shape[:3], 1, 1), generator=self._generator).to(images)
         noise = torch.addcmul(
             self._shared.sqrt() * everywhere, (1 - self._shared).sqrt(), self.gates.noise(images)
@@ -89,7 +93,7 @@ class Predictor:
         """(rows, cells) in the target's units, without noise."""
         signal, network = self.gates.signal() * mask, network or self.network
         parts = [
-            self._reach[at] * network(self._images[self._lags[at]] * signal, self._calendar[at])
+            self._reach[at] * network(self._at(at) * signal, self._calendar[at])
             for at in torch.from_numpy(rows).split(4 * self._batch)
         ]
         return self.usual[rows] + self._unit * torch.cat(parts).cpu().numpy()
@@ -99,18 +103,21 @@ class Predictor:
         batches, found = self._batches(REFIT_STEPS), []
         for feature in features:
             is_kept = [channel.feature != feature for channel in self._scene.channels]
-            mask = torch.tensor(is_kept, device=self._images.device)[:, None, None]
+            mask = torch.tensor(is_kept, device=self._device)[:, None, None]
             found.append(self.predict(rows, self._retrained(mask, batches), mask))
         return found
 
     def _retrained(self, mask: Tensor, batches: Tensor) -> nn.Module:
         network, signal = copy.deepcopy(self.network).train(), self.gates.signal().detach() * mask
         train(
-            lambda rows: self._loss(network, self._images[self._lags[rows]] * signal, rows),
+            lambda rows: self._loss(network, self._at(rows) * signal, rows),
             batches,
             [Weights(network.parameters(), RATE / 3, DECAY)],
         )
         return network
+
+    def _at(self, rows: Tensor) -> Tensor:
+        return self._images[self._lags[rows]].to(self._device)
 
     def _batches(self, steps: int) -> Tensor:
         return draw_batches(

@@ -1,7 +1,7 @@
 """A long table of located, timed values."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -45,7 +45,7 @@ class Records:
     time_of_record: np.ndarray
     places: Points | Shapes
     weights: np.ndarray | None
-    values: dict[str, np.ndarray]
+    values: Mapping[str, np.ndarray]
     angles: frozenset[str]
     notes: tuple[str, ...]
 
@@ -54,6 +54,11 @@ class Records:
 
     def means(self, values: np.ndarray, footprint: Footprint) -> np.ndarray:
         """(times, occupied cells) of weighted means, with NaN where there is no value."""
+        sums, totals = self.sums(values, footprint)
+        return sums / np.where(totals > 0, totals, np.nan)
+
+    def sums(self, values: np.ndarray, footprint: Footprint) -> tuple[np.ndarray, np.ndarray]:
+        """Of the weighted values, and of their weights."""
         weights, missing = self.weights, np.isnan(values)
         if missing.any():
             values, weights = (
@@ -76,32 +81,47 @@ class Records:
                 @ spread
             )
             sums, totals = both.real.toarray(), both.imag.toarray()
-        return sums / np.where(totals > 0, totals, np.nan)
+        return sums, totals
+
+
+class _Layers(Mapping[str, np.ndarray]):
+    """The features of images as columns of records, each read only when it is asked for."""
+
+    def __init__(self, images: xarray.DataArray) -> None:
+        self._images = images
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._images.sel(feature=name).to_numpy().ravel().astype(float)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._images.feature.to_numpy().tolist())
+
+    def __len__(self) -> int:
+        return len(self._images.feature)
+
+
+def records_of_images(images: xarray.DataArray, where: str) -> Records:
+    """A record for every cell at every time."""
+    images = images.transpose("time", "latitude", "longitude", "feature").sortby("time")
+    times, zone = images.indexes["time"], images.attrs.get("time_zone")
+    times = times.tz_localize("UTC").tz_convert(zone) if zone else times
+    grid = np.meshgrid(images.latitude, images.longitude, indexing="ij")
+    latitude, longitude = (np.tile(axis.ravel(), len(times)) for axis in grid)
+    at, angles = (
+        np.arange(len(times)).repeat(grid[0].size),
+        frozenset(images.attrs.get("angles", ())),
+    )
+    return Records(times, at, Points(latitude, longitude, where), None, _Layers(images), angles, ())
 
 
 def as_frame(table: Any, where: str) -> pd.DataFrame:
-    if isinstance(table, xarray.DataArray):
-        flat = table.transpose("time", "latitude", "longitude", "feature")
-        index = pd.MultiIndex.from_product([flat.indexes[axis] for axis in flat.dims[:3]])
-        frame = pd.DataFrame(
-            flat.to_numpy().reshape(len(index), -1), index, flat.indexes["feature"]
-        )
-        frame = frame.reset_index()
-        zone = table.attrs.get("time_zone")
-        return (
-            frame.assign(time=frame.time.dt.tz_localize("UTC").dt.tz_convert(zone))
-            if zone
-            else frame
-        )
     if (frame := as_pandas(table)) is None or not len(frame):
         raise ValueError(f"{where} should be a frame with a row per record, and at least one row.")
     require_distinct(names := list(map(str, frame.columns)))
     return frame.set_axis(names, axis=1)
 
 
-def read_records(
-    frame: pd.DataFrame, layout: Layout, where: str, skip: Sequence[str] = ()
-) -> Records:
+def read_records(frame: pd.DataFrame, layout: Layout, where: str) -> Records:
     names = list(frame.columns)
     role = {role: name for role in USUAL_NAMES if (name := _column_for(role, names, layout))}
     has_points = {"latitude", "longitude"} <= role.keys()
@@ -120,7 +140,7 @@ def read_records(
         raise ValueError(
             f"{where}: the weight is missing or negative in row {(weights >= 0).argmin() + 1}."
         )
-    typed = {n: type_column(frame[n], n) for n in names if n not in {*role.values(), *skip}}
+    typed = {n: type_column(frame[n], n) for n in names if n not in role.values()}
     values = {n: c.values for n, c in typed.items() if c.levels is None and not c.is_date}
     if not values:
         raise ValueError(f"{where} has no column of numbers beside its time and place.")

@@ -1,21 +1,24 @@
 """Feature and target records as aligned, scaled images, split into blocks of time."""
 
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from featsieve.data.folds import N_TIME_BLOCKS, periods
-from featsieve.data.names import counted, find_column, listed
+from featsieve.data.names import counted, find_column, find_columns, listed
 from featsieve.spatial.alignment import Stations, as_numbers, check_times
-from featsieve.spatial.embedding import lay_out
 from featsieve.spatial.geohash import Grid
+from featsieve.spatial.images import lay_out
 from featsieve.spatial.records import Records, as_period
 
 FEWEST_TIMES = 60
 MAX_CELLS = 20_000
+WORKING_COPIES = 8  # Of one channel; all channels together live on disk.
 CLIP = 3
 MOSTLY_ZERO = 0.5
 N_STRETCHES = 20
@@ -82,8 +85,6 @@ def target_values(
             passes = np.isin(target.values[by], pd.to_numeric(wanted, errors="coerce"))
         else:
             passes = frame[by].astype(str).isin(wanted.astype(str)).to_numpy()
-        if not passes.any():
-            raise ValueError(f"No row of the target has `{by}` equal to {listed(wanted)}.")
         values = np.where(passes, values, np.nan)
     return target.with_values({name: values})
 
@@ -94,16 +95,19 @@ def make_scene(
     bits: int | None,
     history: int,
     changes: Sequence[tuple[str, Any]],
+    ignore: Sequence[str] = (),
 ) -> Scene:
     check_times(features.times, target.times)
-    n_images = len(target.times) * (len(features.values) + len(changes))
+    n_images = WORKING_COPIES * len(target.times)
     grid, footprint = lay_out(target, bits, n_images, MAX_CELLS)
     ((name, values),) = target.values.items()
+    if np.isnan(values).all():
+        raise ValueError(f"The target `{name}` has no values, or none in the rows that are kept.")
     outcome = np.full((len(target.times), grid.n_cells), np.nan)
     outcome[:, grid.cell(footprint.rows, footprint.columns)] = target.means(values, footprint)
 
     stations, times = Stations(features, grid), as_numbers(target.times)
-    any_reading = np.any([~np.isnan(values) for values in features.values.values()], axis=0)
+    any_reading = reduce(np.logical_or, (~np.isnan(v) for v in features.values.values()))
     is_covered = ~np.isnan(stations.readings(np.where(any_reading, 0, np.nan), times)).all(axis=1)
     usable = np.flatnonzero(is_covered & ~np.isnan(outcome).all(axis=1))
     if len(usable) < FEWEST_TIMES:
@@ -126,21 +130,22 @@ def make_scene(
     if np.nanstd(outcome[usable[~is_held]]) == 0:
         raise ValueError(f"The target `{name}` is constant. There is nothing to predict.")
 
-    names, channels, layers = [], [], []
-    for feature, readings in _readings(features, stations, moments, changes):
-        names.append(feature)
-        for channel, layer in _channels(
-            feature, readings, stations, lags[~is_held, 0], feature in features.angles
-        ):
-            channels.append(channel)
-            layers.append(layer)
-    if not layers:
-        raise ValueError(
-            "No feature changes during the training times, so there is nothing to rank."
-        )
-    images = np.empty((len(moments), len(layers), grid.n_cells), dtype=np.float32)
-    while layers:
-        images[:, len(layers)] = layers.pop()  # The right side runs first.
+    names, channels = [], []
+    # On disk, and mapped: images larger than memory are read as training asks for them.
+    with tempfile.TemporaryFile() as file:
+        for feature, readings in _readings(features, stations, moments, changes, ignore):
+            names.append(feature)
+            training, is_angle = lags[~is_held, 0], feature in features.angles
+            for channel, layer in _channels(feature, readings, stations, training, is_angle):
+                channels.append(channel)
+                file.write(layer.tobytes())
+        if not channels:
+            raise ValueError(
+                "No feature changes during the training times, so there is nothing to rank."
+            )
+        file.flush()
+        shape = (len(channels), len(moments), grid.n_cells)
+        images = np.asarray(np.memmap(file, np.float32, "r+", shape=shape)).swapaxes(0, 1)
     n_left_out = len(times) - len(usable)
     notes = [f"Left out {counted(n_left_out, 'time')} with no target or no recent reading."] * bool(
         n_left_out
@@ -164,14 +169,20 @@ def make_scene(
 
 
 def _readings(
-    features: Records, stations: Stations, moments: np.ndarray, changes: Sequence[tuple[str, Any]]
+    features: Records,
+    stations: Stations,
+    moments: np.ndarray,
+    changes: Sequence[tuple[str, Any]],
+    ignore: Sequence[str],
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each feature at the stations. A direction comes twice, as its sine and its cosine."""
-    for name, values in features.values.items():
+    names = list(features.values)
+    skipped = {names[column] for column in find_columns(ignore, names, "a feature to ignore")}
+    for name in (name for name in names if name not in skipped):
+        values = features.values[name]
         angle = np.radians(values) if name in features.angles else None
         for component in (values,) if angle is None else (np.sin(angle), np.cos(angle)):
             yield name, stations.readings(component, moments)
-    names = list(features.values)
     for wanted, length in changes:
         name, period = (
             names[find_column(wanted, names, "a feature to take the change of")],

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from featsieve.data.files.layout import TableFile
-from featsieve.data.files.reading import open_table, typed_frame
+from featsieve.data.files.reading import open_table, read_table, typed_frame
 from featsieve.data.names import find_column, find_columns
 from featsieve.data.output import PathLike
 
@@ -75,3 +75,8 @@ def read_job(
     if not X.shape[1]:
         raise ValueError(f"{path} has no columns left to use as features.")
     return Job(X, {role: frame[file.names[column]] for role, column in named.items()}, notes)
+
+
+def read_unless_large(path: PathLike) -> pd.DataFrame | TableFile:
+    file = open_table(path)
+    return file if file.n_bytes() > BYTES_READ_AT_ONCE else read_table(path)

@@ -1,0 +1,35 @@
+"""Estimates for features and their correlated sets, as a result."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from featsieve.models.uncertainty import Estimate
+from featsieve.results.importance import FeatureImportance, Importance
+from featsieve.results.parts import CorrelationGroup
+
+
+def tabulate(
+    names: list[str],
+    places: Sequence[int | None],
+    sets: list[np.ndarray],
+    rise: Estimate,
+    measure: str,
+) -> Importance:
+    """`rise` has each feature at its place, and then the sets, which list places."""
+    numbers = np.column_stack([rise.value, rise.low, rise.high]).tolist()
+    position = {place: position for position, place in enumerate(places)}
+    found = sorted(
+        (sorted(position[place] for place in members), values)
+        for members, values in zip(sets, numbers[len(numbers) - len(sets) :], strict=True)
+    )
+    groups = [
+        CorrelationGroup(group, tuple(names[member] for member in members), *values)
+        for group, (members, values) in enumerate(found, start=1)
+    ]
+    group_of = {name: group.group for group in groups for name in group.members}
+    features = []
+    for name, place in zip(names, places, strict=True):
+        value, low, high = (0.0, 0.0, 0.0) if place is None else numbers[place]
+        features.append(FeatureImportance(name, value, low, high, group_of.get(name)))
+    return Importance(measure=measure, features=tuple(features), groups=tuple(groups))
