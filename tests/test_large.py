@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from planted import kept, rows_of, simple_table
+from scipy import sparse
 
 import featsieve as fs
 from featsieve.data.population import Population
@@ -74,3 +75,12 @@ def test_a_very_wide_table_is_screened_inside_the_folds(seed):
     result = fs.FeatureSieve().fit(X, y).result_
     assert (result.selected, len(result.features)) == (("a", "b"), 8002)
     assert len(result.to_html()) < 2_500_000
+
+
+def test_a_rare_word_in_a_long_sparse_table_is_found_on_more_rows():
+    rng, n_rows = np.random.default_rng(0), 60_000
+    X = sparse.random(n_rows, 3000, density=0.001, random_state=rng, format="csr", data_rvs=np.ones)
+    y = 2 * X[:, 5].toarray().ravel() + rng.normal(size=n_rows)
+    result = fs.FeatureSieve(always_keep=[9], feature_groups={"ninth": [9]}).fit(X, y).result_
+    assert {"x5", "x9"} <= set(result.selected)
+    assert result.setting.n_rows == n_rows

@@ -210,9 +210,8 @@ def _row_hashes(one: Input) -> np.ndarray:
         table = as_table(values.to_native() if isinstance(values, nw.DataFrame) else values)
         values = table.values
     n_cells = int(np.prod(values.shape[1:]))
-    salts = scramble(
-        np.argsort(np.argsort(one.names)) if one.names else np.arange(n_cells)
-    ) | np.uint64(1)
+    places = np.argsort(np.argsort(one.names)) if one.names else np.arange(n_cells)
+    salts = scramble(places) | np.uint64(1)
     if sparse.issparse(values):
         cells = values.astype(np.float32)
         return type(cells)((_bits(cells.data), cells.indices, cells.indptr), cells.shape) @ salts

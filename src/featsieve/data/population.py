@@ -51,15 +51,14 @@ class Population:
     def __len__(self) -> int:
         return int(self._data.shape[0]) if self._data.shape else 0
 
-    def rows_that_fit(self, n_cells: int = MOST_CELLS, width: int | None = None) -> int:
-        """How many rows make about this many cells. Where most of them fit, all are taken."""
-        if len(self) <= FEWEST_SAMPLED or not (
-            self.cv is None or np.isscalar(self.cv) or hasattr(self.cv, "split")
-        ):
-            return len(self)
+    def rows_that_fit(
+        self, n_cells: int = MOST_CELLS, *, width: int = 0, most: float = np.inf
+    ) -> int:
+        """How many rows make about this many cells. Where nearly all do, all are taken."""
+        counts_rows = not (self.cv is None or np.isscalar(self.cv) or hasattr(self.cv, "split"))
         width = width or min(int(np.prod(self._data.shape[1:])), WIDEST_DENSE)
-        count = max(FEWEST_SAMPLED, n_cells // max(width, 1))
-        return len(self) if len(self) <= 1.2 * count else count
+        count = int(np.clip(n_cells // max(width, 1), FEWEST_SAMPLED, most))
+        return len(self) if counts_rows or len(self) <= 1.2 * count else count
 
     def study(
         self, n_rows: int, columns: Sequence[int] | None = None, groups: FeatureGroups | None = None
@@ -125,23 +124,17 @@ class Population:
         rows, target = self._rows, self._target
         if len(rows.positions) <= n_rows:
             return rows
-        strata = (
-            np.zeros(len(rows.positions), int) if target.task == "regression" else target.values
-        )
+        strata = np.zeros(len(target.values), int) if target.task == "regression" else target.values
         sizes = np.bincount(strata)
-        quota = np.maximum(
-            sizes * n_rows // sizes.sum(),
-            np.minimum(sizes, min(ROWS_OF_A_RARE_CLASS, n_rows // len(sizes))),
-        )
+        fair = sizes * n_rows // sizes.sum()
+        quota = np.maximum(fair, sizes.clip(max=min(ROWS_OF_A_RARE_CLASS, n_rows // len(sizes))))
         order = self._shuffled[np.argsort(strata[self._shuffled], kind="stable")]
         place = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
         chosen = np.sort(order[place < np.repeat(quota, sizes)])
-        sample, is_boosted = rows.take(chosen), (quota > sizes * n_rows // sizes.sum()).any()
-        return (
-            replace(sample, weights=sample.weights * (sizes / quota)[strata[chosen]])
-            if is_boosted
-            else sample
-        )
+        sample = rows.take(chosen)
+        if (quota == fair).all():
+            return sample
+        return replace(sample, weights=sample.weights * (sizes / quota)[strata[chosen]])
 
     def truth(self, sample: Rows) -> Target:
         return self._target.take(np.searchsorted(self._rows.positions, sample.positions))
@@ -156,13 +149,9 @@ class Population:
             return self.X
         if isinstance(frame := nw.from_native(self.X, pass_through=True), nw.LazyFrame):
             raise ValueError("X is a lazy frame. Collect it first, for example with X.collect().")
-        return (
-            frame
-            if isinstance(frame, nw.DataFrame)
-            else self.X.tocsr()
-            if sparse.issparse(self.X)
-            else as_array(self.X)
-        )
+        if isinstance(frame, nw.DataFrame):
+            return frame
+        return self.X.tocsr() if sparse.issparse(self.X) else as_array(self.X)
 
     @cached_property
     def _labels(self) -> pd.Series:

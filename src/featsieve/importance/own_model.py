@@ -13,7 +13,8 @@ from featsieve.importance.engine import LossRise, shuffles
 from featsieve.importance.own_loss import loss_name, own_loss_rise
 from featsieve.importance.subject import Subject, examine
 from featsieve.importance.tabulation import tabulate
-from featsieve.models.losses import Loss, mean_squared_error, usual_loss
+from featsieve.models.losses import Loss, mean_squared_error
+from featsieve.models.matching import usual_loss
 from featsieve.models.metrics import USUAL
 from featsieve.models.uncertainty import Estimate
 from featsieve.models.workers import cluster_size, on_cluster

@@ -155,9 +155,8 @@ def _tally(
 def _blocks(roles: dict[str, pd.Series], hashes: np.ndarray, n_donors: int) -> np.ndarray:
     if "time" in roles:
         time = type_column(roles["time"], "time").values
-        return np.quantile(
-            time[:n_donors], np.arange(1, N_TIME_BLOCKS) / N_TIME_BLOCKS
-        ).searchsorted(time)
+        edges = np.quantile(time[:n_donors], np.arange(1, N_TIME_BLOCKS) / N_TIME_BLOCKS)
+        return edges.searchsorted(time)
     if "groups" in roles:
         hashes = pd.util.hash_pandas_object(roles["groups"].astype(str), index=False).to_numpy()
     return (hashes % np.uint64(N_BLOCKS)).astype(int)

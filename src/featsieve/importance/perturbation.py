@@ -124,9 +124,8 @@ def _of_built_in_network(study: Study, n_repeats: int, device: str) -> Importanc
     number = trained_features(study)
     everything = np.arange(len(number))
     folds = [FoldData(study, fold, everything) for fold in study.folds]
-    fitted = NetworkJudge(
-        study, folds, choose_device(device, study.table.values.size), TRAINING_STEPS
-    ).fit([everything] * len(folds))
+    chosen = choose_device(device, study.table.values.size)
+    fitted = NetworkJudge(study, folds, chosen, TRAINING_STEPS).fit([everything] * len(folds))
     sample = np.arange(len(study.table))[:: -(-len(study.table) // ROWS_FOR_CORRELATION)]
     basis = rank_basis(
         study.table.take(sample), study.rows.weights[sample], study.target.take(sample)

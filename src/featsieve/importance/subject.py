@@ -14,7 +14,7 @@ from featsieve.data.names import counted
 from featsieve.data.order import scramble
 from featsieve.data.rows import as_seed, usable_rows
 from featsieve.models.adapters import Borrowed, borrow
-from featsieve.models.losses import targets_by_head
+from featsieve.models.matching import targets_by_head
 
 
 @dataclass(frozen=True, eq=False)

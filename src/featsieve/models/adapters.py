@@ -1,7 +1,6 @@
 """Any trained model as a Model, borrowed and handed back exactly as found."""
 
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -9,73 +8,17 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from featsieve.data.batches import Batch, Features
 from featsieve.data.inputs import Inputs
 from featsieve.data.table import as_array
+from featsieve.models.evaluation import evaluating, evaluating_whatever_runs
 from featsieve.models.hardware import seeded
 from featsieve.models.model import Model
+from featsieve.models.outputs import ModelError, Outputs
 from featsieve.models.torch_model import TorchModel
-
-
-class ModelError(ValueError):
-    """The user's model raised, or returned something that is not a prediction."""
-
-
-class Outputs:
-    """Joins whatever a model returns into (rows, outputs), and remembers how it was divided."""
-
-    def __init__(self) -> None:
-        self.widths: dict[Any, int] = {}
-        self.labels: dict[Any, int] = {}  # Where the model answers in words: each word's code.
-        self.rows_expected: int | None = None  # Where that is not the number of rows given.
-
-    def join(self, output: Any, n_rows: int) -> Any:
-        heads, n_rows = {}, self.rows_expected or n_rows
-        for key, head in _heads(output, n_rows).items():
-            head = head if isinstance(head, Tensor) else self._numbers(head)
-            if head.shape[:1] != (n_rows,):
-                raise ModelError(
-                    f"The model was given {n_rows:,} rows and should return a prediction for each, "
-                    f"but returned shape {tuple(head.shape)}."
-                )
-            heads[key] = head.reshape(n_rows, -1)
-        self.widths = {key: head.shape[1] for key, head in heads.items()}
-        parts: list[Any] = list(heads.values())
-        if all(isinstance(part, Tensor) for part in parts):
-            return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
-        return np.hstack([as_array(part) for part in parts])
-
-    def _numbers(self, head: Any) -> np.ndarray:
-        values = as_array(head)
-        if values.dtype.kind in "biuf":
-            return values if values.dtype.kind == "f" else values.astype(float)
-        if values.ndim == 0:
-            raise ModelError(
-                f"The model should return a prediction per row, but returned {head!r}."
-            )
-        codes, words = pd.factorize(values.ravel(), use_na_sentinel=False)
-        known = np.array([self.labels.setdefault(word, len(self.labels)) for word in words], float)
-        return known[codes].reshape(values.shape)
-
-
-def _heads(output: Any, n_rows: int) -> dict[Any, Any]:
-    if isinstance(output, Mapping):
-        return {key: head for key, head in output.items() if hasattr(head, "shape")} or {0: output}
-    is_several = isinstance(output, tuple) or (
-        isinstance(output, list) and all(getattr(h, "shape", ())[:1] == (n_rows,) for h in output)
-    )
-    if not (is_several and output):
-        return {0: output}
-    # What a recurrent layer returns beside its output is state, with rows on another axis.
-    return {
-        key: head
-        for key, head in enumerate(output)
-        if key == 0 or getattr(head, "shape", ())[:1] == (n_rows,)
-    }
 
 
 class FunctionModel(Model):
@@ -159,14 +102,19 @@ def is_network(model: Any) -> bool:
     return isinstance(model, nn.Module)
 
 
+def is_keras(model: Any) -> bool:
+    """A Keras model or layer."""
+    return hasattr(model, "compute_output_spec")
+
+
 @contextmanager
 def borrow(model: Any, inputs: Inputs) -> Iterator[Borrowed]:
     function, meaning = _prediction_function(model)
-    outputs, is_keras = Outputs(), hasattr(model, "predict_on_batch")
+    outputs = Outputs()
 
     def run(*parts: Any) -> Any:
         try:
-            output = inputs.call(function, parts, packed=is_keras)
+            output = inputs.call(function, parts, packed=is_keras(model))
         except Exception as error:
             given = " and ".join(f"{type(p).__name__} of shape {tuple(p.shape)}" for p in parts)
             raise ModelError(
@@ -183,9 +131,9 @@ def borrow(model: Any, inputs: Inputs) -> Iterator[Borrowed]:
         inner: Model
         owner = getattr(model, "__self__", model)  # A bound method, such as `network.forward`.
         if is_network(owner):
-            stack.enter_context(_evaluating(owner))
+            stack.enter_context(evaluating(owner))
         elif not hasattr(model, "predict"):
-            stack.enter_context(_evaluating_whatever_runs())
+            stack.enter_context(evaluating_whatever_runs())
         if is_network(model) or (inputs.first_tensor is not None and not hasattr(model, "predict")):
             inner = TorchModel(
                 lambda *parts: torch.as_tensor(run(*parts)), *_placement(owner, inputs)
@@ -216,20 +164,18 @@ def _fit_to_inputs(network: TorchModel, batch: Batch) -> None:
 
 
 def _prediction_function(model: Any) -> tuple[Callable[..., Any], str]:
-    if hasattr(model, "predict_on_batch"):  # Keras.
-        return partial(model, training=False) if is_network(
-            model
-        ) else model.predict_on_batch, "auto"
-    if not is_network(model):
-        if hasattr(model, "predict_proba"):
-            return model.predict_proba, "probabilities" if hasattr(model, "classes_") else "auto"
-        if hasattr(model, "decision_function") and hasattr(model, "classes_"):
-            return model.decision_function, "logits"
-        if hasattr(model, "predict"):
-            is_regressor = hasattr(model, "fit") and not hasattr(model, "classes_")
-            return getattr(
-                model, "inplace_predict", model.predict
-            ), "values" if is_regressor else "auto"
+    if is_network(model):
+        return partial(model, training=False) if is_keras(model) else model, "auto"
+    if is_keras(model):
+        return model.predict_on_batch, "auto"
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba, "probabilities" if hasattr(model, "classes_") else "auto"
+    if hasattr(model, "decision_function") and hasattr(model, "classes_"):
+        return model.decision_function, "logits"
+    if hasattr(model, "predict"):
+        predict = getattr(model, "inplace_predict", model.predict)  # An XGBoost booster's.
+        is_regressor = hasattr(model, "fit") and not hasattr(model, "classes_")
+        return predict, "values" if is_regressor else "auto"
     if callable(model):
         return model, "auto"
     raise ValueError(
@@ -252,43 +198,3 @@ def _unused_positions(model: Any, inputs: Inputs) -> np.ndarray | None:
         return None
     splits = booster.feature_importance("split")
     return splits == 0 if len(splits) == len(inputs.names) else None
-
-
-@contextmanager
-def _evaluating_whatever_runs() -> Iterator[None]:
-    """For a function that calls modules: each is borrowed as it is first called."""
-    seen: set[nn.Module] = set()
-    thread = threading.get_ident()
-    with ExitStack() as borrowed:
-
-        def on_call(module: nn.Module, arguments: Any) -> None:
-            if threading.get_ident() == thread and module not in seen:
-                seen.update(module.modules())
-                borrowed.enter_context(_evaluating(module))
-
-        with nn.modules.module.register_module_forward_pre_hook(on_call):
-            yield
-
-
-@contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
-    modes = [(part, part.training) for part in module.modules()]
-    buffers = [(part, dict(part.named_buffers(recurse=False))) for part in module.modules()]
-    # An embedding with max_norm rewrites its own weights as it reads them.
-    rescaled: list[Any] = [
-        part.weight for part in module.modules() if getattr(part, "max_norm", None)
-    ]
-    saved = [(tensor, tensor.detach().clone()) for tensor in (*module.buffers(), *rescaled)]
-    try:
-        nn.Module.train(module, False)
-        yield
-    finally:
-        for part, mode in modes:
-            part.training = mode
-        for part, named in buffers:
-            for name, buffer in named.items():
-                setattr(part, name, buffer)
-        with torch.no_grad():
-            for tensor, value in saved:
-                if not torch.equal(tensor, value):
-                    tensor.copy_(value)

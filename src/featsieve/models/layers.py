@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn, no_grad
 
 from featsieve.data.batches import Batch
-from featsieve.models.adapters import Borrowed
+from featsieve.models.adapters import Borrowed, is_keras
 from featsieve.models.torch_model import TorchModel
 
 MOST_LISTED = 40
@@ -65,12 +65,8 @@ class Tap:
             self._outputs.rows_expected = None
 
 
-def _is_keras(module: nn.Module) -> bool:
-    return hasattr(module, "compute_output_spec")
-
-
 def _parts(model: Any) -> list[tuple[str, nn.Module]]:
-    if not _is_keras(model):
+    if not is_keras(model):
         return list(model.named_modules())[1:]
     layers = getattr(model, "layers", ())
     return [part for layer in layers for part in [(layer.name, layer), *_parts(layer)]]
@@ -79,7 +75,7 @@ def _parts(model: Any) -> list[tuple[str, nn.Module]]:
 @contextmanager
 def _watching(module: Any, hook: Callable[[Any], Any]) -> Iterator[None]:
     """`hook` sees each output of the module, and may return another."""
-    if not _is_keras(module):
+    if not is_keras(module):
         with module.register_forward_hook(lambda _module, _arguments, output: hook(output)):
             yield
         return

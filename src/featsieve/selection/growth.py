@@ -4,14 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from featsieve.data.batches import Batch
 from featsieve.data.encoding import Encoder
 from featsieve.data.names import counted
 from featsieve.data.order import ranks
 from featsieve.data.population import MOST_CELLS, Population
+from featsieve.data.rows import Rows
 from featsieve.data.study import Study
+from featsieve.data.table import Table
+from featsieve.data.target import Target
+from featsieve.importance.correlation import label_association
 from featsieve.models.trees import Trees
 from featsieve.models.uncertainty import discoveries
 from featsieve.results.selection import Selection
@@ -20,7 +24,8 @@ FIRST_CELLS, MOST_FIRST_ROWS = 2_000_000, 50_000
 GROWTH = 64
 MOST_ROWS = 2_000_000
 EVIDENCE = 50  # Squared standard errors: what an effect needs to stand out among many columns.
-MOST_NEWCOMERS = 10
+MOST_NEWCOMERS = 40
+TRAINING_ROWS = 200_000
 N_BINS = 6
 
 Select = Callable[[Study], tuple[Selection, float]]
@@ -30,82 +35,75 @@ Select = Callable[[Study], tuple[Selection, float]]
 def select_growing(population: Population, select: Select, tolerance: float) -> Selection:
     """Later rounds have more rows but fewer columns: those kept, and those that the further rows
     tie to what the kept ones leave unexplained."""
-    n_rows = population.rows_that_fit(FIRST_CELLS)
-    n_rows = (
-        n_rows
-        if n_rows <= 1.2 * MOST_FIRST_ROWS or population.rows_that_fit(0) == len(population)
-        else MOST_FIRST_ROWS
-    )
+    n_rows = population.rows_that_fit(FIRST_CELLS, most=MOST_FIRST_ROWS)
     study = population.study(n_rows)
     first, explained = select(study)
-    result, members, most = first, study.members, min(len(population), MOST_ROWS)
-    is_flat, names = study.table.is_flat and bool(study.features), study.source.names
-    usable = [column for column, name in enumerate(names) if name not in study.set_aside]
+    most = min(len(population), MOST_ROWS) if study.table.is_flat else 0
+    result, members, names = first, study.members, study.source.names
     del study
-    while is_flat and n_rows < most and n_rows * tolerance * explained < EVIDENCE * (1 - explained):
-        wanted = EVIDENCE * (1 - explained) / max(tolerance * explained, 1e-12)
-        n_rows = int(min(most, max(2 * n_rows, min(wanted, GROWTH * n_rows))))
-        selected = set(result.selected)
-        kept = [column for column, name in enumerate(names) if name in selected]
-        fresh = _newcomers(
-            population,
-            n_rows,
-            [c for c in kept if c in usable],
-            [c for c in usable if c not in kept],
-        )
-        columns = sorted(
-            c for group in members.values() if {*kept, *fresh} & set(group) for c in group
-        )
+    while n_rows < most and (wanted := _rows_to_settle(explained, tolerance)) > n_rows:
+        n_rows = int(min(most, np.clip(wanted, 2 * n_rows, GROWTH * n_rows)))
+        usable = [(c, row) for c, row in enumerate(result.features) if row.verdict != "identifier"]
+        kept, dropped = ([c for c, row in usable if row.kept == side] for side in (True, False))
+        fresh = _newcomers(population, n_rows, kept, dropped)
+        groups = {name: group for name, group in members.items() if {*kept, *fresh} & set(group)}
+        columns = sorted(column for group in groups.values() for column in group)
         fitting = min(n_rows, population.rows_that_fit(width=len(columns)))
         if not columns or (not fresh and fitting < 2 * result.setting.n_rows):
             return replace(result, notes=(*result.notes, _checked_note(n_rows)))
-        groups = {
-            name: [names[c] for c in group]
-            for name, group in members.items()
-            if len(group) > 1 and group[0] in columns
-        }
-        later, explained = select(population.study(fitting, columns, groups))
+        named = {name: [names[column] for column in group] for name, group in groups.items()}
+        later, explained = select(population.study(fitting, columns, named))
         result = _merged(first, later, n_rows)
     return result
 
 
+def _rows_to_settle(explained: float, tolerance: float) -> float:
+    """Enough to see an effect that is as large as the tolerance."""
+    return EVIDENCE * (1 - explained) / max(tolerance * explained, 1e-12)
+
+
 def _newcomers(
-    population: Population, n_rows: int, kept: list[int], others: list[int]
+    population: Population, n_rows: int, kept: list[int], dropped: list[int]
 ) -> list[int]:
-    """The columns that say most about the residual, bin by bin, beyond chance."""
+    """The dropped columns that say most about the residual, beyond chance."""
     sample = population.sample(n_rows)
-    target, weights = population.truth(sample), sample.weights
-    residual = target.matrix() - np.average(target.matrix(), axis=0, weights=weights)
-    if kept:
-        fitting = min(len(weights), population.rows_that_fit(width=len(kept)))
-        table, training = (
-            population.table(sample.positions, kept),
-            np.linspace(0, len(weights) - 1, fitting).astype(int),
-        )
-        encoded = Encoder(table, training).for_trees(table.dense())
-        trees = Trees(
-            encoded.values[training],
-            encoded.is_category,
-            target.matrix()[training],
-            target.task,
-            weights[training],
-            0,
-        )
-        residual = target.matrix() - trees.predict_all(Batch((encoded.values,)))
+    residual = _residual(population, sample, kept)
     leading = np.linalg.eigh(residual.T @ residual)[1][:, ::-1][:, :3]
-    directions = [residual @ axis for axis in leading.T]
-    p_values, step = [], max(1, MOST_CELLS // len(weights))
-    for start in range(0, len(others), step):
-        for slab in population.table(sample.positions, others[start : start + step]).slabs():
-            place = ranks(slab.values) / len(slab)
-            is_category = [name in slab.levels for name in slab.names]
-            binned = np.where(
-                is_category, slab.values, np.nan_to_num(np.floor(N_BINS * place), nan=-1)
-            )
-            tests = [_bin_test(column, one, weights) for column in binned.T for one in directions]
-            p_values += np.reshape(tests, (len(slab.names), -1)).min(axis=1).tolist()
-    found = np.flatnonzero(discoveries(np.array(p_values) * len(directions), 0.05))
-    return [others[i] for i in sorted(found, key=p_values.__getitem__)[:MOST_NEWCOMERS]]
+    directions, p_values = (residual @ leading).T, []
+    step = len(dropped) if sparse.issparse(population.X) else MOST_CELLS // len(residual)
+    for start in range(0, len(dropped), max(step, 1)):
+        table = population.table(sample.positions, dropped[start : start + max(step, 1)])
+        p_values += list(len(directions) * _p_values(table, directions, sample.weights).min(axis=1))
+    found = np.flatnonzero(discoveries(np.array(p_values), 0.05))
+    return [dropped[i] for i in sorted(found, key=p_values.__getitem__)[:MOST_NEWCOMERS]]
+
+
+def _residual(population: Population, sample: Rows, kept: list[int]) -> np.ndarray:
+    """What trees on the kept columns leave, or on as many of them as fit in memory."""
+    target, weights = population.truth(sample), sample.weights
+    truth = target.matrix()
+    if not kept:
+        return truth - np.average(truth, axis=0, weights=weights)
+    table = population.table(sample.positions, kept[: 3 * MOST_CELLS // len(truth)])
+    rows = np.arange(len(truth))[:: -(-len(truth) // TRAINING_ROWS)]
+    encoded = Encoder(table, rows).for_trees(table.dense())
+    trees = Trees(
+        encoded.values[rows], encoded.is_category, truth[rows], target.task, weights[rows], 0
+    )
+    return truth - trees.predict_all(Batch((encoded.values,)))
+
+
+def _p_values(table: Table, directions: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(columns, directions). Dense columns are tested bin by bin, which also finds a U shape."""
+    if sparse.issparse(table.values):
+        targets = [Target("residual", "regression", direction) for direction in directions]
+        return np.column_stack([label_association(table, one, weights)[1] for one in targets])
+    found = []
+    for slab in table.slabs():
+        bins = np.floor(N_BINS * ranks(slab.values) / len(slab))
+        bins = np.where([name in slab.levels for name in slab.names], slab.values, bins)
+        found += [[_bin_test(column, one, weights) for one in directions] for column in bins.T]
+    return np.array(found)
 
 
 def _bin_test(bins: np.ndarray, residual: np.ndarray, weights: np.ndarray) -> float:

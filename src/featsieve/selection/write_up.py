@@ -1,6 +1,6 @@
 """An outcome of the default selection, written up as a result."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 
@@ -8,12 +8,12 @@ from featsieve.data.batches import Batch
 from featsieve.data.names import counted
 from featsieve.data.study import Study
 from featsieve.importance.alarms import alarms
-from featsieve.importance.sweeps import curve_points, quantile_grid, spread_over, sweep
+from featsieve.importance.sweeps import N_POINTS, curve_points, quantile_grid, spread_over, sweep
 from featsieve.models.scoring import Scoreboard
 from featsieve.models.uncertainty import discoveries
 from featsieve.results.parts import CurvePoint
 from featsieve.results.record import number
-from featsieve.results.selection import SelectedFeature, Selection, SizeScore, Verdict, points_unit
+from featsieve.results.selection import SelectedFeature, Selection, SizeScore, points_unit
 from featsieve.selection.choice import Request
 from featsieve.selection.description import Description, column_ranks, set_aside_row
 from featsieve.selection.procedure import Outcome
@@ -92,19 +92,10 @@ def _feature_rows(
     n_kept = sum(len(study.members[feature]) for feature in outcome.kept)
     rows = {n: set_aside_row(study, n, ranks[n], ranks[n] <= n_kept) for n in study.set_aside}
     for name, correlation in screened_out.items():
-        verdict: Verdict
-        verdict, reason = (
-            ("uncertain", FILLS_UP) if ranks[name] <= n_kept else ("irrelevant", SCREENED_OUT)
-        )
-        rows[name] = SelectedFeature(
-            name,
-            ranks[name] <= n_kept,
-            verdict,
-            reason,
-            ranks[name],
-            label_correlation=correlation,
-            stability=0.0,
-        )
+        row = SelectedFeature(name, False, "irrelevant", SCREENED_OUT, ranks[name], stability=0.0)
+        if ranks[name] <= n_kept:
+            row = replace(row, kept=True, verdict="uncertain", reason=FILLS_UP)
+        rows[name] = replace(row, label_correlation=correlation)
     is_kept = np.array([ranks[name] <= n_kept for name in study.table.names])
     replacements = description.stand_ins(is_kept)
     contribution, guessing_loss = outcome.contribution, max(outcome.curves.guessing_loss, 1e-300)
@@ -169,10 +160,8 @@ def _curves(study: Study, outcome: Outcome, kept: list[SelectedFeature]) -> tupl
         columns = [int(c) for c in held if data.table.names[c] in set(wanted) - points.keys()]
         if not columns:
             continue
-        grid = np.zeros(
-            (len(values := quantile_grid(data.table.take(columns=columns))), len(data.columns))
-        )
-        grid[:, columns] = values
+        grid = np.zeros((N_POINTS, len(data.columns)))
+        grid[:, columns] = quantile_grid(data.table.take(columns=columns))
         rows = study.rng(3, k).permutation(len(data.fold.test))[:CURVE_ROWS]
         swept = np.mean(
             [

@@ -84,9 +84,8 @@ def embed_parts(
                 _means, is_angle, drop_axis=4, dtype=float
             )
             with replacing(store) as scratch:
-                labelled(lazy, grid, times, names).to_dataset(name="images").to_zarr(
-                    scratch, zarr_format=2, compute=False
-                ).compute(scheduler="threads")
+                dataset = labelled(lazy, grid, times, names).to_dataset(name="images")
+                dataset.to_zarr(scratch, zarr_format=2, compute=False).compute(scheduler="threads")
             images = xarray.open_zarr(store)["images"]
     return images.assign_attrs(angles=angles) if angles else images
 

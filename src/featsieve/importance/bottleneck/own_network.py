@@ -17,10 +17,12 @@ from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, recons
 from featsieve.importance.engine import LossRise, shuffles
 from featsieve.importance.subject import Subject
 from featsieve.importance.sweeps import sweep
+from featsieve.models.adapters import is_keras
 from featsieve.models.decoders import FittedDecoder
 from featsieve.models.gates import gate_price
 from featsieve.models.layers import Layer, Tap
-from featsieve.models.losses import mean_squared_error, usual_loss
+from featsieve.models.losses import mean_squared_error
+from featsieve.models.matching import usual_loss
 from featsieve.models.metrics import USUAL
 from featsieve.models.scoring import as_score
 from featsieve.models.uncertainty import jackknife
@@ -114,7 +116,7 @@ def _channels_first(code: Tensor, layer: Layer, cells: tuple[int, ...], model: A
         return code.reshape(len(code), -1)
     is_dense = isinstance(layer.module, torch.nn.RNNBase | torch.nn.Linear)
     follows_cells = code.shape[1:-1] == cells and code.shape[2:] != cells
-    is_last = hasattr(model, "predict_on_batch") or is_dense or follows_cells
+    is_last = is_keras(model) or is_dense or follows_cells
     return code.movedim(-1, 1) if is_last else code
 
 

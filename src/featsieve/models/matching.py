@@ -1,0 +1,170 @@
+"""Matching y to the outputs of a user's model, and working out what those outputs mean."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from featsieve.data.names import listed
+from featsieve.data.table import as_array, as_pandas, as_series
+from featsieve.data.target import TASK_CHOICES
+from featsieve.models.adapters import Borrowed
+from featsieve.models.losses import Loss, log_loss, mean_squared_error
+
+OWN_LOSS = "Or say how to compare them, with loss=."
+MEANINGS = ("auto", "logits", "probabilities", "values")
+
+
+def targets_by_head(y: Any, borrowed: Borrowed, n_rows: int) -> dict[Any, np.ndarray]:
+    """(rows, columns) of truth for each of the model's outputs that has one."""
+    keys = list(borrowed.outputs.widths)
+    key_of = dict(zip(borrowed.head_names, keys, strict=False)) | {key: key for key in keys}
+    has_classes = borrowed.classes is not None or bool(borrowed.outputs.labels)
+    frame = as_pandas(y)
+    if frame is not None and all(isinstance(name, str) and name in key_of for name in frame):
+        y = dict(frame.items())
+    if isinstance(y, tuple) and len(y) != n_rows:
+        y = {keys[i] if i < len(keys) else i: part for i, part in enumerate(y)}
+    if isinstance(y, Mapping):
+        if unknown := [name for name in y if name not in key_of]:
+            raise ValueError(
+                f"y has a part {listed(unknown)}, but the model's outputs are {listed(key_of)}."
+            )
+        return {key_of[name]: _columns(part, n_rows, has_classes) for name, part in y.items()}
+    columns = _columns(y, n_rows, has_classes)
+    if len(keys) > 1 and columns.shape[1] == len(keys):
+        return {key: columns[:, [number]] for number, key in enumerate(keys)}
+    return {"logits" if "logits" in keys else keys[0]: columns}
+
+
+def _columns(y: Any, n_rows: int, has_classes: bool) -> np.ndarray:
+    frame = as_pandas(y)
+    if frame is None and np.ndim(y) < 2:
+        series = as_series(y, "y", n_rows)
+        is_coded = isinstance(series.dtype, pd.CategoricalDtype) and not has_classes
+        if is_coded and series.cat.categories.dtype.kind not in "biuf":
+            series = series.cat.codes.where(series.notna())  # Its order is the outputs'.
+        return series.to_numpy()[:, None]
+    values = as_array(y) if frame is None else frame.to_numpy()
+    if len(values) != n_rows:
+        raise ValueError(f"y has {len(values):,} rows, but X has {n_rows:,}.")
+    return values.reshape(n_rows, -1)
+
+
+def usual_loss(
+    targets: dict[Any, np.ndarray],
+    baseline: np.ndarray,
+    borrowed: Borrowed,
+    task: str,
+    meaning: str,
+) -> Loss:
+    """Squared error or log loss for each output that has a target, summed."""
+    for name, value, choices in (("task", task, TASK_CHOICES), ("outputs", meaning, MEANINGS)):
+        if value not in choices:
+            raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(choices)}.")
+    meaning = borrowed.meaning if meaning == "auto" else meaning
+    meaning = "values" if task == "regression" else meaning
+    parts, start = [], 0
+    for number, (key, width) in enumerate(borrowed.outputs.widths.items()):
+        columns, classes = slice(start, start := start + width), borrowed.classes
+        classes = classes[number] if classes is not None and np.ndim(classes[0]) else classes
+        if key in targets:
+            loss = _head_loss(targets[key], baseline[:, columns], classes, meaning, borrowed)
+            parts.append((columns, loss))
+    if task not in ("auto", "regression") and any(loss.task == "regression" for _, loss in parts):
+        raise ValueError(f"task is {task!r}, but the model's output does not score y's classes.")
+
+    def total(predictions: np.ndarray, rows: np.ndarray) -> Any:
+        return sum(loss.of(predictions[..., at], rows) for at, loss in parts)
+
+    name = " + ".join(dict.fromkeys(loss.name for _, loss in parts))
+    return Loss(name, parts[0][1].task, total, parts[0][1].scorable)
+
+
+def _head_loss(
+    y: np.ndarray, output: np.ndarray, classes: Any, meaning: str, borrowed: Borrowed
+) -> Loss:
+    is_soft = meaning in ("logits", "probabilities") and y.dtype.kind == "f" and bool((y % 1).any())
+    if y.shape[1] > 1 or (is_soft and output.shape[1] == 1 and _is_bounded(y)):
+        return _column_by_column(y.astype(float), output, meaning, is_soft)
+    labels = pd.Series(y[:, 0]).infer_objects()
+    seen = pd.Index(labels.unique()).sort_values()
+    if words := borrowed.outputs.labels:
+        return _error_rate(np.array([words.setdefault(label, len(words)) for label in labels]))
+    if output.shape[1] > 1:
+        return _class_scores(labels, seen, output, classes, meaning)
+    if labels.dtype.kind not in "biuf":
+        if meaning == "values" or len(seen) > 2:
+            raise ValueError(f"y holds {len(seen)} labels, but the model returns one number a row.")
+    elif meaning == "auto" and _are_labels(output, seen):
+        return _error_rate(labels.to_numpy())
+    elif meaning == "values" or not _are_two_classes(seen, output):
+        return _amounts(y.astype(float), output)
+    return _class_scores(labels, seen, output, classes, meaning)
+
+
+def _is_bounded(values: np.ndarray) -> bool:
+    return bool(values.min() >= 0 and values.max() <= 1)
+
+
+def _sums_to_one(output: np.ndarray) -> bool:
+    return _is_bounded(output) and np.allclose(output.sum(axis=1), 1, atol=1e-2)
+
+
+def _are_labels(output: np.ndarray, seen: pd.Index) -> bool:
+    are_codes = len(seen) <= len(output) / 5 and not (seen.to_numpy(float) % 1).any()
+    return bool(are_codes and np.isin(output, seen).all())
+
+
+def _are_two_classes(seen: pd.Index, output: np.ndarray) -> bool:
+    """Not so for two amounts, such as 5 and 15, with predictions between them."""
+    if len(seen) != 2:
+        return len(seen) == 1 and seen[0] in (0, 1)
+    is_between = output.min() > 0 and 0 < seen[0] <= output.mean() <= seen[1]
+    return _is_bounded(output) or not is_between
+
+
+def _column_by_column(truth: np.ndarray, output: np.ndarray, meaning: str, is_soft: bool) -> Loss:
+    if truth.shape != output.shape:
+        raise ValueError(
+            f"y has {truth.shape[1]} columns, but the model returns {output.shape[1]} per row. "
+            + OWN_LOSS
+        )
+    if meaning == "values" or not (is_soft or np.isin(truth, (0, 1)).all()):
+        return _amounts(truth, output)
+    logits = meaning == "logits" or not _is_bounded(output)
+    exclusive = np.allclose(truth.sum(axis=1), 1) and (logits or _sums_to_one(output))
+    return Loss("log loss", "classification", log_loss(truth, logits=logits, exclusive=exclusive))
+
+
+def _class_scores(
+    labels: pd.Series, seen: pd.Index, output: np.ndarray, classes: Any, meaning: str
+) -> Loss:
+    width, n_classes = output.shape[1], max(output.shape[1], 2)
+    if classes is None and labels.dtype.kind in "biuf" and np.isin(seen, range(n_classes)).all():
+        classes, labels = range(n_classes), labels.astype(int)
+    classes = pd.Index(seen if classes is None else classes)
+    codes = classes.get_indexer(pd.Index(labels))
+    if len(classes) != n_classes or (codes < 0).any():
+        raise ValueError(
+            f"The model scores {n_classes} classes, but y holds {len(seen):,} distinct values, "
+            f"such as {listed(seen, 3)}. Give y as the model was trained on it. {OWN_LOSS}"
+        )
+    truth = (codes[:, None] == np.arange(n_classes - width, n_classes)).astype(np.float32)
+    logits = meaning == "logits" or not (_is_bounded if width == 1 else _sums_to_one)(output)
+    scorable: Any = ("multiclass", truth, output)
+    if n_classes == 2:
+        scorable = ("binary", truth[:, -1:], np.diff(output) if width == 2 else output)
+    return Loss("log loss", "classification", log_loss(truth, logits=logits), scorable)
+
+
+def _error_rate(codes: np.ndarray) -> Loss:
+    return Loss(
+        "error rate", "classification", lambda found, rows: 1.0 * (found[..., 0] != codes[rows])
+    )
+
+
+def _amounts(truth: np.ndarray, output: np.ndarray) -> Loss:
+    scorable: Any = ("regression", truth, output)
+    return Loss("mean squared error", "regression", mean_squared_error(truth), scorable)

@@ -1,0 +1,68 @@
+"""Whatever a user's model returns, as one matrix."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from featsieve.data.table import as_array
+
+
+class ModelError(ValueError):
+    """The user's model raised, or returned something that is not a prediction."""
+
+
+class Outputs:
+    """Joins whatever a model returns into (rows, outputs), and remembers how it was divided."""
+
+    def __init__(self) -> None:
+        self.widths: dict[Any, int] = {}
+        self.labels: dict[Any, int] = {}  # Where the model answers in words: each word's code.
+        self.rows_expected: int | None = None  # Where that is not the number of rows given.
+
+    def join(self, output: Any, n_rows: int) -> Any:
+        heads, n_rows = {}, self.rows_expected or n_rows
+        for key, head in _heads(output, n_rows).items():
+            head = head if isinstance(head, Tensor) else self._numbers(head)
+            if head.shape[:1] != (n_rows,):
+                raise ModelError(
+                    f"The model was given {n_rows:,} rows and should return a prediction for each, "
+                    f"but returned shape {tuple(head.shape)}."
+                )
+            heads[key] = head.reshape(n_rows, -1)
+        self.widths = {key: head.shape[1] for key, head in heads.items()}
+        parts: list[Any] = list(heads.values())
+        if all(isinstance(part, Tensor) for part in parts):
+            return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+        return np.hstack([as_array(part) for part in parts])
+
+    def _numbers(self, head: Any) -> np.ndarray:
+        values = as_array(head)
+        if values.dtype.kind in "biuf":
+            return values if values.dtype.kind == "f" else values.astype(float)
+        if values.ndim == 0:
+            raise ModelError(
+                f"The model should return a prediction per row, but returned {head!r}."
+            )
+        codes, words = pd.factorize(values.ravel(), use_na_sentinel=False)
+        known = np.array([self.labels.setdefault(word, len(self.labels)) for word in words], float)
+        return known[codes].reshape(values.shape)
+
+
+def _heads(output: Any, n_rows: int) -> dict[Any, Any]:
+    if isinstance(output, Mapping):
+        return {key: head for key, head in output.items() if hasattr(head, "shape")} or {0: output}
+    is_several = isinstance(output, tuple) or (
+        isinstance(output, list) and all(getattr(h, "shape", ())[:1] == (n_rows,) for h in output)
+    )
+    if not (is_several and output):
+        return {0: output}
+    # What a recurrent layer returns beside its output is state, with rows on another axis.
+    return {
+        key: head
+        for key, head in enumerate(output)
+        if key == 0 or getattr(head, "shape", ())[:1] == (n_rows,)
+    }
