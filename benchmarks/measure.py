@@ -23,13 +23,20 @@ def timed(function, *arguments, repeats=1, **keywords):
 def cpu_limit(seconds):
     """Raises TimeoutError after this much processor time; 0 is no limit."""
 
+    expired = []
+
     def stop(*_):
+        expired.append(True)
         raise TimeoutError
 
     signal.signal(signal.SIGPROF, stop)
     signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         yield
+    except KeyboardInterrupt:  # CatBoost turns any exception from a signal into this one.
+        if expired:
+            raise TimeoutError from None
+        raise
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
