@@ -106,6 +106,7 @@ def plot(by_table: pd.DataFrame, path: str) -> None:
                 fontsize=8,
             )
         axes.set(xlabel="share of features kept (blue: featsieve)", xlim=(0, 0.8))
+        axes.margins(y=0.12)
         axes.set_ylabel(f"points against all features, {judge} judge")
     figure.savefig(path, dpi=100)
 

@@ -204,6 +204,7 @@ words = st.text("abcXYZ é,;|\t\"'", min_size=1).map(lambda word: f"w{word.lower
 )
 def test_any_table_survives_a_round_trip(tmp_path_factory, rows, separator, encoding):
     frame = pd.DataFrame([(0.5, 0, "w"), *rows], columns=["x", "n", "word"])
+    frame["word"] += frame.index.astype(str)  # Or labels that differ only in spacing are merged.
     frame.to_csv(
         path := tmp_path_factory.mktemp("t") / "t.csv",
         sep=separator,
