@@ -12,7 +12,7 @@ from featsieve.models.losses import RowLoss
 from featsieve.models.model import Model
 from featsieve.models.uncertainty import Estimate, block_mean, block_sums
 
-FEWEST_ROWS_PER_PASS = 64
+FEWEST_ROWS_PER_PASS = 16
 
 
 def swapped_predictions(
