@@ -31,7 +31,8 @@ def test_mlp(seed):
     network = trained(lambda: mlp(12), [X.to_numpy("float32")], y.to_numpy("float32"))
     X, y = simple_table(seed + 50, 2000, 10)
     for target in (y, None):
-        assert values(X, target, model=network) == pytest.approx([8, 4.5] + [0] * 10, abs=0.6)
+        expected = [8 * X.a.var(), 4.5 * X.b.var()] + [0] * 10
+        assert values(X, target, model=network) == pytest.approx(expected, rel=0.15, abs=0.1)
 
 
 def test_lstm_channels_and_steps():

@@ -1,5 +1,6 @@
 """Held-out predictions of a study, as scores with intervals."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,17 @@ class Scoreboard:
         return as_score(jackknife(scorer, self._weights, self._blocks))
 
     def beats_guessing(self, predictions: np.ndarray) -> bool:
-        return self.change(predictions, self.guess).low > 0
+        """Across folds, each pair of rows meets twice, which doubles the variance."""
+        gain = self._gain(predictions, self.guess)
+        spans_folds = len(predictions) > len(self._study.folds[-1].test)
+        return bool(replace(gain, error=gain.error * (2**0.5 if spans_folds else 1)).low > 0)
 
     def change(self, after: np.ndarray, before: np.ndarray) -> Score:
+        return as_score(self._gain(after, before))
+
+    def _gain(self, after: np.ndarray, before: np.ndarray) -> Estimate:
         new, old = (self._metric.prepare(self._truth, p) for p in (after, before))
-        return as_score(jackknife(lambda w: new(w) - old(w), self._weights, self._blocks))
+        return jackknife(lambda w: new(w) - old(w), self._weights, self._blocks)
 
 
 def as_score(estimate: Estimate) -> Score:

@@ -11,6 +11,7 @@ from featsieve.selection.path import Step
 COMPETENT = 0.75
 CAUTION = 1.0
 WINDOW = 3
+MANY_ROWS = 60_000
 
 
 class LossCurves:
@@ -41,6 +42,7 @@ class LossCurves:
         self._py, self._pp = np.moveaxis(np.array(products), 2, 0)  # (judge, size, fold, block)
         self._weight = np.bincount(cell, weights, np.prod(shape)).reshape(shape)
         self._yy = dot(y, y)
+        self._has_many_rows = len(rows) > MANY_ROWS
         self.all_folds = np.arange(len(study.folds))
 
     @property
@@ -63,7 +65,7 @@ class LossCurves:
         return np.flatnonzero(best >= COMPETENT * best.max())
 
     def shortfall(self, folds: np.ndarray) -> np.ndarray:
-        """Per size, the most that a competent judge may be below its best, as a share of it."""
+        """(competent judge, size): how far it may be below its best, as a share of that."""
         explained = self.explained(folds)[self.competent(folds)]
         weight = self._weight[folds].sum(axis=0)
         shares = []
@@ -73,14 +75,17 @@ class LossCurves:
             shares.append(
                 (gap.value + CAUTION * gap.error) * weight.sum() / max(best.sum(), 1e-300)
             )
-        return np.max(shares, axis=0)
+        return np.array(shares)
 
     def choose(self, tolerance: float, folds: np.ndarray) -> int:
         """The last step within tolerance or, if the judges never agree, nearest to it."""
         if not len(folds):
             return 0
-        shortfall = self.shortfall(folds)
-        return int(np.flatnonzero(shortfall <= max(tolerance, shortfall.min()))[-1])
+        shortfalls = self.shortfall(folds)
+        # On very many rows, a faint effect that one judge sees is real, though it is smaller than
+        # what the other gains by training longer. So there, each judge has its own say.
+        verdicts = shortfalls if self._has_many_rows else [shortfalls.max(axis=0)]
+        return min(int(np.flatnonzero(s <= max(tolerance, s.min()))[-1]) for s in verdicts)
 
 
 def _plateau(curve: np.ndarray) -> np.ndarray:
