@@ -27,12 +27,15 @@ EVIDENCE = 50  # Squared standard errors: what an effect needs to stand out amon
 MOST_NEWCOMERS = 40
 TRAINING_ROWS = 200_000
 N_BINS = 6
+CERTAIN = 1e-9
 
 Select = Callable[[Study], tuple[Selection, float]]
 """Gives the selection, and the share of the loss of guessing that its best judge explains."""
 
 
-def select_growing(population: Population, select: Select, tolerance: float) -> Selection:
+def select_growing(
+    population: Population, select: Select, tolerance: float, is_size_free: bool
+) -> Selection:
     """Later rounds have more rows but fewer columns: those kept, and those that the further rows
     tie to what the kept ones leave unexplained."""
     n_rows = population.rows_that_fit(FIRST_CELLS, most=MOST_FIRST_ROWS)
@@ -53,6 +56,13 @@ def select_growing(population: Population, select: Select, tolerance: float) -> 
             return replace(result, notes=(*result.notes, _checked_note(n_rows)))
         named = {name: [names[column] for column in group] for name, group in groups.items()}
         later, explained = select(population.study(fitting, columns, named))
+        if is_size_free:
+            # An effect this faint can be lost in the judges' own noise, and yet be certain.
+            allowed = tolerance * explained / max(1 - explained, 1e-12)
+            shares = {names[c]: _residual_share(p, n_rows) for c, p in fresh.items() if p < CERTAIN}
+            later = _with_faint(
+                later, {n: s for n, s in shares.items() if s > allowed and n in members}, n_rows
+            )
         result = _merged(first, later, n_rows)
     return result
 
@@ -64,8 +74,8 @@ def _rows_to_settle(explained: float, tolerance: float) -> float:
 
 def _newcomers(
     population: Population, n_rows: int, kept: list[int], dropped: list[int]
-) -> list[int]:
-    """The dropped columns that say most about the residual, beyond chance."""
+) -> dict[int, float]:
+    """The dropped columns that say most about the residual, with their p-values."""
     sample = population.sample(n_rows)
     residual = _residual(population, sample, kept)
     leading = np.linalg.eigh(residual.T @ residual)[1][:, ::-1][:, :3]
@@ -75,7 +85,8 @@ def _newcomers(
         table = population.table(sample.positions, dropped[start : start + max(step, 1)])
         p_values += list(len(directions) * _p_values(table, directions, sample.weights).min(axis=1))
     found = np.flatnonzero(discoveries(np.array(p_values), 0.05))
-    return [dropped[i] for i in sorted(found, key=p_values.__getitem__)[:MOST_NEWCOMERS]]
+    best = sorted(found, key=p_values.__getitem__)[:MOST_NEWCOMERS]
+    return {dropped[i]: p_values[i] for i in best}
 
 
 def _residual(population: Population, sample: Rows, kept: list[int]) -> np.ndarray:
@@ -115,6 +126,26 @@ def _bin_test(bins: np.ndarray, residual: np.ndarray, weights: np.ndarray) -> fl
     return float(
         special.chdtrc(max(filled.sum() - 1, 1), (np.square(sums[filled]) / squares[filled]).sum())
     )
+
+
+def _residual_share(p_value: float, n_rows: int) -> float:
+    """About how much of the residual a column with this p-value explains."""
+    return float((special.chdtri(N_BINS - 1, max(p_value, 1e-300)) - (N_BINS - 1)) / n_rows)
+
+
+def _with_faint(result: Selection, shares: dict[str, float], n_rows: int) -> Selection:
+    """Also keeps those of these columns that no kept one stands in for."""
+    rows = {row.feature: row for row in result.features}
+    for name, share in shares.items():
+        if name in rows and rows[name].verdict in ("weak", "irrelevant"):
+            reason = (
+                f"Faint but certain: on {n_rows:,} rows it explains {share:.3%} of the residual."
+            )
+            rows[name] = replace(rows[name], kept=True, verdict="needed", reason=reason)
+    ranked = sorted(rows.values(), key=lambda row: (not row.kept, row.rank))
+    rows |= {row.feature: replace(row, rank=rank) for rank, row in enumerate(ranked, start=1)}
+    selected = tuple(name for name, row in rows.items() if row.kept)
+    return replace(result, features=tuple(rows.values()), selected=selected)
 
 
 def _checked_note(n_rows: int) -> str:

@@ -149,7 +149,8 @@ class FeatureSieve(Selector):
             return self._select(study, requests[0], workers, progress)
 
         with Workers(self.n_jobs) as workers, progress_bar("Selecting", self.verbose) as progress:
-            self._store(X, select_growing(population, select, self.tolerance))
+            is_size_free = self.n_features_to_select is None
+            self._store(X, select_growing(population, select, self.tolerance, is_size_free))
         return self
 
     def _select(
