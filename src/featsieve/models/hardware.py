@@ -47,9 +47,10 @@ def limited_threads(count: int) -> Iterator[None]:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """For layers that draw from torch's global generator: initial weights and dropout."""
-    with (
-        torch.random.fork_rng(devices=range(torch.cuda.device_count())),
-        torch.inference_mode(False),
-    ):
-        torch.manual_seed(seed)
+    # Reading a GPU's generator would start that GPU, so one that is not in use is left alone.
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(devices=gpus), torch.inference_mode(False):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
         yield
