@@ -13,7 +13,7 @@ from benchmarks import protocol
 from benchmarks.measure import show
 from featsieve.data.study import make_study
 from featsieve.data.table import as_table
-from featsieve.models.paper_networks import LAYOUTS
+from featsieve.models.networks.featurex import LAYOUTS
 from featsieve.selection.featurex.contribution import Predictor, Recipe
 from featsieve.selection.featurex.procedure import input_order, measure
 

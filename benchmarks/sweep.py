@@ -9,7 +9,7 @@ import torch
 from benchmarks.measure import show, timed
 from featsieve.data.batches import Batch
 from featsieve.importance.sweeps import sweep
-from featsieve.models.paper_networks import LAYOUTS, PaperNetwork
+from featsieve.models.networks.featurex import LAYOUTS, PaperNetwork
 from featsieve.models.torch_model import TorchModel
 from tests.networks import mlp
 

@@ -10,9 +10,9 @@ from planted import rows_of
 from planted_maps import CAUSES, CELL, planted_map
 
 import featsieve as fs
-from featsieve.models.raster import RasterDecoder, RasterNetwork
+from featsieve.models.networks.raster import RasterDecoder, RasterNetwork
 from featsieve.spatial.records import Layout, read_records
-from featsieve.spatial.scene import make_scene, target_values
+from featsieve.spatial.study.scene import make_scene, target_values
 
 
 def scene_of(features, target, changes=(), history=0):

@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from featsieve.data.files.reading import read_table as read_table
     from featsieve.importance.bottleneck.entry import bottleneck_importance as bottleneck_importance
     from featsieve.importance.curves import response_curves as response_curves
-    from featsieve.importance.perturbation import perturbation_importance as perturbation_importance
+    from featsieve.importance.perturbation.entry import (
+        perturbation_importance as perturbation_importance,
+    )
     from featsieve.results.saved import load as load
     from featsieve.results.selection import Selection as Selection
     from featsieve.selection.featurex.image_map import featurex_map as featurex_map
@@ -26,7 +28,7 @@ _HOMES = {
     "bottleneck_importance": "importance.bottleneck.entry",
     "Selection": "results.selection",
     "load": "results.saved",
-    "perturbation_importance": "importance.perturbation",
+    "perturbation_importance": "importance.perturbation.entry",
     "read_table": "data.files.reading",
     "response_curves": "importance.curves",
 }

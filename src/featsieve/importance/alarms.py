@@ -13,7 +13,7 @@ from featsieve.data.order import ranks
 from featsieve.data.study import Study
 from featsieve.data.unusable import ID_NAME
 from featsieve.importance.correlation import label_association
-from featsieve.models.scoring import Scoreboard
+from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.models.trees import Trees
 
 SUSPECTS = 3

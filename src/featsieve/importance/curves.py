@@ -8,8 +8,8 @@ import numpy as np
 from featsieve.data.inputs import as_inputs
 from featsieve.importance.subject import examine
 from featsieve.importance.sweeps import N_POINTS, curve_points, quantile_grid, sweep
-from featsieve.models.adapters import is_network
-from featsieve.models.uncertainty import block_mean, block_sums
+from featsieve.models.borrowing.adapters import is_network
+from featsieve.models.scoring.uncertainty import block_mean, block_sums
 from featsieve.results.importance import Curves, FeatureImportance
 
 CELLS_FOR_GRID = 5_000_000

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from featsieve.data.batches import Batch, Features
-from featsieve.models.losses import RowLoss
 from featsieve.models.model import Model
-from featsieve.models.uncertainty import Estimate, block_mean, block_sums
+from featsieve.models.scoring.losses import RowLoss
+from featsieve.models.scoring.uncertainty import Estimate, block_mean, block_sums
 
 FEWEST_ROWS_PER_PASS = 16
 

@@ -19,8 +19,8 @@ from featsieve.models.estimators import (
     is_scikit_learn,
 )
 from featsieve.models.judges import FoldByFoldJudge, FoldData
-from featsieve.models.losses import squared_error
 from featsieve.models.model import Model
+from featsieve.models.scoring.losses import squared_error
 
 RANKING_ROWS = 500
 

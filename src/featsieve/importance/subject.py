@@ -13,8 +13,8 @@ from featsieve.data.inputs import Inputs
 from featsieve.data.names import counted
 from featsieve.data.order import scramble
 from featsieve.data.rows import as_seed, usable_rows
-from featsieve.models.adapters import Borrowed, borrow
-from featsieve.models.matching import targets_by_head
+from featsieve.models.borrowing.adapters import Borrowed, borrow
+from featsieve.models.borrowing.matching import targets_by_head
 
 
 @dataclass(frozen=True, eq=False)

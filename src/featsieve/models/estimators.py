@@ -16,11 +16,11 @@ from torch import Tensor, nn
 from featsieve.data.batches import Batch
 from featsieve.data.folds import Fold, deal
 from featsieve.data.study import Study
-from featsieve.models.adapters import FunctionModel
+from featsieve.models.borrowing.adapters import FunctionModel
 from featsieve.models.hardware import seeded
 from featsieve.models.model import Model
+from featsieve.models.networks.training import Head, Plateau, Weights, draw_batches, nats, train
 from featsieve.models.torch_model import TorchModel
-from featsieve.models.training import Head, Plateau, Weights, draw_batches, nats, train
 
 VALIDATION_SHARE = 5
 GLOBAL_GENERATOR = threading.Lock()

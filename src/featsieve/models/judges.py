@@ -13,9 +13,9 @@ from featsieve.data.encoding import Encoded, Encoder
 from featsieve.data.folds import Fold
 from featsieve.data.study import Study
 from featsieve.data.table import Table
-from featsieve.models.fold_networks import FoldNetworks
-from featsieve.models.gates import gate_price
 from featsieve.models.model import Model
+from featsieve.models.networks.fold_networks import FoldNetworks
+from featsieve.models.networks.gates import gate_price
 from featsieve.models.torch_model import TorchModel
 from featsieve.models.trees import Trees
 from featsieve.models.workers import Workers

@@ -8,7 +8,7 @@ from featsieve.data.encoding import N_BINS, Encoded
 from featsieve.data.study import Study
 from featsieve.data.target import Task
 from featsieve.models.model import Model
-from featsieve.models.training import Head
+from featsieve.models.networks.training import Head
 
 ROUNDS = 40
 RATE = 0.2

@@ -10,18 +10,18 @@ from featsieve.importance.estimator_judge import EstimatorJudge
 from featsieve.models.estimators import task_for
 from featsieve.models.hardware import choose_device
 from featsieve.models.judges import FoldData, Judge, NetworkJudge, TreeJudge
-from featsieve.models.scoring import Scoreboard
+from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.models.workers import Workers
 from featsieve.report.progress import progress_bar
 from featsieve.results.selection import Selection
 from featsieve.selection.choice import Request
 from featsieve.selection.description import Description
-from featsieve.selection.growth import select_growing
-from featsieve.selection.path import Progress
-from featsieve.selection.procedure import sift
-from featsieve.selection.screening import screen
+from featsieve.selection.elimination.growth import select_growing
+from featsieve.selection.elimination.path import Progress
+from featsieve.selection.elimination.procedure import sift
+from featsieve.selection.elimination.screening import screen
+from featsieve.selection.elimination.write_up import without_training, write_up
 from featsieve.selection.selector import Selector
-from featsieve.selection.write_up import without_training, write_up
 
 
 class FeatureSieve(Selector):

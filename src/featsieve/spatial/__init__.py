@@ -9,6 +9,6 @@ if _missing := [name for name in ("shapely", "xarray") if find_spec(name) is Non
     )
 
 from featsieve.spatial.embedding import embed
-from featsieve.spatial.entry import importance
+from featsieve.spatial.study.entry import importance
 
 __all__ = ["embed", "importance"]

@@ -16,13 +16,13 @@ from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, recons
 from featsieve.importance.built_in import set_aside_note, trained_features
 from featsieve.importance.engine import LossRise, shuffles
 from featsieve.importance.sweeps import spread_over, sweep
-from featsieve.models.decoders import FittedDecoder
 from featsieve.models.estimators import inner_split
-from featsieve.models.fold_networks import FoldNetworks
-from featsieve.models.gates import gate_price
 from featsieve.models.judges import FoldData, price_share
-from featsieve.models.losses import mean_squared_error
-from featsieve.models.scoring import Scoreboard
+from featsieve.models.networks.decoders import FittedDecoder
+from featsieve.models.networks.fold_networks import FoldNetworks
+from featsieve.models.networks.gates import gate_price
+from featsieve.models.scoring.losses import mean_squared_error
+from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.models.torch_model import TorchModel
 from featsieve.results.bottleneck import Bottleneck, RebuiltFeature
 

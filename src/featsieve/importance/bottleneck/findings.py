@@ -7,7 +7,7 @@ import numpy as np
 from featsieve.importance.bottleneck import buckets
 from featsieve.importance.bottleneck.originals import Scales
 from featsieve.importance.bottleneck.reconstruction import Tally
-from featsieve.models.uncertainty import Estimate, block_mean
+from featsieve.models.scoring.uncertainty import Estimate, block_mean
 from featsieve.results.bottleneck import Bin, RebuiltFeature
 
 FEWEST_BITS = 0.02

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from featsieve.data.batches import Batch
-from featsieve.models.gates import NoiseGates
+from featsieve.models.networks.gates import NoiseGates
+from featsieve.models.networks.training import Weights, draw_batches, train
 from featsieve.models.torch_model import TorchModel
-from featsieve.models.training import Weights, draw_batches, train
 
 STEPS, BATCH, RATE = 300, 128, 0.08
 CELLS_PER_BATCH = 50_000

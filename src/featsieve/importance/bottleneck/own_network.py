@@ -17,15 +17,15 @@ from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, recons
 from featsieve.importance.engine import LossRise, shuffles
 from featsieve.importance.subject import Subject
 from featsieve.importance.sweeps import sweep
-from featsieve.models.adapters import is_keras
-from featsieve.models.decoders import FittedDecoder
-from featsieve.models.gates import gate_price
-from featsieve.models.layers import Layer, Tap
-from featsieve.models.losses import mean_squared_error
-from featsieve.models.matching import usual_loss
-from featsieve.models.metrics import USUAL
-from featsieve.models.scoring import as_score
-from featsieve.models.uncertainty import jackknife
+from featsieve.models.borrowing.adapters import is_keras
+from featsieve.models.borrowing.layers import Layer, Tap
+from featsieve.models.borrowing.matching import usual_loss
+from featsieve.models.networks.decoders import FittedDecoder
+from featsieve.models.networks.gates import gate_price
+from featsieve.models.scoring.losses import mean_squared_error
+from featsieve.models.scoring.metrics import USUAL
+from featsieve.models.scoring.scoreboard import as_score
+from featsieve.models.scoring.uncertainty import jackknife
 from featsieve.results.bottleneck import Bin, Bottleneck, RebuiltFeature
 from featsieve.results.record import Setting
 

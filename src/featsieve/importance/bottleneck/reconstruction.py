@@ -9,10 +9,10 @@ from torch import Tensor
 
 from featsieve.data.folds import Fold
 from featsieve.importance.bottleneck.originals import MISSING_BIN, Originals
-from featsieve.models.decoders import Decoder
 from featsieve.models.hardware import seeded
-from featsieve.models.training import Weights, draw_batches, train
-from featsieve.models.uncertainty import block_sums
+from featsieve.models.networks.decoders import Decoder
+from featsieve.models.networks.training import Weights, draw_batches, train
+from featsieve.models.scoring.uncertainty import block_sums
 
 N_SLOTS = MISSING_BIN + 1
 STEPS, RATE, DECAY = 400, 0.01, 0.05

@@ -19,7 +19,7 @@ from featsieve.models.estimators import (
     inner_split,
     is_scikit_learn,
 )
-from featsieve.models.paper_networks import LAYOUTS, PaperNetwork
+from featsieve.models.networks.featurex import LAYOUTS, PaperNetwork
 
 NARROW = Schedule(steps=600, check_every=20, patience=6, balance_classes=True)
 PUBLISHED_EPOCHS, PUBLISHED_BATCH, PUBLISHED_RATE = 40, 32, 1e-3

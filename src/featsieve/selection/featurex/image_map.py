@@ -11,9 +11,9 @@ from featsieve.data.batches import Batch
 from featsieve.data.inputs import as_inputs
 from featsieve.data.table import as_array
 from featsieve.importance.sweeps import spread_over, sweep
-from featsieve.models.adapters import borrow
-from featsieve.models.layers import Tap
-from featsieve.models.outputs import ModelError
+from featsieve.models.borrowing.adapters import borrow
+from featsieve.models.borrowing.layers import Tap
+from featsieve.models.borrowing.outputs import ModelError
 from featsieve.models.torch_model import TorchModel
 from featsieve.results.featurex import ChannelMap, ChannelWeight
 from featsieve.selection.featurex.grid import check_grid

@@ -11,7 +11,7 @@ from featsieve.data.study import Study
 from featsieve.importance.alarms import alarms
 from featsieve.importance.correlation import LINKED, linked_groups, rank_basis, unit_columns
 from featsieve.importance.correlation import label_association as association
-from featsieve.models.scoring import Scoreboard
+from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.results.featurex import Link, PublishedSelection
 from featsieve.results.parts import CurvePoint
 from featsieve.results.record import number

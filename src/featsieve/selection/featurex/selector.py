@@ -6,13 +6,13 @@ from typing import Any, Self
 from featsieve.data.population import Population
 from featsieve.models.estimators import task_for
 from featsieve.models.hardware import choose_device, count_workers, limited_threads
-from featsieve.models.scoring import Scoreboard
+from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.selection.choice import Request
+from featsieve.selection.elimination.write_up import without_training
 from featsieve.selection.featurex.contribution import Recipe
 from featsieve.selection.featurex.grid import check_grid
 from featsieve.selection.featurex.procedure import select
 from featsieve.selection.selector import Selector
-from featsieve.selection.write_up import without_training
 
 NARROW_WIDTH = 0.125
 

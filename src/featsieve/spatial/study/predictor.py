@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from featsieve.models.gates import GATE_RATE, NoiseGates
 from featsieve.models.hardware import seeded
-from featsieve.models.raster import RasterNetwork
-from featsieve.models.training import Weights, draw_batches, train
-from featsieve.spatial import calendar
-from featsieve.spatial.scene import Scene
+from featsieve.models.networks.gates import GATE_RATE, NoiseGates
+from featsieve.models.networks.raster import RasterNetwork
+from featsieve.models.networks.training import Weights, draw_batches, train
+from featsieve.spatial.study import calendar
+from featsieve.spatial.study.scene import Scene
 
 STEPS, RATE, DECAY = 720, 5e-3, 0.05
 PRICE = 0.01

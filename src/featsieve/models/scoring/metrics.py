@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from featsieve.data.target import Target
-from featsieve.models.scorers import scikit_learn_scorer
+from featsieve.models.scoring.scorers import scikit_learn_scorer
 
 Scorer = Callable[[np.ndarray], float]
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn, no_grad
 
 from featsieve.data.batches import Batch
-from featsieve.models.adapters import Borrowed, is_keras
+from featsieve.models.borrowing.adapters import Borrowed, is_keras
 from featsieve.models.torch_model import TorchModel
 
 MOST_LISTED = 40

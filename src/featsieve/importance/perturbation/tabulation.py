@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featsieve.models.uncertainty import Estimate
+from featsieve.models.scoring.uncertainty import Estimate
 from featsieve.results.importance import FeatureImportance, Importance
 from featsieve.results.parts import CorrelationGroup
 

@@ -23,7 +23,7 @@ from featsieve.data.rows import usable_rows
 from featsieve.data.table import type_column
 from featsieve.data.target import is_known
 from featsieve.importance.engine import LossRise
-from featsieve.importance.own_model import (
+from featsieve.importance.perturbation.own_model import (
     Measure,
     Measured,
     backwards_warning,
@@ -31,7 +31,7 @@ from featsieve.importance.own_model import (
     written_up,
 )
 from featsieve.importance.subject import Subject, examine
-from featsieve.models.adapters import is_network
+from featsieve.models.borrowing.adapters import is_network
 from featsieve.results.importance import Importance
 
 N_DONORS = 20_000

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featsieve.models.uncertainty import Estimate
-from featsieve.selection.path import Redundancy, Step
+from featsieve.models.scoring.uncertainty import Estimate
+from featsieve.selection.elimination.path import Redundancy, Step
 
 
 def places(steps: Sequence[Step], n_features: int) -> np.ndarray:

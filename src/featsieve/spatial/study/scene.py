@@ -11,10 +11,10 @@ import pandas as pd
 
 from featsieve.data.folds import N_TIME_BLOCKS, periods
 from featsieve.data.names import counted, find_column, find_columns, listed
-from featsieve.spatial.alignment import Stations, as_numbers, check_times
 from featsieve.spatial.geohash import Grid
 from featsieve.spatial.images import lay_out
 from featsieve.spatial.records import Records, as_period
+from featsieve.spatial.study.alignment import Stations, as_numbers, check_times
 
 FEWEST_TIMES = 60
 MAX_CELLS = 20_000

@@ -15,7 +15,7 @@ from featsieve.results.spatial import SpatialImportance
 from featsieve.spatial.geohash import suitable_depth
 from featsieve.spatial.partitioned import Reader, embed_parts
 from featsieve.spatial.records import Layout, as_frame, check_named_columns, records_of_images
-from featsieve.spatial.scene import make_scene, target_values
+from featsieve.spatial.study.scene import make_scene, target_values
 
 
 def importance(
@@ -80,7 +80,7 @@ def importance(
     'rain'
     """
     from featsieve.models.hardware import choose_device, limited_threads  # `embed` needs no torch.
-    from featsieve.spatial.study import study
+    from featsieve.spatial.study.procedure import study
 
     chosen_device, rng = choose_device(device), np.random.default_rng(as_seed(random_state))
     layout = Layout(columns or {}, step)

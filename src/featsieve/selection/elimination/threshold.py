@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from featsieve.data.study import Study
-from featsieve.models.uncertainty import block_mean, block_sums
-from featsieve.selection.path import Step
+from featsieve.models.scoring.uncertainty import block_mean, block_sums
+from featsieve.selection.elimination.path import Step
 
 COMPETENT = 0.75
 CAUTION = 1.0

@@ -16,8 +16,8 @@ from featsieve.data.study import Study
 from featsieve.data.table import Table
 from featsieve.data.target import Target
 from featsieve.importance.correlation import label_association
+from featsieve.models.scoring.uncertainty import discoveries
 from featsieve.models.trees import Trees
-from featsieve.models.uncertainty import discoveries
 from featsieve.results.selection import Selection
 
 FIRST_CELLS, MOST_FIRST_ROWS = 2_000_000, 50_000

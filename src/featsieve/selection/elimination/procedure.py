@@ -7,20 +7,20 @@ import numpy as np
 
 from featsieve.data.study import Study
 from featsieve.models.judges import FoldData, Judge
-from featsieve.models.uncertainty import Estimate
+from featsieve.models.scoring.uncertainty import Estimate
 from featsieve.models.workers import Workers
 from featsieve.selection.choice import Request
-from featsieve.selection.contribution import contributions
 from featsieve.selection.description import Description
-from featsieve.selection.path import (
+from featsieve.selection.elimination.contribution import contributions
+from featsieve.selection.elimination.path import (
     Progress,
     Step,
     path_sizes,
     walk,
 )
-from featsieve.selection.signal import SIGNAL_LEVEL, signal_p_value
-from featsieve.selection.threshold import LossCurves, held_out_predictions
-from featsieve.selection.vote import places, trim, vote
+from featsieve.selection.elimination.signal import SIGNAL_LEVEL, signal_p_value
+from featsieve.selection.elimination.threshold import LossCurves, held_out_predictions
+from featsieve.selection.elimination.vote import places, trim, vote
 
 MakeJudges = Callable[[Study, Sequence[FoldData]], Sequence[Judge]]
 

@@ -8,7 +8,7 @@ from scipy import special
 from featsieve.data.folds import codes
 from featsieve.data.order import ranks
 from featsieve.data.study import Study
-from featsieve.selection.path import Step
+from featsieve.selection.elimination.path import Step
 
 SIGNAL_LEVEL = 0.01
 

@@ -9,8 +9,8 @@ import pandas as pd
 from featsieve.data.names import listed
 from featsieve.data.table import as_array, as_pandas, as_series
 from featsieve.data.target import TASK_CHOICES
-from featsieve.models.adapters import Borrowed
-from featsieve.models.losses import Loss, log_loss, mean_squared_error
+from featsieve.models.borrowing.adapters import Borrowed
+from featsieve.models.scoring.losses import Loss, log_loss, mean_squared_error
 
 OWN_LOSS = "Or say how to compare them, with loss=."
 MEANINGS = ("auto", "logits", "probabilities", "values")

@@ -12,7 +12,7 @@ from featsieve.data.batches import Batch, Features
 from featsieve.data.table import as_array
 from featsieve.importance.engine import swapped_predictions
 from featsieve.models.model import Model
-from featsieve.models.uncertainty import Estimate, jackknife
+from featsieve.models.scoring.uncertainty import Estimate, jackknife
 
 N_BLOCKS = 12  # Each costs one more call of the loss per feature.
 CELLS_AT_ONCE = 20_000_000

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from featsieve.data.study import Study
-from featsieve.models.metrics import choose_metric
-from featsieve.models.uncertainty import Estimate, jackknife
+from featsieve.models.scoring.metrics import choose_metric
+from featsieve.models.scoring.uncertainty import Estimate, jackknife
 from featsieve.results.record import Score, Setting
 
 

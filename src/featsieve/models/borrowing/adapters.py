@@ -14,10 +14,10 @@ from torch import nn
 from featsieve.data.batches import Batch, Features
 from featsieve.data.inputs import Inputs
 from featsieve.data.table import as_array
-from featsieve.models.evaluation import evaluating, evaluating_whatever_runs
+from featsieve.models.borrowing.evaluation import evaluating, evaluating_whatever_runs
+from featsieve.models.borrowing.outputs import ModelError, Outputs
 from featsieve.models.hardware import seeded
 from featsieve.models.model import Model
-from featsieve.models.outputs import ModelError, Outputs
 from featsieve.models.torch_model import TorchModel
 
 

@@ -10,13 +10,13 @@ from featsieve.data.batches import Features
 from featsieve.data.inputs import Inputs
 from featsieve.importance.correlation import correlated_features, rank_basis
 from featsieve.importance.engine import LossRise, shuffles
-from featsieve.importance.own_loss import loss_name, own_loss_rise
+from featsieve.importance.perturbation.own_loss import loss_name, own_loss_rise
+from featsieve.importance.perturbation.tabulation import tabulate
 from featsieve.importance.subject import Subject, examine
-from featsieve.importance.tabulation import tabulate
-from featsieve.models.losses import Loss, mean_squared_error
-from featsieve.models.matching import usual_loss
-from featsieve.models.metrics import USUAL
-from featsieve.models.uncertainty import Estimate
+from featsieve.models.borrowing.matching import usual_loss
+from featsieve.models.scoring.losses import Loss, mean_squared_error
+from featsieve.models.scoring.metrics import USUAL
+from featsieve.models.scoring.uncertainty import Estimate
 from featsieve.models.workers import cluster_size, on_cluster
 from featsieve.results.importance import Importance
 

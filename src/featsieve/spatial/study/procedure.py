@@ -12,14 +12,14 @@ from featsieve.data.table import Table
 from featsieve.importance.bottleneck.findings import findings, saturation_warning
 from featsieve.importance.bottleneck.originals import Originals, Scales
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, Tally, reconstruct
-from featsieve.models.raster import RasterDecoder
+from featsieve.models.networks.raster import RasterDecoder
 from featsieve.results.bottleneck import Bin, RebuiltFeature
 from featsieve.results.record import Setting, number
 from featsieve.results.spatial import Cell, Kept, Lag, SpatialFeature, SpatialImportance
-from featsieve.spatial import calendar
-from featsieve.spatial.predictor import Predictor
-from featsieve.spatial.rivals import Scores, own_cell_models
-from featsieve.spatial.scene import HELD_OUT, Channel, Scene
+from featsieve.spatial.study import calendar
+from featsieve.spatial.study.predictor import Predictor
+from featsieve.spatial.study.rivals import Scores, own_cell_models
+from featsieve.spatial.study.scene import HELD_OUT, Channel, Scene
 
 MOST_SCORED_CELLS = 600_000
 ROWS_PER_DROP = 300

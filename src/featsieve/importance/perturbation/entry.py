@@ -12,18 +12,18 @@ from featsieve.data.partitions import is_partitioned
 from featsieve.data.population import MOST_CELLS
 from featsieve.data.rows import as_seed
 from featsieve.data.study import Study
-from featsieve.importance import partitioned
 from featsieve.importance.alarms import alarms
 from featsieve.importance.built_in import set_aside_note, study_of, trained_features
 from featsieve.importance.correlation import correlated_features, rank_basis
 from featsieve.importance.engine import LossRise, shuffles
-from featsieve.importance.own_model import Measure, of_own_model
-from featsieve.importance.tabulation import tabulate
-from featsieve.models.adapters import is_network
+from featsieve.importance.perturbation import partitioned
+from featsieve.importance.perturbation.own_model import Measure, of_own_model
+from featsieve.importance.perturbation.tabulation import tabulate
+from featsieve.models.borrowing.adapters import is_network
 from featsieve.models.hardware import choose_device, limited_threads
 from featsieve.models.judges import FoldData, NetworkJudge
-from featsieve.models.losses import log_loss, mean_squared_error
-from featsieve.models.scoring import Scoreboard
+from featsieve.models.scoring.losses import log_loss, mean_squared_error
+from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.results.importance import Importance
 
 ROWS_FOR_CORRELATION = 5000

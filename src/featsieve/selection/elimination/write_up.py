@@ -9,17 +9,17 @@ from featsieve.data.names import counted
 from featsieve.data.study import Study
 from featsieve.importance.alarms import alarms
 from featsieve.importance.sweeps import N_POINTS, curve_points, quantile_grid, spread_over, sweep
-from featsieve.models.scoring import Scoreboard
-from featsieve.models.uncertainty import discoveries
+from featsieve.models.scoring.scoreboard import Scoreboard
+from featsieve.models.scoring.uncertainty import discoveries
 from featsieve.results.parts import CurvePoint
 from featsieve.results.record import number
 from featsieve.results.selection import SelectedFeature, Selection, SizeScore, points_unit
 from featsieve.selection.choice import Request
 from featsieve.selection.description import Description, column_ranks, set_aside_row
-from featsieve.selection.procedure import Outcome
-from featsieve.selection.reasons import Decision, Evidence, explain
-from featsieve.selection.signal import SIGNAL_LEVEL
-from featsieve.selection.threshold import held_out_predictions
+from featsieve.selection.elimination.procedure import Outcome
+from featsieve.selection.elimination.reasons import Decision, Evidence, explain
+from featsieve.selection.elimination.signal import SIGNAL_LEVEL
+from featsieve.selection.elimination.threshold import held_out_predictions
 
 SCREENED_OUT = "Too loosely tied to the target to pass the first screening in any fold."
 FILLS_UP = "Kept only to make up the number asked for."

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from featsieve.models.decoders import Decoder
+from featsieve.models.networks.decoders import Decoder
 
 FIRST_FILTERS, SECOND_FILTERS = 8, 16
 CODE_CHANNELS = 2 * SECOND_FILTERS

@@ -6,9 +6,9 @@ import numpy as np
 
 from featsieve.data.study import Study
 from featsieve.importance.engine import LossRise, shuffles
-from featsieve.models.losses import squared_error
-from featsieve.models.uncertainty import Estimate
-from featsieve.selection.path import Step
+from featsieve.models.scoring.losses import squared_error
+from featsieve.models.scoring.uncertainty import Estimate
+from featsieve.selection.elimination.path import Step
 
 # Shuffled rows per feature over all folds: small tables repeat, large ones take a sample.
 ROWS_AT_CHOSEN_SIZE = (1500, 2_000_000)

@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from featsieve.data.folds import Fold
 from featsieve.data.target import Task
-from featsieve.models import convolution
-from featsieve.models.gates import GATE_RATE, NoiseGates
-from featsieve.models.training import Head, Weights, draw_batches, nats, train
+from featsieve.models.networks import convolution
+from featsieve.models.networks.gates import GATE_RATE, NoiseGates
+from featsieve.models.networks.training import Head, Weights, draw_batches, nats, train
 
 HIDDEN = (48, 32)
 BATCH = 128

@@ -1,0 +1,1 @@
+"""Perturbation: a model leans on the features whose shuffling costs it most."""

@@ -1,0 +1,1 @@
+"""A user's trained model: called, read and handed back exactly as found."""

@@ -1,0 +1,1 @@
+"""The default selection: drop the weakest features, fold by fold, and choose where to stop."""
