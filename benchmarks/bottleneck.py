@@ -26,7 +26,8 @@ CPU = torch.device("cpu")
 def drop_column(X, y):
     """The rise in held-out squared error when the same network, ungated, is trained without it."""
     study = make_study(as_table(X), y)
-    fold, everything = study.folds[-1], np.arange(len(study.features))
+    fold = study.folds[-1]
+    everything = np.arange(len(study.features))
 
     def loss(features):
         network, _ = train_predictor(study, FoldData(study, fold, features), 32, 0, CPU)
@@ -72,10 +73,8 @@ def agreement():
     found = {}
     for name in protocol.table_names(reserve=True):
         data = protocol.split(name, 0)
-        task, theirs = (
-            "auto" if data.task != "regression" else data.task,
-            tree(as_numbers(data), data.y),
-        )
+        task = "auto" if data.task != "regression" else data.task
+        theirs = tree(as_numbers(data), data.y)
         found[name] = {
             label: rows_of(
                 fs.bottleneck_importance(data.X, data.y, task=task, published=p)

@@ -71,7 +71,8 @@ CASES = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the cases whose names hold this text")
-    only, start = parser.parse_args().only, time.perf_counter()
+    only = parser.parse_args().only
+    start = time.perf_counter()
     torch.zeros(1, device="cuda")
     print(f"{torch.cuda.get_device_name()} started in {time.perf_counter() - start:.1f} s")
     rows = {}

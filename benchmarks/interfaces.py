@@ -14,7 +14,8 @@ from benchmarks.measure import show, timed
 
 def measure(folder, frame):
     frame.round(5).to_csv(folder / "t.csv", index=False)
-    X, y = frame.drop(columns="y"), frame.y
+    X = frame.drop(columns="y")
+    y = frame.y
     sieve, seconds = timed(fs.FeatureSieve().fit, X, y)
     rows = {
         "read_table (CSV)": timed(fs.read_table, folder / "t.csv")[1],

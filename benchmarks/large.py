@@ -73,7 +73,8 @@ def growth(folder):
 
 
 def beside_rfecv(folder):
-    X, test = table(120_000, 444), table(20_000, 444, 1)
+    X = table(120_000, 444)
+    test = table(20_000, 444, 1)
     X.to_parquet(folder / "t.parquet", compression=None, use_dictionary=False)
     ours = select(folder, "t.parquet")["seconds"]
     chosen = json.loads((folder / "result.json").read_text())["selected"]
@@ -105,11 +106,10 @@ def under_a_cap(folder):
 
 
 def spatial(folder):
-    rng, shape = np.random.default_rng(0), (1000, 8, 8)
-    hours, (rain, noise) = (
-        pd.date_range("2024-01-01", periods=shape[0], freq="h"),
-        rng.normal(size=(2, *shape)),
-    )
+    rng = np.random.default_rng(0)
+    shape = (1000, 8, 8)
+    hours = pd.date_range("2024-01-01", periods=shape[0], freq="h")
+    (rain, noise) = rng.normal(size=(2, *shape))
 
     def records(at, **fields):
         places = {

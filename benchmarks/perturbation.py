@@ -19,7 +19,10 @@ import featsieve as fs
 from benchmarks.measure import show, timed
 from tests.networks import Recurrent, cnn, trained
 
-N_PLANTED, N_ROWS, N_REPEATS, SHAP_ROWS = 5, 1000, 5, 20
+N_PLANTED = 5
+N_ROWS = 1000
+N_REPEATS = 5
+SHAP_ROWS = 20
 
 
 def mlp(n_features):
@@ -90,7 +93,9 @@ def scikit_learn(model, X, y, axis):
 def captum(model, X, y, axis, per_pass):
     from captum.attr import FeaturePermutation
 
-    predict, inputs, truth = predictor(model), torch.tensor(X), torch.tensor(y)
+    predict = predictor(model)
+    inputs = torch.tensor(X)
+    truth = torch.tensor(y)
     forward = model if isinstance(model, nn.Module) else lambda x: torch.tensor(predict(x.numpy()))
     shape = [size if dimension == axis else 1 for dimension, size in enumerate(X.shape)]
     mask = torch.arange(X.shape[axis]).view(shape)
@@ -127,7 +132,8 @@ CASES = {
 def compare(name):
     arguments = CASES[name]()
     n_features = arguments[1].shape[arguments[3]]
-    truth, repeats = np.arange(n_features) < N_PLANTED, 3 if n_features < 100 else 1
+    truth = np.arange(n_features) < N_PLANTED
+    repeats = 3 if n_features < 100 else 1
     methods = {
         "featsieve": [ours],
         "scikit-learn": [scikit_learn],

@@ -142,7 +142,8 @@ def paired_error(data: Split, kept: list[str]) -> float:
     }[data.task]
     predictions = []
     for columns in ([c for c in data.X if c in kept], list(data.X)):
-        model, X = default_lightgbm(data.task).fit(data.X[columns], data.y), data.X_test[columns]
+        model = default_lightgbm(data.task).fit(data.X[columns], data.y)
+        X = data.X_test[columns]
         predictions.append(
             model.predict_proba(X)[:, 1] if data.task == "binary" else model.predict(X)
         )

@@ -73,7 +73,8 @@ def summarise(by_table: pd.DataFrame) -> pd.DataFrame:
 
 def worst_tables(runs: pd.DataFrame) -> pd.DataFrame:
     """Test parts overlap, so all the seeds together count as at most three."""
-    ours, rows = runs.query("selector == 'featsieve'"), {}
+    ours = runs.query("selector == 'featsieve'")
+    rows = {}
     for name, gain in ours.groupby("table").lightgbm.mean().nsmallest(3).items():
         own = ours[ours.table == name][:3]
         errors = [

@@ -59,11 +59,9 @@ def with_geopandas(records, images):
 
 
 def embedding():
-    rng, hours, n = (
-        np.random.default_rng(0),
-        pd.date_range("2024-01-01", periods=1000, freq="h"),
-        2_000_000,
-    )
+    rng = np.random.default_rng(0)
+    hours = pd.date_range("2024-01-01", periods=1000, freq="h")
+    n = 2_000_000
     places = (41.6, -87.9) + 0.7 * rng.random((n, 2))
     moving = pd.DataFrame(
         {
@@ -76,7 +74,8 @@ def embedding():
     stations = pd.read_parquet(protocol.DATA / "spatial/beijing_air/target.parquet")
     wkt = pd.read_parquet(protocol.DATA / "spatial/chicago_segments/target.parquet").geometry
     roads = pd.DataFrame({"time": hours.repeat(len(wkt)), "geometry": np.tile(wkt, len(hours))})
-    roads["speed"], rows = rng.random(len(roads)), {}
+    roads["speed"] = rng.random(len(roads))
+    rows = {}
     for name, records, bits in [
         ("moving points", moving, 25),
         ("stations", stations, 25),
@@ -98,7 +97,8 @@ def embedding():
 
 
 def study():
-    rng, (n_times, height, width, n_features) = np.random.default_rng(0), PAPER_SHAPE
+    rng = np.random.default_rng(0)
+    (n_times, height, width, n_features) = PAPER_SHAPE
     axes = [
         pd.date_range("2024-01-01", periods=n_times, freq="h"),
         (950.5 + np.arange(height)) * CELL,

@@ -226,10 +226,8 @@ def spatial(
     from featsieve.data.files.roles import read_unless_large
 
     check_outputs(run.files, [features, target_file])
-    study, tables = (
-        fs.spatial.importance,
-        [read_unless_large(file) for file in (features, target_file)],
-    )
+    study = fs.spatial.importance
+    tables = [read_unless_large(file) for file in (features, target_file)]
     with run.cluster(), progress_bar("Studying", True):
         result = study(
             *tables,

@@ -26,7 +26,8 @@ def printable(text: str) -> str:
 
 def deliver(result: "Result", run: Run, notes: Sequence[str] = ()) -> None:
     result = replace(result, notes=(*notes, *result.notes))
-    page, content = result.to_html(), result.to_json()
+    page = result.to_html()
+    content = result.to_json()
     report_path, result_path = run.files
     with replacing(report_path) as report, replacing(result_path) as saved:
         report.write_text(page, encoding="utf-8")
@@ -38,7 +39,8 @@ def deliver(result: "Result", run: Run, notes: Sequence[str] = ()) -> None:
 
 
 def _print_summary(result: "Result", run: Run) -> None:
-    console, summary = Console(stderr=run.json, highlight=False), result.summary()
+    console = Console(stderr=run.json, highlight=False)
+    summary = result.summary()
     if not console.is_terminal:
         console.width = 160
 

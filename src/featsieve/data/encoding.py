@@ -39,7 +39,8 @@ class Encoder:
     def __init__(self, table: Table, rows: np.ndarray) -> None:
         self._levels = table.levels
         is_category = np.array([name in table.levels for name in table.names], dtype=bool)
-        self._numbers, self._categories = np.flatnonzero(~is_category), np.flatnonzero(is_category)
+        self._numbers = np.flatnonzero(~is_category)
+        self._categories = np.flatnonzero(is_category)
         self._dates = np.flatnonzero([name in table.dates for name in table.names])
         values = table.dense()
         self._flagged = np.flatnonzero(np.isnan(cells_of(values)).any(axis=0) & ~is_category)
@@ -50,7 +51,8 @@ class Encoder:
         ordered = np.sort(np.asfortranarray(training[:, self._numbers]), axis=0)
         self._centre, self._scale = _centre_and_scale(ordered)
         squashed = np.nan_to_num(self._squash(ordered))
-        self._mean, self._spread = squashed.mean(axis=0), np.maximum(squashed.std(axis=0), 0.1)
+        self._mean = squashed.mean(axis=0)
+        self._spread = np.maximum(squashed.std(axis=0), 0.1)
         self._bins = [_bins(column) for column in ordered.T] if table.is_flat else []
 
     def for_network(self, values: np.ndarray, scaled: bool = True) -> Encoded:
@@ -73,10 +75,8 @@ class Encoder:
             slots = np.arange(min(len(rank), ONE_HOT_LEVELS))
             parts.append(1.5 * (rank[_level_codes(cells[:, column])][:, None] == slots))
             owners.append(np.full(len(slots), column))
-        encoded, owner = (
-            np.hstack(parts, dtype=np.float32 if scaled else float),
-            np.concatenate(owners),
-        )
+        encoded = np.hstack(parts, dtype=np.float32 if scaled else float)
+        owner = np.concatenate(owners)
         shaped = encoded.reshape(len(values), *values.shape[2:], len(owner))
         return Encoded(np.moveaxis(shaped, -1, 1), owner, np.zeros(len(owner), dtype=bool))
 
@@ -115,7 +115,8 @@ class Encoder:
 
 def _centre_and_scale(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low, median, high = quantiles(ordered, np.array([0.25, 0.5, 0.75]))
-    scale, tied = high - low, ~(high > low)
+    scale = high - low
+    tied = ~(high > low)
     # Where most values are equal, the typical distance of the others sets the scale.
     distance = np.nan_to_num(np.abs(ordered[:, tied] - median[tied]))
     scale[tied] = distance.sum(axis=0) / np.maximum((distance > 0).sum(axis=0), 1)

@@ -86,15 +86,14 @@ def forward_folds(
     period = periods(time, n_folds + 1)
     folds = []
     for now in range(1, period.max() + 1):
-        train, test = np.flatnonzero(period < now), np.flatnonzero(period == now)
+        train = np.flatnonzero(period < now)
+        test = np.flatnonzero(period == now)
         if groups is not None:
             unseen = rng.permutation(np.unique(groups[test]))
             if np.isin(groups[train], unseen).mean() > 0.5:
                 unseen = unseen[: max(1, len(unseen) // 2)]
-            train, test = (
-                train[~np.isin(groups[train], unseen)],
-                test[np.isin(groups[test], unseen)],
-            )
+            train = train[~np.isin(groups[train], unseen)]
+            test = test[np.isin(groups[test], unseen)]
         if len(train) > 1:
             folds.append(Fold(train, test))
     return folds

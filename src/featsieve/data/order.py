@@ -33,7 +33,8 @@ def ranks(values: np.ndarray) -> np.ndarray:
 def sparse_ranks(values: sparse.csc_array) -> tuple[sparse.csc_array, np.ndarray]:
     """The ranks of the stored values, which are not zero, and each column's rank of zero."""
     counts = np.diff(values.indptr)
-    column, n_zeros = np.repeat(np.arange(len(counts)), counts), values.shape[0] - counts
+    column = np.repeat(np.arange(len(counts)), counts)
+    n_zeros = values.shape[0] - counts
     data = np.nan_to_num(values.data, nan=np.inf)
     place = pd.Series(data).groupby(column).rank().to_numpy() - 1 + (data > 0) * n_zeros[column]
     place[np.isnan(values.data)] = np.nan

@@ -120,7 +120,8 @@ def make_study(
     if set_aside:
         table = table.take(columns=[i for i, n in enumerate(table.names) if n not in set_aside])
     row_order, column_order, row_hash = _content_order(table, target, rows)
-    table, target = table.take(row_order, column_order), target.take(row_order)
+    table = table.take(row_order, column_order)
+    target = target.take(row_order)
     rows = rows.take(row_order)
 
     members = group_columns(feature_groups, source.names)

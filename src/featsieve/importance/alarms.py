@@ -33,7 +33,8 @@ def alarms(study: Study) -> tuple[str, ...]:
 
 def _leak_alarm(study: Study) -> list[str]:
     rows = np.arange(len(study.table))[:: -(-len(study.table) // ROWS_FOR_SUSPECTS)]
-    table, target = study.table.take(rows), study.target.take(rows)
+    table = study.table.take(rows)
+    target = study.target.take(rows)
     strength = np.abs(label_association(table, target, study.rows.weights[rows])[0])
     suspects = np.argsort(-strength, kind="stable")[:SUSPECTS].tolist()
     if (gaps := np.isnan(table.dense())).any():  # Such as a date of leaving, for those who left.
@@ -45,9 +46,11 @@ def _leak_alarm(study: Study) -> list[str]:
     }
     if not alone:
         return []
-    board, others = Scoreboard(study), [c for c in range(len(strength)) if c not in alone]
+    board = Scoreboard(study)
+    others = [c for c in range(len(strength)) if c not in alone]
     without = _by_trees(study, study.folds, others) if others else board.guess
-    metric, it = board.setting().metric, "it" if len(alone) == 1 else "such columns"
+    metric = board.setting().metric
+    it = "it" if len(alone) == 1 else "such columns"
     return [
         f"Likely leak: `{study.table.names[column]}` alone all but gives the target away "
         f"({metric} {board.value(predictions):.3f}). Without {it}, {metric} is "
@@ -59,7 +62,9 @@ def _leak_alarm(study: Study) -> list[str]:
 def _given_away(study: Study, column: int) -> np.ndarray | None:
     """Held-out predictions from this column alone, if they are nearly perfect."""
     x = np.nan_to_num(ranks(study.table.take(columns=[column]).dense()), nan=-1)
-    weights, parts, losses = study.rows.weights, [], np.zeros(2)
+    weights = study.rows.weights
+    parts = []
+    losses = np.zeros(2)
     for fold in study.folds:
         tree = DecisionTreeRegressor(
             max_leaf_nodes=max(24, study.truth.shape[1]), min_samples_leaf=2, random_state=0
@@ -106,7 +111,9 @@ def _is_named_like_a_subject(name: str) -> bool:
 
 def _likeliest_subject(study: Study) -> tuple[int, np.ndarray] | None:
     """Among labels with many levels of several rows each, the one that says most about y."""
-    centred, best, found = study.truth - study.truth.mean(axis=0), SUBJECTS_EXPLAIN, None
+    centred = study.truth - study.truth.mean(axis=0)
+    best = SUBJECTS_EXPLAIN
+    found = None
     for column, name in enumerate(study.table.names):
         is_named = _is_named_like_a_subject(name)
         if not (is_named or name in study.table.levels):
@@ -118,12 +125,14 @@ def _likeliest_subject(study: Study) -> tuple[int, np.ndarray] | None:
         between = sum(np.square(np.bincount(subjects, y)) @ (1 / sizes) for y in centred.T)
         explained = 1 - (1 - between / np.square(centred).sum()) / (1 - len(sizes) / len(values))
         if explained > SUBJECTS_EXPLAIN and explained + is_named > best:
-            best, found = explained + is_named, (column, subjects)
+            best = explained + is_named
+            found = (column, subjects)
     return found
 
 
 def _by_trees(study: Study, folds: Sequence[Fold], columns: list[int]) -> np.ndarray:
-    table, parts = study.table.take(columns=columns), []
+    table = study.table.take(columns=columns)
+    parts = []
     for fold in folds:
         encoded = Encoder(table, fold.train).for_trees(table.dense())
         trees = Trees.of_study(study, fold.train, encoded, seed=0)

@@ -73,9 +73,11 @@ def label_association(
     else:
         outcomes = ranks(target.values[:, None].astype(float))
     spanned = linalg.orth(unit_columns(outcomes, weights), rcond=1e-6)
-    n_rows, n_outcomes = weights.sum() ** 2 / (weights @ weights), spanned.shape[1]
+    n_rows = weights.sum() ** 2 / (weights @ weights)
+    n_outcomes = spanned.shape[1]
     projected = _projected_ranks(table, weights, spanned)
-    explained, n_contrasts = np.square(projected).sum(axis=1), np.ones(len(projected))
+    explained = np.square(projected).sum(axis=1)
+    n_contrasts = np.ones(len(projected))
     is_category = np.array([name in table.levels for name in table.names])
     for column in np.flatnonzero(is_category):
         level = _common_levels(table.values[:, column])
@@ -159,7 +161,8 @@ def stand_ins(
     luck = 2 * np.log(20 * len(pool)) / n_rows
     found = []
     for covariance in towards:
-        left, explained = np.diag(among).copy(), 0.0
+        left = np.diag(among).copy()
+        explained = 0.0
         factors: list[np.ndarray] = []
         chosen: list[int] = []
         while len(chosen) < MOST_STAND_INS:
@@ -169,7 +172,8 @@ def stand_ins(
                 break
             factor = (among[best] - sum(f * f[best] for f in factors)) / np.sqrt(left[best])
             covariance = covariance - factor * covariance[best] / np.sqrt(left[best])
-            left, explained = left - np.square(factor), explained + gains[best]
+            left = left - np.square(factor)
+            explained = explained + gains[best]
             factors.append(factor)
             chosen.append(int(pool[best]))
         adjusted = 1 - (1 - explained) * (n_rows - 1) / max(n_rows - 1 - len(chosen), 1)

@@ -72,7 +72,8 @@ def response_curves(
         random_state=random_state,
     ) as subject:
         chances = subject.weights[subject.rows] / subject.weights.sum()
-        size, is_weighted = min(n_rows, len(chances)), bool(np.ptp(chances))
+        size = min(n_rows, len(chances))
+        is_weighted = bool(np.ptp(chances))
         rows = subject.rng.choice(subject.rows, size, replace=is_weighted, p=chances)
         sample = subject.sample(
             max(
@@ -82,18 +83,23 @@ def response_curves(
         )
         tables = inputs.tables(sample)
         grids = [quantile_grid(table, n_points) for table in tables]
-        grid, outputs = inputs.grid_batch(sample, grids), subject.borrowed.output_names()
+        grid = inputs.grid_batch(sample, grids)
+        outputs = subject.borrowed.output_names()
         columns = [
             (t, c, g[:, c]) for t, g in zip(tables, grids, strict=True) for c in range(g.shape[1])
         ]
-        positions, base, points, ranges = inputs.positions, inputs.batch.take(rows), [], []
+        positions = inputs.positions
+        base = inputs.batch.take(rows)
+        points = []
+        ranges = []
         step = max(1, CELLS_AT_ONCE // (n_points * size * len(outputs)))
         for start in range(0, len(positions), step):
             swept = sweep(subject.borrowed.model, base, grid, positions[start : start + step])
             ranges.append(np.ptp(swept, axis=1).max(axis=-1))
             for column, curve in zip(columns[start : start + step], swept, strict=True):
                 points += curve_points(*column, curve, outputs, MOST_OUTPUTS)
-    blocks, n_blocks = subject.blocks[rows], subject.blocks.max() + 1
+    blocks = subject.blocks[rows]
+    n_blocks = subject.blocks.max() + 1
     swing = block_mean(
         block_sums(np.vstack(ranges), n_blocks, blocks), np.bincount(blocks, None, n_blocks)
     )

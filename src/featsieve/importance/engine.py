@@ -40,7 +40,8 @@ def swapped_predictions(
     feature_chunks = np.array_split(order, ceil(len(order) / (capacity // n_rows)))
     for start in range(0, len(rows), n_rows):
         stretch = slice(start, start + n_rows)
-        base, donor = data.take(rows[stretch]), donors.take(donor_rows[stretch])
+        base = data.take(rows[stretch])
+        donor = donors.take(donor_rows[stretch])
         for chunk in feature_chunks:
             yield chunk, stretch, model.predict_swapped(base, donor, [features[i] for i in chunk])
 

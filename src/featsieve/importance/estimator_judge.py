@@ -36,7 +36,9 @@ class EstimatorJudge(FoldByFoldJudge):
         feature_axis: int | None,
         device: torch.device,
     ) -> None:
-        self._estimator, self._axis, self._device = estimator, feature_axis or 1, device
+        self._estimator = estimator
+        self._axis = feature_axis or 1
+        self._device = device
         self._is_scikit_learn = is_scikit_learn(estimator)
         super().__init__(study, folds)
 
@@ -58,7 +60,8 @@ def _train(
         make = partial(_module, estimator, axis, inputs.values.shape[1])
         model = fit_module(make, inputs.values, study, split, Schedule(), rng, device)
     rows = rng.permutation(split.test)[:RANKING_ROWS]
-    held, weights = Batch((inputs.values[rows],)), study.rows.weights[rows]
+    held = Batch((inputs.values[rows],))
+    weights = study.rows.weights[rows]
     _, owner, widths = np.unique(inputs.owner, return_inverse=True, return_counts=True)
     tally = LossRise(len(widths), 1).add(
         model,

@@ -53,11 +53,13 @@ def examine(
     sample_weight: Any = None,
     random_state: Any = 0,
 ) -> Iterator[Subject]:
-    n_rows, rng = len(inputs), np.random.default_rng(as_seed(random_state))
+    n_rows = len(inputs)
+    rng = np.random.default_rng(as_seed(random_state))
     with borrow(model, inputs) as borrowed:
         borrowed.model.inner.predict(inputs.batch.take(np.arange(min(n_rows, 3))))  # Its layout.
         targets = {} if y is None else targets_by_head(y, borrowed, n_rows)
-        known, key = np.ones(n_rows, dtype=bool), inputs.row_hashes()
+        known = np.ones(n_rows, dtype=bool)
+        key = inputs.row_hashes()
         for truth in targets.values():
             known &= ~(~np.isfinite(truth) if truth.dtype.kind == "f" else pd.isna(truth)).any(
                 axis=1
@@ -77,7 +79,8 @@ def examine(
         keys = [usable.groups, usable.weights, key, usable.time]
         usable = usable.take(np.lexsort([one for one in keys if one is not None]))
         units = np.arange(len(usable.positions)) if usable.groups is None else codes(usable.groups)
-        weights, blocks = np.zeros(n_rows), np.zeros(n_rows, dtype=int)
+        weights = np.zeros(n_rows)
+        blocks = np.zeros(n_rows, dtype=int)
         weights[usable.positions] = usable.weights
         blocks[usable.positions] = resampling_blocks(units, usable.time, rng)
         resampled = "blocks of time" if time is not None else "rows" if groups is None else "groups"

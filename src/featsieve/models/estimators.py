@@ -130,7 +130,8 @@ def fit_module(
         labels = study.target.values
         totals = np.bincount(labels[split.train], weights[split.train], labels.max() + 1)
         weights = weights / np.where(totals > 0, totals, np.inf)[labels]
-    x, wanted = torch.tensor(values, device=device), head.encode(study.truth).to(device)
+    x = torch.tensor(values, device=device)
+    wanted = head.encode(study.truth).to(device)
     batches = draw_batches(split.train, weights, schedule.steps, schedule.batch, rng).to(device)
     checks = draw_batches(split.test, weights + 1e-12, 1, min(2 * len(split.test), 1024), rng)[0]
     with GLOBAL_GENERATOR, seeded(int(rng.integers(2**31))), torch.enable_grad():

@@ -155,7 +155,8 @@ class FoldByFoldJudge(Judge):
     """A judge that starts afresh in each fold and at each size."""
 
     def __init__(self, study: Study, folds: Sequence[FoldData]) -> None:
-        self._study, self._folds = study.without_table(), folds
+        self._study = study.without_table()
+        self._folds = folds
         self._encoded = [self._encoding(data.encoder)(data.table.values) for data in folds]
 
     @abstractmethod

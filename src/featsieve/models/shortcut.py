@@ -136,7 +136,8 @@ def _axis_after(func: Any, swaps: Swaps, args: Any, kwargs: dict[str, Any]) -> i
 
 def _linear(swaps: Swaps, weight: Tensor, base_output: Tensor) -> Tensor:
     difference, weights = swaps.low_rank(weight)
-    left, right = difference.transpose(0, 1).contiguous(), weights.permute(1, 2, 0).contiguous()
+    left = difference.transpose(0, 1).contiguous()
+    right = weights.permute(1, 2, 0).contiguous()
     if left.shape[2] == 1:
         return torch.addcmul(base_output, left, right).flatten(0, 1)
     return torch.baddbmm(base_output, left, right).flatten(0, 1)

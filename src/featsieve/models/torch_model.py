@@ -70,7 +70,8 @@ class TorchModel(Model):
         return self._run(*self.tensors(batch).parts)
 
     def predict_swapped(self, base: Batch, donor: Batch, features: Features) -> np.ndarray:
-        base, donor = self.tensors(base), self.tensors(donor)
+        base = self.tensors(base)
+        donor = self.tensors(donor)
         parts = zip(base.parts, donor.parts, base.axes, base.swaps(features), strict=True)
         all_swaps = [Swaps(own, other, axis, len(features), *at) for own, other, axis, at in parts]
         inputs = [

@@ -35,7 +35,8 @@ class Workers:
     """Each job gets one thread, so sums are added in the same order however many there are."""
 
     def __init__(self, n_jobs: int | None) -> None:
-        self._pool, self._stack = ThreadPoolExecutor(count_workers(n_jobs)), ExitStack()
+        self._pool = ThreadPoolExecutor(count_workers(n_jobs))
+        self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         self._stack.enter_context(limited_threads(1))

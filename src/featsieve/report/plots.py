@@ -94,7 +94,8 @@ def _draw(chart: Chart) -> Figure:
 
 
 def _bars(chart: Bars) -> Figure:
-    labels, rows = [short(label) for label in chart.labels], np.arange(len(chart.labels))
+    labels = [short(label) for label in chart.labels]
+    rows = np.arange(len(chart.labels))
     drawn, axes = canvas(0.9 + 0.24 * max(len(labels), 2), label_room(labels))
     colours = {kind: KIND_COLOURS.get(kind, GREY) for kind in chart.kinds}
     axes.barh(rows, chart.values, 0.7, color=[colours[kind] for kind in chart.kinds] or BLUE)
@@ -139,7 +140,8 @@ def _panels(chart: Panels) -> Figure:
 
 
 def _panel(axes: Axes, panel: Panel, mark_extremes: bool) -> None:
-    x, y = np.array(panel.x, dtype=float), np.array(panel.y, dtype=float)
+    x = np.array(panel.x, dtype=float)
+    y = np.array(panel.y, dtype=float)
     if len(panel.low) and panel.joined:
         axes.fill_between(x, panel.low, panel.high, color=BLUE, alpha=0.18, linewidth=0)
     elif len(panel.low):
@@ -163,10 +165,13 @@ def _panel(axes: Axes, panel: Panel, mark_extremes: bool) -> None:
 
 
 def _shares(chart: Shares) -> Figure:
-    labels, drawn = [short(label, 18) for label in chart.labels], Figure(figsize=(WIDTH, 4))
-    bars, pie = drawn.add_axes((0.08, 0.32, 0.52, 0.63)), drawn.add_axes((0.62, 0.2, 0.37, 0.75))
+    labels = [short(label, 18) for label in chart.labels]
+    drawn = Figure(figsize=(WIDTH, 4))
+    bars = drawn.add_axes((0.08, 0.32, 0.52, 0.63))
+    pie = drawn.add_axes((0.62, 0.2, 0.37, 0.75))
     palette = (BLUE, ORANGE, GREEN, SKY, PINK, GREY)
-    places, colours = np.arange(len(labels)), [palette[i % 6] for i in range(len(labels))]
+    places = np.arange(len(labels))
+    colours = [palette[i % 6] for i in range(len(labels))]
     bars.bar(places, chart.values, color=colours)
     bars.plot(places, chart.values, "o-", color=INK, markersize=3, linewidth=1)
     bars.set_xticks(places, labels, rotation=55, ha="right", rotation_mode="anchor", fontsize=8)
@@ -189,7 +194,8 @@ def _scatter(chart: Scatter) -> Figure:
     for i in np.argsort(-points.max(axis=1))[:15].tolist():
         if not any((np.abs(points[i] - points[j]) < (0.2, 0.05)).all() for j in named):
             side = "left" if points[i, 0] < 0.7 else "right"
-            label, offset = short(chart.labels[i], 20), (6 if side == "left" else -6, 3)
+            label = short(chart.labels[i], 20)
+            offset = (6 if side == "left" else -6, 3)
             axes.annotate(
                 label,
                 (chart.x[i], chart.y[i]),

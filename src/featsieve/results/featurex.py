@@ -36,7 +36,8 @@ class PublishedSelection(Selection):
     def _evidence(self, ranked: list[SelectedFeature]) -> list[Section]:
         measured = sorted((r for r in ranked if r.share is not None), key=lambda r: -(r.share or 0))
         large = [row for row in measured if (row.share or 0) >= SMALL_SHARE][:20]
-        labels, values = [row.feature for row in large], [row.contribution or 0 for row in large]
+        labels = [row.feature for row in large]
+        values = [row.contribution or 0 for row in large]
         if small := measured[len(large) :]:
             labels.append(f"{len(small)} more")
             values.append(sum(row.contribution or 0 for row in small))

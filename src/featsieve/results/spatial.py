@@ -123,7 +123,8 @@ class SpatialImportance(Bottleneck):
         return sections
 
     def _target_maps(self) -> Section:
-        real, predicted = [c.real for c in self.cells], [c.predicted for c in self.cells]
+        real = [c.real for c in self.cells]
+        predicted = [c.predicted for c in self.cells]
         known = [value for value in real + predicted if value is not None]
         layers = [
             self._layer("coverage", [cell.coverage or None for cell in self.cells], (0, 1)),

@@ -51,7 +51,8 @@ class Request:
         free = [name for name in ranked if name not in self.forced]
         widths = [len(study.members[name]) for name in free]
         # Bit n of reachable[i] says that features from i on can fill n columns.
-        reachable, mask = [1], (2 << room) - 1
+        reachable = [1]
+        mask = (2 << room) - 1
         for width in reversed(widths):
             reachable.append((reachable[-1] | reachable[-1] << width) & mask)
         reachable.reverse()

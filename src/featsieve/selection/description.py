@@ -43,7 +43,8 @@ class Description:
 
     def stand_ins(self, is_kept: np.ndarray) -> dict[str, tuple[tuple[str, ...], float]]:
         """For each dropped column, the kept ones that predict it, and how well."""
-        names, dropped = self._study.table.names, np.flatnonzero(~is_kept)
+        names = self._study.table.names
+        dropped = np.flatnonzero(~is_kept)
         found = stand_ins(self.basis, dropped, np.flatnonzero(is_kept), self._n_rows)
         return {
             names[column]: (tuple(names[c] for c in best.columns), best.explained)

@@ -58,7 +58,8 @@ class Depth:
 
     def geohash(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Base 32, then any bits that do not fill a character, as in `u09+01`."""
-        n_bits, code = int(self.bits), np.zeros(np.broadcast_shapes(rows.shape, columns.shape), int)
+        n_bits = int(self.bits)
+        code = np.zeros(np.broadcast_shapes(rows.shape, columns.shape), int)
         for bit in range(n_bits):
             source, length = (rows, n_bits // 2) if bit % 2 else (columns, (n_bits + 1) // 2)
             code = code << 1 | source >> (length - 1 - bit // 2) & 1
@@ -87,13 +88,15 @@ class Grid:
 
     @classmethod
     def around(cls, depth: Depth, rows: np.ndarray, columns: np.ndarray) -> "Grid":
-        west, width = int(columns.min()), int(np.ptp(columns)) + 1
+        west = int(columns.min())
+        width = int(np.ptp(columns)) + 1
         if 2 * width > depth.n_columns:
             taken = np.unique(columns)
             gaps = np.diff(taken, prepend=taken[-1] - depth.n_columns)
             # Data on all sides of the world is cut at the date line, as maps are.
             if gaps.max() > 2 * gaps[0]:
-                west, width = int(taken[gaps.argmax()]), depth.n_columns - int(gaps.max()) + 1
+                west = int(taken[gaps.argmax()])
+                width = depth.n_columns - int(gaps.max()) + 1
         return cls(depth, int(rows.min()), west, (int(np.ptp(rows)) + 1, width))
 
     @property
@@ -110,7 +113,8 @@ class Grid:
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
-        west, south = self.west * self.depth.width - 180, self.south * self.depth.height - 90
+        west = self.west * self.depth.width - 180
+        south = self.south * self.depth.height - 90
         return (
             west,
             west + self.shape[1] * self.depth.width,
@@ -120,7 +124,8 @@ class Grid:
 
     def cell(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Cells counted row by row from the south-west, or -1 outside the grid."""
-        up, across = rows - self.south, (columns - self.west) % self.depth.n_columns
+        up = rows - self.south
+        across = (columns - self.west) % self.depth.n_columns
         inside = (up >= 0) & (up < self.shape[0]) & (across < self.shape[1])
         return np.where(inside, up * self.shape[1] + across, -1)
 
@@ -133,7 +138,8 @@ def suitable_depth(latitude: np.ndarray, longitude: np.ndarray) -> Depth:
     """The coarsest that tells these distinct places apart nearly as well as any small grid."""
     occupied = {}
     for depth in map(Depth, range(2, MAX_BITS + 1)):
-        rows, columns = depth.row(latitude), depth.column(longitude)
+        rows = depth.row(latitude)
+        columns = depth.column(longitude)
         grid = Grid.around(depth, rows, columns)
         if grid.n_cells > min(MOST_CHOSEN_CELLS, MOST_CELLS_PER_PLACE * len(latitude)):
             break

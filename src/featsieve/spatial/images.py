@@ -19,7 +19,8 @@ def lay_out(
     records: Records, bits: int | None, n_images: int, most_cells: int
 ) -> tuple[Grid, Footprint]:
     """The grid and the records' cells. One that is too large is refused before any work."""
-    places, room = records.places, min(most_cells, MAX_VALUES // n_images)
+    places = records.places
+    room = min(most_cells, MAX_VALUES // n_images)
     depth = suitable_depth(*places.corners()) if bits is None else Depth(bits)
     if not isinstance(places, Points):  # Cutting lines at too many edges could itself fill memory.
         check_size(grid_of(depth, *places.corners()), room, len(records.times), places.corners)
@@ -34,7 +35,8 @@ def check_size(
 ) -> None:
     if grid.n_cells <= room:
         return
-    places, depths = corners(), range(grid.depth.bits, 0, -1)
+    places = corners()
+    depths = range(grid.depth.bits, 0, -1)
     fitting = next((bits for bits in depths if grid_of(Depth(bits), *places).n_cells <= room), 1)
     raise ValueError(
         f"The grid is too large for memory: {grid.depth.bits} bits give {grid.shape[0]:,} x "

@@ -51,10 +51,8 @@ def embed_parts(
     grid = Grid.around(depth, rows, columns)
     room = MAX_CELLS if store else min(MAX_CELLS, MAX_VALUES // (3 * len(times) * len(names)))
     check_size(grid, room, len(times), lambda: depth.centres(rows, columns))
-    shape, step = (
-        (len(times), *grid.shape, len(names)),
-        max(1, VALUES_PER_CHUNK // (grid.n_cells * len(names))),
-    )
+    shape = (len(times), *grid.shape, len(names))
+    step = max(1, VALUES_PER_CHUNK // (grid.n_cells * len(names)))
 
     with ExitStack() as stack:
         # Along the last axis: the weight, the weighted sum and, for angles, that of the sine.
@@ -66,12 +64,11 @@ def embed_parts(
         for own_times, rows, columns, sums in map_parts(
             partial(_sums, read, depth, names, angles), table
         ):
-            at, (up, across) = (
-                times.get_indexer(own_times),
-                np.divmod(grid.cell(rows, columns), grid.shape[1]),
-            )
+            at = times.get_indexer(own_times)
+            (up, across) = np.divmod(grid.cell(rows, columns), grid.shape[1])
             for start in np.unique(at // step) * step:
-                inside, block = (at >= start) & (at < start + step), totals[start : start + step]
+                inside = (at >= start) & (at < start + step)
+                block = totals[start : start + step]
                 block[at[inside, None] - start, up, across] += sums[inside]
                 totals[start : start + step] = block
         is_angle = np.isin(names, angles)

@@ -121,7 +121,8 @@ class Shapes:
 def _cut_at_edges(start: np.ndarray, end: np.ndarray, depth: Depth) -> tuple[np.ndarray, ...]:
     """Stretches that each lie in one cell: their piece, and where on it they begin and end."""
     everyone = np.arange(len(start))
-    pieces, shares = [everyone, everyone], [np.zeros(len(start)), np.ones(len(start))]
+    pieces = [everyone, everyone]
+    shares = [np.zeros(len(start)), np.ones(len(start))]
     for a, b in zip(
         (start / (depth.width, depth.height)).T, (end / (depth.width, depth.height)).T, strict=True
     ):
@@ -131,7 +132,8 @@ def _cut_at_edges(start: np.ndarray, end: np.ndarray, depth: Depth) -> tuple[np.
         edge = first[piece] + np.arange(len(piece)) - (count.cumsum() - count)[piece]
         pieces.append(piece)
         shares.append((edge - a[piece]) / (b - a)[piece])
-    piece, share = np.concatenate(pieces), np.concatenate(shares)
+    piece = np.concatenate(pieces)
+    share = np.concatenate(shares)
     order = np.lexsort((share, piece))
     piece, share = piece[order], share[order]
     is_stretch = (piece[1:] == piece[:-1]) & (np.diff(share) > 1e-12)

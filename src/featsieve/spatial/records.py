@@ -59,28 +59,32 @@ class Records:
 
     def sums(self, values: np.ndarray, footprint: Footprint) -> tuple[np.ndarray, np.ndarray]:
         """Of the weighted values, and of their weights."""
-        weights, missing = self.weights, np.isnan(values)
+        weights = self.weights
+        missing = np.isnan(values)
         if missing.any():
-            values, weights = (
-                np.where(missing, 0, values),
-                ~missing * (1 if weights is None else weights),
-            )
+            values = np.where(missing, 0, values)
+            weights = ~missing * (1 if weights is None else weights)
         weighted = values if weights is None else weights * values
-        n_times, place, spread = len(self.times), footprint.place_of_record, footprint.spread
+        n_times = len(self.times)
+        place = footprint.place_of_record
+        spread = footprint.spread
         if spread is None:
-            slot, size = self.time_of_record * len(footprint.rows), n_times * len(footprint.rows)
+            slot = self.time_of_record * len(footprint.rows)
+            size = n_times * len(footprint.rows)
             slot += place
             sums, totals = (
                 np.bincount(slot, w, size).reshape(n_times, -1) for w in (weighted, weights)
             )
         else:
-            at, shape = (self.time_of_record, place), (n_times, spread.shape[0])
+            at = (self.time_of_record, place)
+            shape = (n_times, spread.shape[0])
             # As one complex matrix, both sums cost a single pass.
             both = (
                 sparse.coo_array((weighted + 1j * (1 if weights is None else weights), at), shape)
                 @ spread
             )
-            sums, totals = both.real.toarray(), both.imag.toarray()
+            sums = both.real.toarray()
+            totals = both.imag.toarray()
         return sums, totals
 
 
@@ -103,14 +107,13 @@ class _Layers(Mapping[str, np.ndarray]):
 def records_of_images(images: xarray.DataArray, where: str) -> Records:
     """A record for every cell at every time."""
     images = images.transpose("time", "latitude", "longitude", "feature").sortby("time")
-    times, zone = images.indexes["time"], images.attrs.get("time_zone")
+    times = images.indexes["time"]
+    zone = images.attrs.get("time_zone")
     times = times.tz_localize("UTC").tz_convert(zone) if zone else times
     grid = np.meshgrid(images.latitude, images.longitude, indexing="ij")
     latitude, longitude = (np.tile(axis.ravel(), len(times)) for axis in grid)
-    at, angles = (
-        np.arange(len(times)).repeat(grid[0].size),
-        frozenset(images.attrs.get("angles", ())),
-    )
+    at = np.arange(len(times)).repeat(grid[0].size)
+    angles = frozenset(images.attrs.get("angles", ()))
     return Records(times, at, Points(latitude, longitude, where), None, _Layers(images), angles, ())
 
 
@@ -195,7 +198,8 @@ def _times(column: pd.Series, step: Any, where: str) -> tuple[pd.Index, np.ndarr
             has_zone = times.astype(str).str.contains(r"\d:\d\d.*(?:Z|[-+]\d\d:?\d\d)$").all()
             times = pd.to_datetime(times, format="ISO8601", utc=bool(has_zone))
         if step is not None:
-            size, origin = as_period(step, times), midnight(times.min())
+            size = as_period(step, times)
+            origin = midnight(times.min())
             # Up, so that a step never holds a reading from after its own time.
             times = origin - (origin - times) // size * size
     except (ValueError, TypeError) as error:

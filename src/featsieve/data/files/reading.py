@@ -87,7 +87,8 @@ def typed_frame(cells: pa.Table, file: layout.TableFile) -> tuple[pd.DataFrame, 
     text = {name: cleaned(column) for name, column in columns.items() if layout.is_text(column)}
     numerals = {n: found for n, c in text.items() if (found := numbers.as_numerals(c, n))}
     seen = {column.marks for column in numerals.values() if len(column.marks) == 1}
-    typed, notes = {}, list(file.notes)
+    typed = {}
+    notes = list(file.notes)
     for name, column in (columns | text).items():
         if name.startswith(layout.UNNAMED) and column.null_count == len(column):
             continue

@@ -85,7 +85,9 @@ class TextFile(layout.TableFile):
     def batches(self, columns: Sequence[int]) -> Iterator[pa.Table]:
         keys = [str(position) for position in range(len(self.names))]
         schema = pa.schema(dict.fromkeys(keys, pa.string()))
-        names, remarks, faults = [self.names[column] for column in columns], [], []
+        names = [self.names[column] for column in columns]
+        remarks = []
+        faults = []
 
         def on_odd_row(row: Any) -> str:
             cells = [cell for cell in row.text.split(self.separator) if cell.strip()]
@@ -145,7 +147,9 @@ class TextFile(layout.TableFile):
 
 def _head(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the line that each ends on."""
-    reader, rows, ends = csv.reader(lines, delimiter=separator), [], []
+    reader = csv.reader(lines, delimiter=separator)
+    rows = []
+    ends = []
     try:
         for row in islice(reader, layout.HEAD_ROWS):
             rows.append(row)

@@ -24,7 +24,8 @@ MOST_SHEET_DIGITS = 15
 
 def copy_columns(source: TableFile, columns: Sequence[int], out: Path) -> int:
     """Write `out` in the format of its ending, and return the number of rows."""
-    name, batches = out.name.lower(), source.batches(columns)
+    name = out.name.lower()
+    batches = source.batches(columns)
     as_text = name.removesuffix(".gz").endswith((".csv", ".tsv", ".txt"))
     if not (as_text or name.endswith((".xlsx", *PARQUET_SUFFIXES))):
         raise ValueError(
@@ -109,7 +110,8 @@ def _write_workbook(table: pa.Table, path: Path) -> None:
     book = xlsxwriter.Workbook(
         path, {"default_date_format": "yyyy-mm-dd hh:mm:ss", "in_memory": True}
     )
-    sheet, day = book.add_worksheet(), book.add_format({"num_format": "yyyy-mm-dd"})
+    sheet = book.add_worksheet()
+    day = book.add_format({"num_format": "yyyy-mm-dd"})
     for column, (name, cells) in enumerate(zip(table.column_names, table.columns, strict=True)):
         for row, cell in enumerate([name, *cells.to_pylist()]):
             if cell is None or cell != cell:

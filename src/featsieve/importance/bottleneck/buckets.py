@@ -18,7 +18,8 @@ def merge_bins(profiles: np.ndarray, weights: np.ndarray) -> list[int]:
     """
     centred = _centred(profiles, weights)
     running = np.vstack([np.zeros(profiles.shape[1]), (weights[:, None] * centred).cumsum(axis=0)])
-    products, mass = running @ running.T, np.append(0, weights.cumsum())
+    products = running @ running.T
+    mass = np.append(0, weights.cumsum())
     squares = np.diag(products)[:, None] + np.diag(products) - 2 * products
     explained = squares / np.maximum(mass - mass[:, None], 1e-9 * mass[-1])  # [start, end]
     price = WORTH_AN_EDGE * np.trace(explained, offset=1)

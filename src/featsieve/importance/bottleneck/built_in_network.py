@@ -63,8 +63,10 @@ def train_predictor(
 def of_built_in_network(
     study: Study, code_width: int, published: bool, device: torch.device
 ) -> Bottleneck:
-    fold, n_columns = study.folds[-1], len(trained_features(study))
-    data, rng = FoldData(study, fold, np.arange(n_columns)), study.rng(7)
+    fold = study.folds[-1]
+    n_columns = len(trained_features(study))
+    data = FoldData(study, fold, np.arange(n_columns))
+    rng = study.rng(7)
     price = 0 if published else PRICE_FACTOR * gate_price(n_columns)
     network, owner = train_predictor(study, data, code_width, price, device)
     encode = network.frozen(0, n_layers=CODE_LAYER)
@@ -77,8 +79,10 @@ def of_built_in_network(
     make = partial(FittedDecoder, cells=cells, n_columns=n_columns, n_bins=N_SLOTS)
     tally = reconstruct(code_of, make, originals, Rows(fold, study.rows.weights, study.blocks), rng)
 
-    model, held_out = TorchModel(network.frozen(0), device), Batch((network.inputs(0, fold.test),))
-    predictions, weights = model.predict_all(held_out), study.rows.weights[fold.test]
+    model = TorchModel(network.frozen(0), device)
+    held_out = Batch((network.inputs(0, fold.test),))
+    predictions = model.predict_all(held_out)
+    weights = study.rows.weights[fold.test]
     positions = [np.flatnonzero(owner == column) for column in range(n_columns)]
     grid = Batch((data.encoder.for_network(spread_over(originals.scales.middles, cells)).values,))
     some = held_out.take(rng.permutation(len(weights))[:RESPONSE_ROWS])

@@ -17,7 +17,8 @@ NEARLY_ALL_KEPT = 0.5
 
 
 def error_ratio(tally: Tally) -> Estimate:
-    squared, ratio = block_mean(tally.error, tally.guess_error), tally.error_ratio()
+    squared = block_mean(tally.error, tally.guess_error)
+    ratio = tally.error_ratio()
     error = np.where(squared.n_blocks > 0, squared.error, 0) / (2 * np.maximum(ratio, 1e-9))
     return Estimate(ratio, error, squared.n_blocks)
 
@@ -29,15 +30,21 @@ def findings(
 
     `responses` is (columns, bins, ...): predictions with the column set to each bin's middle.
     """
-    bits, ratio = block_mean(tally.nats / np.log(2), tally.weight), error_ratio(tally)
+    bits = block_mean(tally.nats / np.log(2), tally.weight)
+    ratio = error_ratio(tally)
     importance = Estimate(1 - ratio.value, ratio.error, ratio.n_blocks) if published else bits
-    low, high, error_low, error_high = importance.low, importance.high, ratio.low, ratio.high
-    is_kept, found = (bits.low > 0) & (bits.value >= FEWEST_BITS), []
+    low = importance.low
+    high = importance.high
+    error_low = ratio.low
+    error_high = ratio.high
+    is_kept = (bits.low > 0) & (bits.value >= FEWEST_BITS)
+    found = []
     if responses is not None:
         swings = responses.std(axis=1).reshape(len(responses), -1).mean(axis=1)
     for column, name in enumerate(scales.table.names):
         is_number = column not in scales.levels
-        order, starts = np.arange(np.isfinite(scales.edges[column]).sum() + 1), [0]
+        order = np.arange(np.isfinite(scales.edges[column]).sum() + 1)
+        starts = [0]
         if is_kept[column]:
             weights = tally.moments[column, order, 0]
             profiles = np.sqrt(
@@ -69,7 +76,9 @@ def _bins(
 ) -> list[Bin]:
     centre, spread = scales.centre[column], scales.spread[column]
     typical_miss = max(tally.guess_error[column].sum() / tally.weight.sum(), 1e-12)
-    edges, is_number, found = [*scales.edges[column], np.inf], column not in scales.levels, []
+    edges = [*scales.edges[column], np.inf]
+    is_number = column not in scales.levels
+    found = []
     for place, number in enumerate(order.tolist()):
         weight, *sums = tally.moments[column, number]
         if not weight:

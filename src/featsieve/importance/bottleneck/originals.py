@@ -40,7 +40,8 @@ class Scales:
             cells[row, :, np.arange(n_sampled) * LARGE_PRIME % n_cells].astype(float), axis=0
         )
         present = np.ma.masked_invalid(ordered)
-        edges, levels = np.full((len(training.names), N_BINS - 1), np.inf), {}
+        edges = np.full((len(training.names), N_BINS - 1), np.inf)
+        levels = {}
         middles = np.tile(ordered[0], (N_BINS, 1))
         in_bin = np.zeros((len(edges), N_BINS + 1))
         in_bin[:, MISSING_BIN] = np.isnan(ordered).sum(axis=0)
@@ -61,7 +62,8 @@ class Scales:
                 ends = np.append(0, np.searchsorted(ordered[:, column], distinct, side="right"))
                 middles[: len(distinct), column] = ordered[(ends[:-1] + ends[1:]) // 2, column]
                 in_bin[column, : len(distinct)] = np.diff(ends)
-        centre, spread = present.mean(axis=0).filled(0), present.std(axis=0).filled(0)
+        centre = present.mean(axis=0).filled(0)
+        spread = present.std(axis=0).filled(0)
         centre[list(levels)], spread[list(levels)] = 0, 1
         return cls(
             training,
@@ -82,7 +84,8 @@ class Scales:
             scores[start : start + step] = (cells[start : start + step] - self.centre) / self.spread
         for column, codes in self.levels.items():
             rank = np.full(len(self.table.levels[self.table.names[column]]) + 1, N_BINS * 1.0)
-            rank[codes], rank[-1] = np.arange(len(codes)), np.nan
+            rank[codes] = np.arange(len(codes))
+            rank[-1] = np.nan
             scores[..., column] = rank[np.nan_to_num(cells[..., column], nan=-1).astype(int)]
         return scores
 

@@ -39,7 +39,8 @@ def of_own_network(
     subject: Subject, model: Any, layer: Any, published: bool, task: str
 ) -> Bottleneck:
     inputs, rng, used = subject.inputs, subject.rng, subject.rows
-    tap, clean = Tap(model, layer, subject.borrowed, inputs.batch), subject.predictions()
+    tap = Tap(model, layer, subject.borrowed, inputs.batch)
+    clean = subject.predictions()
     blocks = subject.blocks[used]
     is_held = blocks >= (1 - HELD_OUT_SHARE) * blocks.max()
     if len(used) < FEWEST_ROWS or len(np.unique(blocks)) < 5:
@@ -121,10 +122,8 @@ def _channels_first(code: Tensor, layer: Layer, cells: tuple[int, ...], model: A
 
 
 def _scored(result: Bottleneck, subject: Subject, predictions: np.ndarray, task: str) -> Bottleneck:
-    loss, used = (
-        usual_loss(subject.targets, predictions, subject.borrowed, task, "auto"),
-        subject.rows,
-    )
+    loss = usual_loss(subject.targets, predictions, subject.borrowed, task, "auto")
+    used = subject.rows
     if loss.scorable is None:
         return result
     kind, truth, predictions = loss.scorable

@@ -67,10 +67,8 @@ def reconstruct(
     n_cells = originals.at(torch.tensor([0]))[0].shape[1]
     batch = int(np.clip(CELLS_PER_STEP // n_cells, 24, 128))
     with torch.no_grad():
-        codes, prior = (
-            code_of(draw_batches(training, rows.weights, 1, 256, rng)[0]),
-            originals.prior,
-        )
+        codes = code_of(draw_batches(training, rows.weights, 1, 256, rng)[0])
+        prior = originals.prior
     with seeded(int(rng.integers(2**31))):
         decoder = make_decoder(codes).to(prior.device)
     is_number = torch.tensor(~originals.is_category, device=prior.device)[:, None]
@@ -80,7 +78,8 @@ def reconstruct(
         if batch * n_cells > CELLS_PER_STEP:
             cells = torch.from_numpy(rng.integers(n_cells, size=CELLS_PER_STEP // batch))
         with torch.no_grad():
-            code, (values, bins) = code_of(at), originals.at(at, cells)
+            code = code_of(at)
+            (values, bins) = originals.at(at, cells)
         value, logits = decoder(code, cells).split([1, N_SLOTS], dim=1)
         miss = (value[:, 0] - values.nan_to_num()) * (is_number & (bins != MISSING_BIN))
         likelihood = (logits + prior).log_softmax(1).gather(1, bins[:, None])
@@ -112,7 +111,8 @@ def _temper(
         max(1, min(256, OUTPUTS_PER_PASS // (per_row * originals.n_columns * N_SLOTS)))
     ):
         cells = torch.from_numpy(rng.permutation(n_cells)[:per_row]) if n_cells > 1 else None
-        output, (values, bins) = decoder(code_of(at), cells), originals.at(at, cells)
+        output = decoder(code_of(at), cells)
+        (values, bins) = originals.at(at, cells)
         for loss, factor in zip(losses, factors, strict=True):
             logs = (factor * output[:, 1:] + prior).log_softmax(1)
             loss[:, 0] += (factor * output[:, 0] - values).square().nansum(1)
@@ -128,20 +128,27 @@ def _measure(
     code_of: Code, decoder: Decoder, originals: Originals, rows: Rows, n_cells: int
 ) -> Tally:
     prior = originals.prior
-    n_columns, n_blocks, test = originals.n_columns, rows.blocks.max() + 1, rows.split.test
+    n_columns = originals.n_columns
+    n_blocks = rows.blocks.max() + 1
+    test = rows.split.test
     test = test[:: -(-len(test) // max(200, MOST_OUTPUTS // (n_cells * n_columns * N_SLOTS)))]
     # Few rows are passed through the gates several times, so that their noise averages out.
     repeated = np.tile(test, min(8, -(-FEWEST_CHECKED // (len(test) * n_cells))))
-    sums, weight = np.zeros((3, n_columns, n_blocks)), np.zeros(n_blocks)
-    by_bin, by_cell = np.zeros((n_columns, N_SLOTS, 5 + N_SLOTS)), np.zeros((2, n_columns, n_cells))
+    sums = np.zeros((3, n_columns, n_blocks))
+    weight = np.zeros(n_blocks)
+    by_bin = np.zeros((n_columns, N_SLOTS, 5 + N_SLOTS))
+    by_cell = np.zeros((2, n_columns, n_cells))
     is_category = torch.tensor(originals.is_category, device=prior.device)[:, None]
     step = int(np.clip(OUTPUTS_PER_PASS // (n_cells * n_columns * N_SLOTS), 1, 1024))
     for start in range(0, len(repeated), step):
         at = repeated[start : start + step]
         values, bins = originals.at(torch.from_numpy(at))
         output = decoder(code_of(torch.from_numpy(at)), None)
-        rebuilt, logs = output[:, 0], (output[:, 1:] + prior).log_softmax(1)
-        shares, real, right = logs.exp(), values.nan_to_num(), bins[:, None]
+        rebuilt = output[:, 0]
+        logs = (output[:, 1:] + prior).log_softmax(1)
+        shares = logs.exp()
+        real = values.nan_to_num()
+        right = bins[:, None]
         present = bins != MISSING_BIN
         error = torch.where(is_category, _brier(shares, right), (rebuilt - real).square() * present)
         guess = torch.where(

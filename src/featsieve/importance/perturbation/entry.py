@@ -103,7 +103,8 @@ def perturbation_importance(
         "feature_names": feature_names,
         "feature_groups": feature_groups,
     }
-    measure, seed = Measure(n_repeats, loss, task, outputs), as_seed(random_state)
+    measure = Measure(n_repeats, loss, task, outputs)
+    seed = as_seed(random_state)
     if is_partitioned(X):
         table = partitioned.with_roles(X, {"y": y, **about})
         if model is not None:
@@ -148,7 +149,8 @@ def _of_built_in_network(study: Study, n_repeats: int, device: str) -> Importanc
     measure = f"rise in {'mean squared error' if is_amount else 'log loss'}"
     places = [number.get(name) for name in study.members]
     result = tabulate(list(study.members), places, sets, tally.estimate(), measure)
-    board, predictions = Scoreboard(study), np.concatenate([one.predictions for one in fitted])
+    board = Scoreboard(study)
+    predictions = np.concatenate([one.predictions for one in fitted])
     return replace(
         result,
         setting=board.setting(),

@@ -47,7 +47,8 @@ def own_loss_rise(
         measure = partial(_evaluate, loss, truth[at], kept[at])
         return np.array([measure(one[at]) for one in predictions]) - measure(before[at])
 
-    parts, step = [], max(1, CELLS_AT_ONCE // before.size)
+    parts = []
+    step = max(1, CELLS_AT_ONCE // before.size)
     for start in range(0, len(features), step):
         some = features[start : start + step]
         after = np.tile(before, (len(some), 1, 1))

@@ -69,7 +69,8 @@ def of_own_model(
 
 def with_correlated_sets(subject: Subject) -> tuple[Features, list[np.ndarray]]:
     """Each feature's positions and then each correlated set's; and the features in each set."""
-    positions, sample = subject.inputs.positions, subject.sample(ROWS_FOR_CORRELATION)
+    positions = subject.inputs.positions
+    sample = subject.sample(ROWS_FOR_CORRELATION)
     owner = np.empty(len(subject.inputs.names), dtype=int)
     for feature, own in enumerate(positions):
         owner[own] = feature
@@ -99,7 +100,9 @@ def _measure_afresh(
 
 
 def _measure(subject: Subject, features: Features, measure: Measure) -> Measured:
-    used, weights, baseline = subject.rows, subject.weights, subject.predictions()
+    used = subject.rows
+    weights = subject.weights
+    baseline = subject.predictions()
     order = shuffles(np.arange(len(used)), weights[used], measure.n_repeats, subject.rng)
     what = (subject.borrowed.model, subject.inputs.batch, features)
     how: dict[str, Any] = {
@@ -109,7 +112,8 @@ def _measure(subject: Subject, features: Features, measure: Measure) -> Measured
         "blocks": subject.blocks,
     }
     if measure.loss is not None:
-        name, y = f"rise in {loss_name(measure.loss)}", np.hstack(list(subject.targets.values()))
+        name = f"rise in {loss_name(measure.loss)}"
+        y = np.hstack(list(subject.targets.values()))
         return Measured(name, *own_loss_rise(*what, measure.loss, y=y, **how))
     loss = measure.row_loss(subject, baseline)
     rise = LossRise(len(features), subject.blocks.max() + 1).add(*what, loss.of, **how).estimate()

@@ -95,7 +95,8 @@ def of_partitions(table: Any, job: Job) -> Importance:
     with job.examining(donors) as subject:
         features, sets = with_correlated_sets(subject)
         loss = job.measure.row_loss(subject, subject.predictions())
-    total, sums = LossRise(len(features), N_BLOCKS), np.zeros(3)
+    total = LossRise(len(features), N_BLOCKS)
+    sums = np.zeros(3)
     for tally, own in map_parts(partial(_tally, job, donors, features), table):
         total.absorb(tally)
         sums += own
@@ -121,14 +122,13 @@ def _tally(
     job: Job, donors: pd.DataFrame, features: Features, part: pd.DataFrame
 ) -> tuple[LossRise, np.ndarray]:
     """Also the weighted loss, the weight and the number of the part's rows."""
-    frame, tally = pd.concat([donors, _usable(part, job.seed)]), LossRise(len(features), N_BLOCKS)
+    frame = pd.concat([donors, _usable(part, job.seed)])
+    tally = LossRise(len(features), N_BLOCKS)
     if len(frame) == len(donors):
         return tally, np.zeros(3)
-    roles, hashes, own = (
-        split_roles(frame)[1],
-        frame[HASH].to_numpy(),
-        np.arange(len(donors), len(frame)),
-    )
+    roles = split_roles(frame)[1]
+    hashes = frame[HASH].to_numpy()
+    own = np.arange(len(donors), len(frame))
     weights = (
         roles["sample_weight"].to_numpy(float) if "sample_weight" in roles else np.ones(len(frame))
     )

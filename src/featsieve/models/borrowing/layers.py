@@ -80,7 +80,8 @@ def _watching(module: Any, hook: Callable[[Any], Any]) -> Iterator[None]:
             yield
         return
     # Keras goes around torch's hooks.
-    call, own = module.call, vars(module).get("call")
+    call = module.call
+    own = vars(module).get("call")
 
     def watched(*arguments: Any, **keywords: Any) -> Any:
         replacement = hook(output := call(*arguments, **keywords))
@@ -140,7 +141,8 @@ def _find(layers: list[Layer], wanted: Any) -> Layer:
 
 def _narrowest(layers: list[Layer]) -> Layer:
     """Between the first layer that mixes features and the last. Of equals, the latest."""
-    calls, modules = Counter(layer.name for layer in layers), {id(layer.module) for layer in layers}
+    calls = Counter(layer.name for layer in layers)
+    modules = {id(layer.module) for layer in layers}
     leaves = [
         layer
         for layer in layers

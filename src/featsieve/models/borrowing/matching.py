@@ -67,7 +67,8 @@ def usual_loss(
     meaning = "values" if task == "regression" else meaning
     parts, start = [], 0
     for number, (key, width) in enumerate(borrowed.outputs.widths.items()):
-        columns, classes = slice(start, start := start + width), borrowed.classes
+        columns = slice(start, start := start + width)
+        classes = borrowed.classes
         classes = classes[number] if classes is not None and np.ndim(classes[0]) else classes
         if key in targets:
             loss = _head_loss(targets[key], baseline[:, columns], classes, meaning, borrowed)
@@ -141,9 +142,11 @@ def _column_by_column(truth: np.ndarray, output: np.ndarray, meaning: str, is_so
 def _class_scores(
     labels: pd.Series, seen: pd.Index, output: np.ndarray, classes: Any, meaning: str
 ) -> Loss:
-    width, n_classes = output.shape[1], max(output.shape[1], 2)
+    width = output.shape[1]
+    n_classes = max(output.shape[1], 2)
     if classes is None and labels.dtype.kind in "biuf" and np.isin(seen, range(n_classes)).all():
-        classes, labels = range(n_classes), labels.astype(int)
+        classes = range(n_classes)
+        labels = labels.astype(int)
     classes = pd.Index(seen if classes is None else classes)
     codes = classes.get_indexer(pd.Index(labels))
     if len(classes) != n_classes or (codes < 0).any():

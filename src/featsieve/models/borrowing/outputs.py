@@ -24,7 +24,8 @@ class Outputs:
         self.rows_expected: int | None = None  # Where that is not the number of rows given.
 
     def join(self, output: Any, n_rows: int) -> Any:
-        heads, n_rows = {}, self.rows_expected or n_rows
+        heads = {}
+        n_rows = self.rows_expected or n_rows
         for key, head in _heads(output, n_rows).items():
             head = head if isinstance(head, Tensor) else self._numbers(head)
             if head.shape[:1] != (n_rows,):

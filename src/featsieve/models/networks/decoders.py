@@ -62,10 +62,8 @@ class FittedDecoder(Decoder):
     def forward(self, code: Tensor, cells: Tensor | None) -> Tensor:
         code = (code - self.get_buffer("centre")) / self.get_buffer("spread")
         pooled = POOL[len(self._pooled)](code, self._pooled) if self._pooled else code
-        hidden, chosen = (
-            self.summary(pooled.flatten(1))[:, None],
-            slice(None) if cells is None else cells,
-        )
+        hidden = self.summary(pooled.flatten(1))[:, None]
+        chosen = slice(None) if cells is None else cells
         if self.place is not None:
             hidden = hidden * (1 + self.place[0, chosen]) + self.place[1, chosen]
         if self.nearby is not None:

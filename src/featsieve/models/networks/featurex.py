@@ -37,7 +37,8 @@ class PaperNetwork(nn.Module):
         n_flat = n_steps * ((self._units(per_step) if per_step else 0) + sizes[-1])
         self.hidden = nn.Sequential()
         if recurrent:
-            first, second = self._units(128), self._units(256)
+            first = self._units(128)
+            second = self._units(256)
             self.hidden = nn.Sequential(
                 nn.Linear(n_flat, first), nn.LeakyReLU(SLOPE), nn.Linear(first, second), nn.Tanh()
             )
@@ -70,7 +71,8 @@ class PaperNetwork(nn.Module):
             same = nn.ConstantPad1d(((KERNEL - 1) // 2, KERNEL // 2), 0.0)
             return [same, nn.Conv1d(n_in, n_out, KERNEL)]
 
-        size, drop = self._units(32), 0.5 * self._width
+        size = self._units(32)
+        drop = 0.5 * self._width
         layers = [*convolution(1, size), nn.Tanh(), *([nn.Dropout(drop)] if alone else [])]
         for filters in map(self._units, (64, 128, 256)):
             layers += [nn.BatchNorm1d(size), *convolution(size, filters), nn.ReLU()]

@@ -42,10 +42,15 @@ class FoldNetworks:
         hidden: Sequence[int] = HIDDEN,
         gated: bool = True,
     ) -> None:
-        self._task, self._folds, self._row_weights, self._rng = task, folds, row_weights, rng
+        self._task = task
+        self._folds = folds
+        self._row_weights = row_weights
+        self._rng = rng
         generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
-        self._widths, self._cells = [values.shape[1] for values in inputs], inputs[0].shape[2:]
-        n_cells, width = int(np.prod(self._cells)), max(self._widths)
+        self._widths = [values.shape[1] for values in inputs]
+        self._cells = inputs[0].shape[2:]
+        n_cells = int(np.prod(self._cells))
+        width = max(self._widths)
         x = torch.zeros(len(folds), len(truth), n_cells, width)
         for padded, values in zip(x.numpy(), inputs, strict=True):
             padded[..., : values.shape[1]] = values.reshape(*values.shape[:2], -1).swapaxes(1, 2)

@@ -81,7 +81,8 @@ class RasterDecoder(Decoder):
 
     def __init__(self, code: Tensor, shape: tuple[int, int], n_columns: int, n_bins: int) -> None:
         super().__init__(REBUILDING_WIDTH, n_columns, n_bins)
-        self._centre, self._spread = code.mean((0, 2, 3), keepdim=True), code.std() + 1e-12
+        self._centre = code.mean((0, 2, 3), keepdim=True)
+        self._spread = code.std() + 1e-12
         self.upsampler = Upsampler(shape, REBUILDING_WIDTH, REBUILDING_WIDTH)
 
     def forward(self, code: Tensor, cells: Tensor | None) -> Tensor:

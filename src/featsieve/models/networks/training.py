@@ -66,7 +66,9 @@ class Plateau:
     ) -> None:
         self._module, self._loss = module, loss
         self.every, self._halve_after, self._patience = every, halve_after, patience
-        self._best, self._best_state, self._stalled = math.inf, module.state_dict(), 0
+        self._best = math.inf
+        self._best_state = module.state_dict()
+        self._stalled = 0
         self.rate_share = 1.0
 
     def should_stop(self) -> bool:

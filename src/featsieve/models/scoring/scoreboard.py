@@ -16,7 +16,8 @@ class Scoreboard:
 
     def __init__(self, study: Study, scoring: Any = None, rows: np.ndarray | None = None) -> None:
         rows = study.held_out if rows is None else rows
-        self._study, self._metric = study, choose_metric(study.target, scoring)
+        self._study = study
+        self._metric = choose_metric(study.target, scoring)
         self._truth, self._weights = study.truth[rows], study.rows.weights[rows]
         self._blocks = study.blocks[rows]
         self.guess = np.tile(np.average(self._truth, axis=0, weights=self._weights), (len(rows), 1))

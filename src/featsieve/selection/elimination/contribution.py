@@ -30,7 +30,8 @@ def contributions(
     """
     tally = LossRise(len(study.features), study.blocks.max() + 1)
     for k, fold in enumerate(study.folds):
-        rng, n_held = study.rng(2, k), len(fold.test)
+        rng = study.rng(2, k)
+        n_held = len(fold.test)
         loss = squared_error(study.tamed(fold)[fold.test])
         for index, step in enumerate(steps[: chosen + 1]):
             features = step.ranked[k][0 if index == chosen else steps[index + 1].size :]

@@ -91,7 +91,8 @@ def _newcomers(
 
 def _residual(population: Population, sample: Rows, kept: list[int]) -> np.ndarray:
     """What trees on the kept columns leave, or on as many of them as fit in memory."""
-    target, weights = population.truth(sample), sample.weights
+    target = population.truth(sample)
+    weights = sample.weights
     truth = target.matrix()
     if not kept:
         return truth - np.average(truth, axis=0, weights=weights)
@@ -121,7 +122,8 @@ def _bin_test(bins: np.ndarray, residual: np.ndarray, weights: np.ndarray) -> fl
     """The chance of mean residuals this unequal across bins, if the bins say nothing."""
     codes = np.nan_to_num(bins + 1).astype(int)
     weighted = weights * (residual - np.average(residual, weights=weights))
-    sums, squares = np.bincount(codes, weighted), np.bincount(codes, np.square(weighted))
+    sums = np.bincount(codes, weighted)
+    squares = np.bincount(codes, np.square(weighted))
     filled = squares > 0
     return float(
         special.chdtrc(max(filled.sum() - 1, 1), (np.square(sums[filled]) / squares[filled]).sum())
@@ -154,7 +156,8 @@ def _checked_note(n_rows: int) -> str:
 
 def _merged(first: Selection, later: Selection, n_checked: int) -> Selection:
     """The later round's answer, with the first round's verdicts on the columns that it left out."""
-    latest, selected = {row.feature: row for row in later.features}, set(later.selected)
+    latest = {row.feature: row for row in later.features}
+    selected = set(later.selected)
     rest = sorted(
         (row for row in first.features if row.feature not in latest), key=lambda row: row.rank
     )

@@ -43,7 +43,8 @@ class Redundancy:
     """Ranks features by score, discounted by how well better ones predict each."""
 
     def __init__(self, basis: np.ndarray, feature_of_column: np.ndarray) -> None:
-        self._feature_of_column, self._n_rows = feature_of_column, len(basis)
+        self._feature_of_column = feature_of_column
+        self._n_rows = len(basis)
         self._correlation = basis.T.astype(float) @ basis.astype(float)
 
     @classmethod
@@ -80,7 +81,8 @@ def walk(
     redundancy = workers.map(lambda data: Redundancy.of_fold(study, data), folds)
     ranked = [np.unique(data.feature_of_column) for data in folds]
     effort = np.cumsum(np.array(sizes) + 30.0)
-    steps, scores = [], np.zeros((len(folds), len(forced)))
+    steps = []
+    scores = np.zeros((len(folds), len(forced)))
     for size, done in zip(sizes, effort / effort[-1], strict=True):
         active = [np.sort(features[:size]) for features in ranked]
         running = [judge.start(active, workers) for judge in judges]

@@ -53,13 +53,16 @@ def sift(
     workers: Workers,
     progress: Progress,
 ) -> Outcome:
-    forced, n_asked_for = request.is_forced(study), request.n_columns
+    forced = request.is_forced(study)
+    n_asked_for = request.n_columns
     folds = [FoldData(study, fold, start) for fold, start in zip(study.folds, starts, strict=True)]
     widest = len(np.unique(folds[0].feature_of_column))
     sizes = path_sizes(widest, max(1, int(forced.sum())), n_asked_for)
     steps = walk(study, folds, make_judges(study, folds), sizes, forced, workers, progress)
-    curves, place = LossCurves(study, steps), places(steps, len(forced))
-    judges, p_value = curves.competent(curves.all_folds), signal_p_value(study, steps)
+    curves = LossCurves(study, steps)
+    place = places(steps, len(forced))
+    judges = curves.competent(curves.all_folds)
+    p_value = signal_p_value(study, steps)
     has_signal = p_value < SIGNAL_LEVEL
 
     def ranking(size: int) -> np.ndarray:

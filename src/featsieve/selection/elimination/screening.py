@@ -16,7 +16,8 @@ def screen(
 ) -> tuple[Study, list[np.ndarray], dict[str, float]]:
     """The study without the features that no fold starts with, each fold's starting features, and
     the label correlation of each column that was cut."""
-    forced, weights = request.is_forced(study), study.rows.weights
+    forced = request.is_forced(study)
+    weights = study.rows.weights
     width = max(WIDEST, request.n_columns or 0, int(forced.sum()))
     if len(forced) <= width:
         return study, [np.arange(len(forced))] * len(study.folds), {}

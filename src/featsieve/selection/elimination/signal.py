@@ -31,7 +31,8 @@ def signal_p_value(study: Study, steps: Sequence[Step]) -> float:
             truth = ranks(truth) / len(truth)
         for parts, values in ((predicted, ranks(pooled) / len(pooled)), (real, truth)):
             parts.append(values - np.average(values, axis=0, weights=study.rows.weights[fold.test]))
-    is_forward, rows = study.rows.time is not None, study.held_out
+    is_forward = study.rows.time is not None
+    rows = study.held_out
     units = codes((study.blocks if is_forward else study.units)[rows])
     z = _agreement(np.vstack(predicted), np.vstack(real), units, study.rows.weights[rows])
     # Unless folds run forward, each pair of rows meets twice, once on each side of a split.

@@ -25,7 +25,8 @@ class LossCurves:
     def __init__(self, study: Study, steps: Sequence[Step]) -> None:
         rows, fold = study.held_out, study.fold_of_held_out
         shape = (len(study.folds), study.blocks.max() + 1)
-        cell, weights = fold * shape[1] + study.blocks[rows], study.rows.weights[rows]
+        cell = fold * shape[1] + study.blocks[rows]
+        weights = study.rows.weights[rows]
         guess = np.array([study.guess(fold) for fold in study.folds])[fold]
 
         def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -51,7 +52,8 @@ class LossCurves:
 
     def explained(self, folds: np.ndarray) -> np.ndarray:
         """(judge, size, block) sums of the loss that is explained in these folds."""
-        py, pp = self._py[:, :, folds].sum(axis=2), self._pp[:, :, folds].sum(axis=2)
+        py = self._py[:, :, folds].sum(axis=2)
+        pp = self._pp[:, :, folds].sum(axis=2)
         best = py.sum(axis=-1, keepdims=True) / np.maximum(pp.sum(axis=-1, keepdims=True), 1e-300)
         scale = np.clip(best, 0, 1)
         return 2 * scale * py - np.square(scale) * pp

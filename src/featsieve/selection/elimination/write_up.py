@@ -66,7 +66,8 @@ def without_training(
     """The result when every column is set aside."""
     names = sorted(study.members)
     kept = request.forced if request.n_columns is None else request.fill(study, names)
-    ranks, n_kept = column_ranks(study, sorted(kept)), sum(len(study.members[f]) for f in kept)
+    ranks = column_ranks(study, sorted(kept))
+    n_kept = sum(len(study.members[f]) for f in kept)
     rows = [set_aside_row(study, n, ranks[n], ranks[n] <= n_kept) for n in study.source.names]
     return Selection(
         selected=tuple(row.feature for row in rows if row.kept),
@@ -98,7 +99,8 @@ def _feature_rows(
         rows[name] = replace(row, label_correlation=correlation)
     is_kept = np.array([ranks[name] <= n_kept for name in study.table.names])
     replacements = description.stand_ins(is_kept)
-    contribution, guessing_loss = outcome.contribution, max(outcome.curves.guessing_loss, 1e-300)
+    contribution = outcome.contribution
+    guessing_loss = max(outcome.curves.guessing_loss, 1e-300)
     value, low, high = (
         losses / guessing_loss
         for losses in (contribution.value, contribution.low, contribution.high)

@@ -52,8 +52,10 @@ class Predictor:
     """A model trained on one fold, which reads `columns` of `study.table` in the given order."""
 
     def __init__(self, recipe: Recipe, study: Study, fold: Fold, columns: Sequence[int]) -> None:
-        self._columns, table = list(columns), study.table.take(columns=columns)
-        self._encoder, estimator = Encoder(table, fold.train), recipe.estimator
+        self._columns = list(columns)
+        table = study.table.take(columns=columns)
+        self._encoder = Encoder(table, fold.train)
+        estimator = recipe.estimator
         self._scaled = isinstance(estimator, str) or not is_scikit_learn(estimator)
         encoded = self._encoder.for_network(table.dense(), self._scaled)
         self._order = np.argsort(encoded.owner, kind="stable")
@@ -76,7 +78,8 @@ class Predictor:
 
     def predict(self, raw: np.ndarray) -> np.ndarray:
         """For scoring: a network that was trained on balanced classes gets their shares back."""
-        output, shares = self.output(raw).astype(float), self._class_shares
+        output = self.output(raw).astype(float)
+        shares = self._class_shares
         if shares is None:
             return output
         others = (1 - output) * (1 - shares) if len(shares) == 1 else 0
@@ -115,7 +118,8 @@ def strongest_curves(
     of the range that holds 95% of the target, which plays the part of the range from 0 to 1.
     """
     before = predictor.output(anchors)
-    output, scale = before.argmax(axis=1), np.where(before[:, 0] > 0.5, 1.0, -1.0)
+    output = before.argmax(axis=1)
+    scale = np.where(before[:, 0] > 0.5, 1.0, -1.0)
     if study.target.task == "multiclass":
         scale = np.ones(len(anchors))
     elif study.target.task == "regression":

@@ -25,7 +25,9 @@ def published_grid(column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     distinct = np.unique(column[~np.isnan(column)])
     if len(distinct) < 2:
         return distinct
-    low, high, count = distinct[0], distinct[-1], len(distinct)
+    low = distinct[0]
+    high = distinct[-1]
+    count = len(distinct)
     if low == 0 and high == 1 and count != 2:
         return np.arange(11) / 10
     if low > -0.5 and high < 0.5:
@@ -40,7 +42,8 @@ def published_grid(column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def grids(table: Table, kind: str, rng: np.random.Generator) -> list[np.ndarray]:
     """Categories take their levels whatever the kind. A column with gaps is also tried empty."""
-    values, found = table.dense(), []
+    values = table.dense()
+    found = []
     for name, column, quantiles in zip(table.names, values.T, quantile_grid(table).T, strict=True):
         as_published = kind == "published" and name not in table.levels
         grid = published_grid(column, rng) if as_published else quantiles
@@ -66,10 +69,12 @@ def anchor_rows(anchors: Any, study: Study, rows: np.ndarray) -> np.ndarray:
 
 def _central_rows(table: Table, study: Study, rows: np.ndarray) -> np.ndarray:
     """For each class, or fifth of the target, the real row nearest to its median ranks."""
-    strata, values = study.target.values[rows], table.dense()
+    strata = study.target.values[rows]
+    values = table.dense()
     if study.target.task == "regression":
         strata = ranks(strata[:, None])[:, 0] * REGRESSION_ANCHORS // len(rows)
-    place, chosen = np.nan_to_num(ranks(values), nan=-len(rows)), []
+    place = np.nan_to_num(ranks(values), nan=-len(rows))
+    chosen = []
     for stratum in np.unique(strata):
         members = np.flatnonzero(strata == stratum)
         distance = np.square(place[members] - np.median(place[members], axis=0)).sum(axis=1)
@@ -79,7 +84,8 @@ def _central_rows(table: Table, study: Study, rows: np.ndarray) -> np.ndarray:
 
 def _given_rows(anchors: Any, study: Study) -> np.ndarray:
     anchors = anchors.to_frame().T if isinstance(anchors, pd.Series) else anchors
-    frame, table = as_pandas(anchors), study.table
+    frame = as_pandas(anchors)
+    table = study.table
     if frame is None:
         rows = np.atleast_2d(as_array(anchors))
         if rows.shape[1:] != (len(study.source.names),) or not len(rows):

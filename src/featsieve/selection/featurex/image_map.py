@@ -75,7 +75,8 @@ def featurex_map(image: Any, *, model: Any, layer: Any, grid: str = "quantile") 
             )
         values = _grid(as_array(channels), grid)
         filled = spread_over(np.tile(values[:, None], channels.shape[1]), channels.shape[2:])
-        top, every = int(logits.argmax()), list(np.arange(channels.shape[1])[:, None])
+        top = int(logits.argmax())
+        every = list(np.arange(channels.shape[1])[:, None])
         after = sweep(
             _rest(tap, x, channels, top), Batch((as_array(channels),)), Batch((filled,)), every
         )

@@ -48,16 +48,17 @@ def input_order(study: Study) -> list[int]:
 
 
 def measure(study: Study, fold: Fold, recipe: Recipe, grid: str, anchors: Any) -> Measured:
-    columns, table = input_order(study), study.table.take(fold.train)
-    weights, target = study.rows.weights[fold.train], study.target.take(fold.train)
-    grids, rows = (
-        gridding.grids(table, grid, study.rng(6)),
-        gridding.anchor_rows(anchors, study, fold.train),
-    )
+    columns = input_order(study)
+    table = study.table.take(fold.train)
+    weights = study.rows.weights[fold.train]
+    target = study.target.take(fold.train)
+    grids = gridding.grids(table, grid, study.rng(6))
+    rows = gridding.anchor_rows(anchors, study, fold.train)
     predictor = Predictor(recipe, study, fold, columns)
     curves = strongest_curves(predictor, study, fold, rows, grids)
     contribution = np.array([np.abs(curve).max() for curve in curves])
-    basis, label = rank_basis(table, weights, target), _label_correlation(study, fold)
+    basis = rank_basis(table, weights, target)
+    label = _label_correlation(study, fold)
     found = rulings(contribution, label[columns], linked_groups(basis[:, columns]))
     grids = [grids[column] for column in columns]
     return Measured(
@@ -67,14 +68,14 @@ def measure(study: Study, fold: Fold, recipe: Recipe, grid: str, anchors: Any) -
 
 def _label_correlation(study: Study, fold: Fold) -> np.ndarray:
     """Pearson's against two classes, else Spearman's against the codes, as published."""
-    table, target = study.table.take(fold.train), study.target.take(fold.train)
-    weights, values, codes = (
-        study.rows.weights[fold.train],
-        table.dense(),
-        target.values[:, None] * 1.0,
-    )
+    table = study.table.take(fold.train)
+    target = study.target.take(fold.train)
+    weights = study.rows.weights[fold.train]
+    values = table.dense()
+    codes = target.values[:, None] * 1.0
     if target.task != "binary":
-        values, codes = ranks(values), ranks(codes)
+        values = ranks(values)
+        codes = ranks(codes)
     unit = unit_columns(values - np.nan_to_num(values[:1]), weights)
     signed = np.where(unit.any(axis=0), unit.T @ unit_columns(codes, weights)[:, 0], np.nan)
     is_category = [name in table.levels for name in table.names]
@@ -111,7 +112,8 @@ def select(
             group=group_of.get(name),
         )
 
-    board, held_out = Scoreboard(study, rows=fold.test), study.table.take(fold.test).dense()
+    board = Scoreboard(study, rows=fold.test)
+    held_out = study.table.take(fold.test).dense()
     kept = [column for column, keep in zip(found.columns, is_kept, strict=True) if keep]
     before = found.predictor.predict(held_out)
     after = before if all(is_kept) else board.guess
@@ -134,7 +136,9 @@ def select(
 
 def _points(study: Study, found: Measured, i: int) -> list[CurvePoint]:
     """A long curve is thinned, but keeps its extremes."""
-    grid, curve, column = found.grids[i], found.curves[i].tolist(), found.columns[i]
+    grid = found.grids[i]
+    curve = found.curves[i].tolist()
+    column = found.columns[i]
     distinct = np.unique(grid, return_index=True)[1]
     shown = {*distinct[:: -(-len(distinct) // MOST_POINTS)], np.argmax(curve), np.argmin(curve)}
     name, table = study.table.names[column], study.table

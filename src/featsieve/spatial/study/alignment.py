@@ -35,7 +35,8 @@ class Stations:
     """The features' occupied cells, which may lie outside the target's grid."""
 
     def __init__(self, features: Records, grid: Grid) -> None:
-        self._features, self._times = features, as_numbers(features.times)
+        self._features = features
+        self._times = as_numbers(features.times)
         self._footprint = footprint = features.places.footprint(grid.depth)
         self._cell = grid.cell(footprint.rows, footprint.columns)
         own = _on_sphere(*grid.depth.centres(footprint.rows, footprint.columns))
@@ -62,13 +63,15 @@ class Stations:
         gaps = (self._times[1:, None] - self._times[latest[:-1]])[renewed]
         now = np.searchsorted(self._times, times, side="right") - 1
         latest = np.where(now[:, None] >= 0, latest[now], -1)
-        age, usual = times[:, None] - self._times[latest], np.median(gaps) if len(gaps) else np.inf
+        age = times[:, None] - self._times[latest]
+        usual = np.median(gaps) if len(gaps) else np.inf
         is_fresh = (latest >= 0) & (age < STALE_AFTER * usual)
         return np.where(is_fresh, np.take_along_axis(means, latest, axis=0), np.nan)
 
     def images(self, readings: np.ndarray) -> np.ndarray:
         """(times, cells). A cell without a reading takes its neighbours', by inverse distance."""
-        images, inside = np.full((len(readings), self._spread.shape[1]), np.nan), self._cell >= 0
+        images = np.full((len(readings), self._spread.shape[1]), np.nan)
+        inside = self._cell >= 0
         images[:, self._cell[inside]] = readings[:, inside]
         gaps = np.flatnonzero(np.isnan(images).any(axis=0))
         present, spread = ~np.isnan(readings), self._spread[:, gaps]
@@ -79,5 +82,6 @@ class Stations:
 
 
 def _on_sphere(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
-    up, around = np.radians(latitude), np.radians(longitude)
+    up = np.radians(latitude)
+    around = np.radians(longitude)
     return np.column_stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])

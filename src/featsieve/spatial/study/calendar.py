@@ -54,8 +54,6 @@ def _means(
 ) -> np.ndarray:
     """For each row, the training mean of its key, pulled towards `prior` by `strength` rows."""
     membership = np.eye(key.max() + 1)[key[training].astype(int)].T
-    sums, counts = (
-        membership @ np.nan_to_num(values[training]),
-        membership @ ~np.isnan(values[training]),
-    )
+    sums = membership @ np.nan_to_num(values[training])
+    counts = membership @ ~np.isnan(values[training])
     return ((sums + strength * prior) / (counts + strength))[key.astype(int)]

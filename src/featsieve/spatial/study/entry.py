@@ -82,21 +82,18 @@ def importance(
     from featsieve.models.hardware import choose_device, limited_threads  # `embed` needs no torch.
     from featsieve.spatial.study.procedure import study
 
-    chosen_device, rng = choose_device(device), np.random.default_rng(as_seed(random_state))
+    chosen_device = choose_device(device)
+    rng = np.random.default_rng(as_seed(random_state))
     layout = Layout(columns or {}, step)
     if not any(is_partitioned(t) or isinstance(t, xarray.DataArray) for t in (features, target)):
         check_named_columns(layout, as_frame(features, "features"), as_frame(target, "target"))
     choose = partial(target_values, column=target_column, reference=reference, only=only or {})
     if is_partitioned(target):
-        target, choose = (
-            embed_parts(target, Reader(layout, "target", choose), bits),
-            partial(choose, column=None, reference=None, only={}),
-        )
+        target = embed_parts(target, Reader(layout, "target", choose), bits)
+        choose = partial(choose, column=None, reference=None, only={})
     if isinstance(target, xarray.DataArray):
-        outcome, bits = (
-            choose(records_of_images(target, "target"), pd.DataFrame()),
-            bits or target.attrs.get("bits"),
-        )
+        outcome = choose(records_of_images(target, "target"), pd.DataFrame())
+        bits = bits or target.attrs.get("bits")
     else:
         outcome = Reader(layout, "target", choose)(target)
     read = Reader(replace(layout, angles=angles), "features")

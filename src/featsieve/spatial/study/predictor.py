@@ -48,7 +48,8 @@ class Predictor:
         self._device = device
         self._lags = torch.from_numpy(scene.lags)
         self._calendar = torch.from_numpy(calendar.one_hot(scene.times)).to(device)
-        n_lags, n_channels = scene.lags.shape[1], len(scene.channels)
+        n_lags = scene.lags.shape[1]
+        n_channels = len(scene.channels)
         self._batch = int(np.clip(CELLS_PER_STEP / (scene.grid.n_cells * n_lags**0.5), 16, 64))
         sample = self._at(torch.from_numpy(training[:: 1 + len(training) // 300]))[:, 0]
         variance = sample.var((0, 2, 3)).clamp(min=1e-6)
@@ -91,7 +92,8 @@ class Predictor:
         self, rows: np.ndarray, network: nn.Module | None = None, mask: Tensor | float = 1.0
     ) -> np.ndarray:
         """(rows, cells) in the target's units, without noise."""
-        signal, network = self.gates.signal() * mask, network or self.network
+        signal = self.gates.signal() * mask
+        network = network or self.network
         parts = [
             self._reach[at] * network(self._at(at) * signal, self._calendar[at])
             for at in torch.from_numpy(rows).split(4 * self._batch)
@@ -100,7 +102,8 @@ class Predictor:
 
     def without_each(self, features: list[str | None], rows: np.ndarray) -> list[np.ndarray]:
         """Predictions with each feature's channels dropped, after the same short retraining."""
-        batches, found = self._batches(REFIT_STEPS), []
+        batches = self._batches(REFIT_STEPS)
+        found = []
         for feature in features:
             is_kept = [channel.feature != feature for channel in self._scene.channels]
             mask = torch.tensor(is_kept, device=self._device)[:, None, None]
@@ -108,7 +111,8 @@ class Predictor:
         return found
 
     def _retrained(self, mask: Tensor, batches: Tensor) -> nn.Module:
-        network, signal = copy.deepcopy(self.network).train(), self.gates.signal().detach() * mask
+        network = copy.deepcopy(self.network).train()
+        signal = self.gates.signal().detach() * mask
         train(
             lambda rows: self._loss(network, self._at(rows) * signal, rows),
             batches,

@@ -34,7 +34,8 @@ def study(
     predictor.fit()
     held = scene.held_out
     held = held[:: 1 + len(held) * scene.grid.n_cells // MOST_SCORED_CELLS]
-    scores, predictions = Scores(scene, held), predictor.predict(held)
+    scores = Scores(scene, held)
+    predictions = predictor.predict(held)
     own_cell = own_cell_models(scene, predictor.usual, held, not published, rng)
     columns, tally, found = _rebuild(scene, predictor, published, rng, device)
 
@@ -144,7 +145,8 @@ def _busiest(unusual: np.ndarray) -> int:
 
 
 def _cells(scene: Scene, real: np.ndarray, predicted: np.ndarray) -> tuple[Cell, ...]:
-    grid, coverage = scene.grid, (~np.isnan(scene.target)).mean(axis=0)
+    grid = scene.grid
+    coverage = (~np.isnan(scene.target)).mean(axis=0)
     rows, columns = (axis.ravel() for axis in np.meshgrid(grid.rows, grid.columns, indexing="ij"))
     facts = [grid.depth.geohash(rows, columns), *grid.depth.centres(rows, columns), coverage]
     shown = zip(

@@ -45,7 +45,8 @@ def own_cell_models(
     scene: Scene, usual: np.ndarray, rows: np.ndarray, with_calendar: bool, rng: np.random.Generator
 ) -> OwnCell:
     """Boosted trees and one decision tree that see only a cell's own features, at its own time."""
-    training, n_channels = scene.training, len(scene.channels)
+    training = scene.training
+    n_channels = len(scene.channels)
     context = np.column_stack(calendar.hour_and_weekday(scene.times)) * with_calendar
 
     def table(row: np.ndarray, cell: np.ndarray) -> np.ndarray:
@@ -54,7 +55,8 @@ def own_cell_models(
 
     known = np.argwhere(~np.isnan(scene.target[training]))
     row, cell = known[rng.choice(len(known), min(len(known), MOST_TRAINING_CELLS), replace=False)].T
-    x, rest = table(training[row], cell), (scene.target - usual)[training[row], cell]
+    x = table(training[row], cell)
+    rest = (scene.target - usual)[training[row], cell]
     trees = Trees(
         x, np.zeros(x.shape[1], bool), rest[:, None], "regression", np.ones(len(x)), seed=0
     )

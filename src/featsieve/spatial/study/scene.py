@@ -106,7 +106,8 @@ def make_scene(
     outcome = np.full((len(target.times), grid.n_cells), np.nan)
     outcome[:, grid.cell(footprint.rows, footprint.columns)] = target.means(values, footprint)
 
-    stations, times = Stations(features, grid), as_numbers(target.times)
+    stations = Stations(features, grid)
+    times = as_numbers(target.times)
     any_reading = reduce(np.logical_or, (~np.isnan(v) for v in features.values.values()))
     is_covered = ~np.isnan(stations.readings(np.where(any_reading, 0, np.nan), times)).all(axis=1)
     usable = np.flatnonzero(is_covered & ~np.isnan(outcome).all(axis=1))
@@ -135,7 +136,8 @@ def make_scene(
     with tempfile.TemporaryFile() as file:
         for feature, readings in _readings(features, stations, moments, changes, ignore):
             names.append(feature)
-            training, is_angle = lags[~is_held, 0], feature in features.angles
+            training = lags[~is_held, 0]
+            is_angle = feature in features.angles
             for channel, layer in _channels(feature, readings, stations, training, is_angle):
                 channels.append(channel)
                 file.write(layer.tobytes())
@@ -184,10 +186,8 @@ def _readings(
         for component in (values,) if angle is None else (np.sin(angle), np.cos(angle)):
             yield name, stations.readings(component, moments)
     for wanted, length in changes:
-        name, period = (
-            names[find_column(wanted, names, "a feature to take the change of")],
-            as_period(length, features.times),
-        )
+        name = names[find_column(wanted, names, "a feature to take the change of")]
+        period = as_period(length, features.times)
         earlier = moments - (
             period / pd.Timedelta(microseconds=1) if isinstance(period, pd.Timedelta) else period
         )
@@ -208,7 +208,8 @@ def _channels(
     has_indicator = not is_angle and (known == 0).mean() > MOSTLY_ZERO and len(np.unique(known)) > 2
     for is_indicator in (False, True)[: 1 + has_indicator]:
         images = stations.images(np.sign(np.abs(readings)) if is_indicator else readings)
-        centre, spread = np.nanmean(images[training]), np.nanstd(images[training])
+        centre = np.nanmean(images[training])
+        spread = np.nanstd(images[training])
         if spread > 0:
             scores = np.nan_to_num((images - centre) / spread).clip(-CLIP, CLIP)
             yield (
