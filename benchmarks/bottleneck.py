@@ -13,8 +13,7 @@ from benchmarks import protocol
 from benchmarks.measure import run_process, show, timed
 from benchmarks.peers import as_numbers
 from featsieve.data.batches import Batch
-from featsieve.data.study import make_study
-from featsieve.data.table import as_table
+from featsieve.data.population import Population
 from featsieve.importance.bottleneck.built_in_network import train_predictor
 from featsieve.models.judges import FoldData
 from featsieve.models.torch_model import TorchModel
@@ -25,7 +24,7 @@ CPU = torch.device("cpu")
 
 def drop_column(X, y):
     """The rise in held-out squared error when the same network, ungated, is trained without it."""
-    study = make_study(as_table(X), y)
+    study = Population(X, y).study(len(X))
     fold = study.folds[-1]
     everything = np.arange(len(study.features))
 

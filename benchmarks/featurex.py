@@ -11,8 +11,8 @@ import torch
 import featsieve as fs
 from benchmarks import protocol
 from benchmarks.measure import show
-from featsieve.data.study import make_study
-from featsieve.data.table import as_table
+from featsieve.data.population import Population
+from featsieve.data.rows import RowFacts
 from featsieve.models.networks.featurex import LAYOUTS
 from featsieve.selection.featurex.contribution import Predictor, Recipe
 from featsieve.selection.featurex.procedure import input_order, measure
@@ -29,13 +29,13 @@ def capped(name):
     X, y = data.X.iloc[:MAX_ROWS, columns], data.y[:MAX_ROWS]
     both = pd.concat([X, data.X_test.iloc[:MAX_ROWS, columns]])
     groups = None if data.groups is None else data.groups[:MAX_ROWS]
-    study = make_study(
-        as_table(both),
+    study = Population(
+        both,
         np.concatenate([y, data.y_test[:MAX_ROWS]]),
-        groups=None if groups is None else [*groups, *["test"] * (len(both) - len(X))],
+        RowFacts(None if groups is None else [*groups, *["test"] * (len(both) - len(X))]),
         task="classification",
         cv=[(np.arange(len(X)), np.arange(len(X), len(both)))],
-    )
+    ).study()
     return X, y, groups, study
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 
 import featsieve as fs
 from featsieve.data.population import Population
+from featsieve.data.rows import RowFacts
 
 
 def test_a_sample_is_enough_for_clear_effects_in_any_order_of_rows():
@@ -40,7 +41,7 @@ def test_a_faint_effect_is_found_when_the_tolerance_asks_for_it(full):
 def test_a_sample_keeps_rare_classes_all_groups_and_all_times():
     n = 100_000
     y, X = np.arange(n) % 1000 == 0, np.random.default_rng(0).normal(size=(n, 2))
-    study = Population(X, y, groups=np.arange(n) // 500, time=np.arange(n)).study(5000)
+    study = Population(X, y, RowFacts(np.arange(n) // 500, np.arange(n))).study(5000)
     assert study.target.values.sum() == 100
     assert np.average(study.target.values, weights=study.rows.weights) == pytest.approx(0.001)
     assert (study.rows.groups.max(), np.ptp(study.rows.time) > 0.99 * n) == (199, True)

@@ -6,8 +6,8 @@ import pytest
 from planted import kept, rows_of, simple_table
 
 import featsieve as fs
-from featsieve.data.study import make_study
-from featsieve.data.table import as_table
+from featsieve.data.population import Population
+from featsieve.data.rows import RowFacts
 
 
 def test_ids_in_a_file_sorted_by_label_but_not_a_price():
@@ -105,7 +105,7 @@ def test_real_subjects(real_data, name):
 def test_with_time_folds_only_look_back(groups):
     X, y = simple_table()
     time = np.random.default_rng(0).permutation(300) // 4
-    study = make_study(as_table(pd.concat([X[:150]] * 2)), y, time=time, groups=groups)
+    study = Population(pd.concat([X[:150]] * 2), y, RowFacts(groups, time)).study()
     assert len(study.folds) == 5
     for fold in study.folds:
         assert study.rows.time[fold.train].max() < study.rows.time[fold.test].min()
@@ -172,7 +172,7 @@ def test_uneven_weights_invent_no_stand_ins():
     ],
 )
 def test_what_counts_as_an_identifier(name, values, is_id):
-    study = make_study(as_table(pd.DataFrame({name: values})), np.arange(400) % 2)
+    study = Population(pd.DataFrame({name: values}), np.arange(400) % 2).study()
     assert (name in study.set_aside) == is_id
 
 
@@ -220,4 +220,4 @@ def test_numbers_with_stray_text_are_never_silently_a_category():
     ],
 )
 def test_the_task_is_inferred(values, task):
-    assert make_study(as_table(simple_table()[0]), values).target.task == task
+    assert Population(simple_table()[0], values).study().target.task == task

@@ -11,7 +11,6 @@ from featsieve.cli.options import DEFAULT_RUN, Columns, Flag, Roles, Run, pairs
 from featsieve.cli.terminal import deliver, printable
 from featsieve.data.names import counted, find_columns, fold_name
 from featsieve.data.output import check_outputs
-from featsieve.report.progress import progress_bar
 
 if TYPE_CHECKING:
     from featsieve.data.files.roles import Job
@@ -36,9 +35,10 @@ def demo(*, run: Run = DEFAULT_RUN) -> None:
 
     data = load_breast_cancer(as_frame=True)
     diagnosis = data.target.map(dict(enumerate(data.target_names))).rename("diagnosis")
-    sieve = fs.FeatureSieve(verbose=True, **run.arguments)
-    with run.cluster():
-        deliver(sieve.fit(data.data, diagnosis).result_, run)
+    sieve = fs.FeatureSieve(**run.arguments)
+    with run.working():
+        result = sieve.fit(data.data, diagnosis).result_
+    deliver(result, run)
 
 
 @app.command(sort_key=1)
@@ -91,8 +91,8 @@ def select(
         selector: Any = fs.FeatureX(network or "cnn", grid or "quantile", **shared)
     else:
         given: dict[str, Any] = {} if tolerance is None else {"tolerance": tolerance}
-        selector = fs.FeatureSieve(n_features, verbose=True, **given, **shared)
-    with run.cluster(), progress_bar("Selecting", method == "featurex"):
+        selector = fs.FeatureSieve(n_features, **given, **shared)
+    with run.working():
         result = selector.fit(job.X, **job.arguments).result_
     deliver(result, run, job.notes)
 
@@ -124,7 +124,7 @@ def rank(
         raise ValueError("--published belongs to the bottleneck method. Add --method bottleneck.")
     job = _read(file, roles, run)
     shared = {"task": roles.task, **job.arguments, **run.arguments}
-    with run.cluster(), progress_bar("Ranking", True):
+    with run.working():
         if method == "bottleneck":
             result: Any = fs.bottleneck_importance(job.X, published=published, **shared)
         else:
@@ -228,7 +228,7 @@ def spatial(
     check_outputs(run.files, [features, target_file])
     study = fs.spatial.importance
     tables = [read_unless_large(file) for file in (features, target_file)]
-    with run.cluster(), progress_bar("Studying", True):
+    with run.working():
         result = study(
             *tables,
             target_column=target,

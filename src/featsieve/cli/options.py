@@ -1,12 +1,14 @@
 """Options that several commands share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
+
+from featsieve.report.progress import showing_progress
 
 Columns = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
@@ -42,15 +44,16 @@ class Run:
     "The seed of all random choices."
     device: str = "auto"
     "Where networks train: auto, cpu or cuda."
-
     scheduler: str | None = None
     "The address of a Dask scheduler to send folds and parts of files to."
 
     @contextmanager
-    def cluster(self) -> Iterator[None]:
-        if self.scheduler is None:
+    def working(self) -> Iterator[None]:
+        with showing_progress(True), self._cluster() if self.scheduler else nullcontext():
             yield
-            return
+
+    @contextmanager
+    def _cluster(self) -> Iterator[None]:
         import joblib
 
         try:

@@ -1,6 +1,7 @@
 """Which rows train and which are held out, and the blocks that intervals resample."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from scipy import sparse
@@ -26,6 +27,12 @@ def codes(values: np.ndarray) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1]
 
 
+def thinned(rows: np.ndarray | int, most: int) -> np.ndarray:
+    """At most so many of these rows, or of all rows up to this count, evenly spaced."""
+    rows = np.arange(rows) if isinstance(rows, int) else rows
+    return rows[:: max(1, ceil(len(rows) / most))]
+
+
 def independent_units(table: Table, row_hash: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """A code per row. Rows of one group, and copies that chance cannot explain, share a code."""
     copies = _unexplained_copies(table, row_hash)
@@ -45,10 +52,10 @@ def _unexplained_copies(table: Table, row_hash: np.ndarray) -> np.ndarray:
         return own
     log_chance = np.zeros(len(first))
     # Leaving columns out can only make a repeat look likelier, and a few thousand are plenty.
-    fill = (
-        np.diff(table.values.indptr) if sparse.issparse(table.values) else np.ones(len(table.names))
-    )
-    for slab in table.take(first, np.argsort(-fill, kind="stable")[:MOST_COLUMNS]).slabs():
+    fullest = np.arange(len(table.names))
+    if sparse.issparse(table.values):
+        fullest = np.argsort(-np.diff(table.values.indptr), kind="stable")
+    for slab in table.take(first, fullest[:MOST_COLUMNS]).slabs():
         doubled = (2 * ranks(np.nan_to_num(slab.values, nan=np.inf))).astype(int)
         for column in doubled.T:
             log_chance += np.log(np.bincount(column)[column] / len(first))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import narwhals as nw
@@ -13,12 +13,13 @@ from scipy import sparse
 
 from featsieve.data.batches import Batch
 from featsieve.data.encoding import cells_of
-from featsieve.data.names import FeatureGroups, group_columns, require_distinct
+from featsieve.data.names import FeatureGroups, given_names, group_columns
 from featsieve.data.order import scramble
 from featsieve.data.table import (
     BLOCK_CELLS,
     Table,
     as_array,
+    as_narwhals,
     as_table,
     default_names,
     feature_axis_of,
@@ -68,8 +69,9 @@ class Inputs:
         """These rows of each input, typed."""
         tables, start = [], 0
         for one, part in zip(self.inputs, self.batch.take(rows).parts, strict=True):
-            table = as_table(part.to_native() if isinstance(part, nw.DataFrame) else part, one.axis)
-            tables.append(table.renamed(self.names[start : (start := start + len(table.names))]))
+            table = as_table(nw.to_native(part, pass_through=True), one.axis)
+            tables.append(table.renamed(self.names[start : start + len(table.names)]))
+            start += len(table.names)
         return tables
 
     def flat_table(self, rows: np.ndarray) -> Table:
@@ -95,9 +97,8 @@ class Inputs:
                 continue
             real = np.take_along_axis(cells_of(np.moveaxis(part, axis, 1)), at, axis=0)
             others = [dimension for dimension in range(1, part.ndim) if dimension != axis]
-            parts.append(
-                np.broadcast_to(np.expand_dims(real, others), (len(grid), *part.shape[1:])).copy()
-            )
+            filled = np.broadcast_to(np.expand_dims(real, others), (len(grid), *part.shape[1:]))
+            parts.append(filled.copy())
         return Batch(tuple(parts), self.batch.axes)
 
     def row_hashes(self) -> np.ndarray:
@@ -117,13 +118,7 @@ def as_inputs(
     numeric: bool = False,
 ) -> Inputs:
     """With `numeric`, frames and sparse matrices are for a network, and so become numbers."""
-    shapes = [getattr(x, "shape", ()) for x in X] if isinstance(X, list) else [()]
-    if (
-        all(shapes)
-        and shapes
-        and (len(set(shapes)) > 1 or (len(shapes[0]) > 1 and feature_axis is None))
-    ):
-        X = tuple(X)  # As Keras takes several inputs.
+    X = tuple(X) if _lists_inputs(X, feature_axis) else X
     several = isinstance(X, tuple | Mapping)
     given = dict(X) if isinstance(X, Mapping) else dict(enumerate(X if several else [X]))
     if not given:
@@ -139,44 +134,25 @@ def as_inputs(
         raise ValueError(
             f"Each input needs the same number of rows, above 0, but they have {lengths}."
         )
-    names = _position_names(
-        inputs, [k if isinstance(k, str) else f"input{k}" for k in given], several
-    )
-    if feature_names is not None:
-        if len(feature_names) != len(names):
-            raise ValueError(
-                f"feature_names has {len(feature_names)} names for {len(names)} features."
-            )
-        names = tuple(map(str, feature_names))
-    require_distinct(names)
+    labels = [key if isinstance(key, str) else f"input{key}" for key in given]
+    names = _position_names(inputs, labels, several)
+    names = given_names(names if feature_names is None else feature_names, len(names))
     tensor = next((x for x in given.values() if hasattr(x, "detach")), None)
     keys = tuple(X) if isinstance(X, Mapping) else None
     return Inputs(inputs, keys, names, group_columns(feature_groups, names), tensor)
 
 
+def _lists_inputs(X: Any, feature_axis: Any) -> bool:
+    """Whether X is a list of several inputs, as Keras takes them, and not a list of rows."""
+    shapes = [getattr(x, "shape", ()) for x in X] if isinstance(X, list) else []
+    if not (shapes and all(shapes)):
+        return False
+    return len(set(shapes)) > 1 or (len(shapes[0]) > 1 and feature_axis is None)
+
+
 def _as_input(x: Any, feature_axis: int | None, several: bool, numeric: bool) -> Input:
-    frame = nw.from_native(x, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        names = [str(name) for name in frame.columns]
-        if is_uniform_pandas(x):
-            return Input(
-                x.to_numpy(), 1, names, lambda v: pd.DataFrame(v, columns=x.columns, copy=False)
-            )
-        if not numeric:
-            return Input(nw.maybe_reset_index(frame), 1, names, nw.to_native)
-        for name, dtype in frame.schema.items():
-            if not (dtype.is_numeric() or dtype == nw.Boolean):
-                raise ValueError(
-                    f"A network takes numbers, but column `{name}` holds {dtype}. Encode it as in "
-                    "training, or pass a function that does so as the model."
-                )
-        whole = all(dtype.is_integer() for dtype in frame.schema.values())
-        return Input(
-            frame.select(nw.all().cast(nw.Int64 if whole else nw.Float64)).to_numpy(),
-            1,
-            names,
-            _same,
-        )
+    if (frame := as_narwhals(x)) is not None:
+        return _frame_input(frame, numeric)
     if sparse.issparse(x):
         return Input(x.tocsr(), 1, None, _same)
     values = as_array(x)
@@ -184,6 +160,24 @@ def _as_input(x: Any, feature_axis: int | None, several: bool, numeric: bool) ->
         return Input(values[:, None], 1, None, _same, is_vector=True)
     axis = feature_axis_of(values.shape, None if several and values.ndim == 2 else feature_axis)
     return Input(values, axis, None, _same)
+
+
+def _frame_input(frame: nw.DataFrame, numeric: bool) -> Input:
+    names = [str(name) for name in frame.columns]
+    if is_uniform_pandas(native := frame.to_native()):
+        restore = partial(pd.DataFrame, columns=native.columns, copy=False)
+        return Input(native.to_numpy(), 1, names, restore)
+    if not numeric:
+        return Input(nw.maybe_reset_index(frame), 1, names, nw.to_native)
+    for name, dtype in frame.schema.items():
+        if not (dtype.is_numeric() or dtype == nw.Boolean):
+            raise ValueError(
+                f"A network takes numbers, but column `{name}` holds {dtype}. Encode it as in "
+                "training, or pass a function that does so as the model."
+            )
+    whole = all(dtype.is_integer() for dtype in frame.schema.values())
+    numbers = frame.select(nw.all().cast(nw.Int64 if whole else nw.Float64))
+    return Input(numbers.to_numpy(), 1, names, _same)
 
 
 def _same(values: Any) -> Any:
@@ -207,8 +201,7 @@ def _position_names(inputs: Sequence[Input], keys: Sequence[str], several: bool)
 def _row_hashes(one: Input) -> np.ndarray:
     values = one.values
     if isinstance(values, nw.DataFrame) or values.dtype.kind not in "biuf":
-        table = as_table(values.to_native() if isinstance(values, nw.DataFrame) else values)
-        values = table.values
+        values = as_table(nw.to_native(values, pass_through=True)).values
     n_cells = int(np.prod(values.shape[1:]))
     places = np.argsort(np.argsort(one.names)) if one.names else np.arange(n_cells)
     salts = scramble(places) | np.uint64(1)

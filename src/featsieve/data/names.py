@@ -33,6 +33,14 @@ def require_distinct(names: Sequence[str]) -> None:
         )
 
 
+def given_names(feature_names: Sequence[Any], count: int) -> tuple[str, ...]:
+    if len(feature_names) != count:
+        raise ValueError(f"feature_names has {len(feature_names)} names for {count} features.")
+    names = tuple(map(str, feature_names))
+    require_distinct(names)
+    return names
+
+
 def find_column(wanted: Any, names: Sequence[str], role: str) -> int:
     """Position of a column given by name (forgiving case and stray spaces) or by position."""
     if str(wanted) in names:

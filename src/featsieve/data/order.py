@@ -16,7 +16,10 @@ class Fingerprints:
 
 
 def ranks(values: np.ndarray) -> np.ndarray:
-    """Each value's rank in its column, from 0. Ties share their mean rank; NaN stays NaN."""
+    """Each value's rank in its column, from 0. Ties share their mean rank; NaN stays NaN.
+
+    SciPy's `rankdata` sorts stably, and takes twice as long.
+    """
     columns = np.ascontiguousarray(values.T)
     order = np.argsort(np.nan_to_num(columns, nan=np.inf), axis=1)
     ordered = np.take_along_axis(columns, order, axis=1)
@@ -39,9 +42,8 @@ def sparse_ranks(values: sparse.csc_array) -> tuple[sparse.csc_array, np.ndarray
     place = pd.Series(data).groupby(column).rank().to_numpy() - 1 + (data > 0) * n_zeros[column]
     place[np.isnan(values.data)] = np.nan
     of_zero = np.bincount(column, data < 0, len(counts)) + (n_zeros - 1) / 2
-    return sparse.csc_array(
-        (place, values.indices, values.indptr), values.shape, copy=True
-    ), of_zero
+    places = sparse.csc_array((place, values.indices, values.indptr), values.shape, copy=True)
+    return places, of_zero
 
 
 def scramble(numbers: np.ndarray) -> np.ndarray:

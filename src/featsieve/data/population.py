@@ -1,8 +1,9 @@
 """All the user's rows, from which a study takes as many as it needs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
 import narwhals as nw
@@ -12,11 +13,21 @@ from scipy import sparse
 
 from featsieve.data.names import FeatureGroups, counted
 from featsieve.data.order import rank_hash, scramble
-from featsieve.data.rows import Rows, as_seed, usable_rows
-from featsieve.data.study import MIN_ROWS, Study, make_study
-from featsieve.data.table import Table, as_array, as_series, as_table, feature_axis_of
+from featsieve.data.rows import RowFacts, Rows, as_seed
+from featsieve.data.study import Splits, Study, make_study
+from featsieve.data.table import (
+    Table,
+    as_array,
+    as_narwhals,
+    as_series,
+    as_table,
+    default_names,
+    feature_axis_of,
+)
 from featsieve.data.target import Target, as_target, is_known
 
+MIN_ROWS = 10
+N_FOLDS = 5
 MOST_CELLS = 10_000_000
 FEWEST_SAMPLED = 10_000
 WIDEST_DENSE = 1000
@@ -38,9 +49,8 @@ class Unread(Protocol):
 class Population:
     X: Any
     y: Any
-    groups: Any = None
-    time: Any = None
-    sample_weight: Any = None
+    facts: RowFacts = field(default_factory=RowFacts)
+    _: KW_ONLY
     task: str = "auto"
     feature_axis: int | None = None
     feature_names: Sequence[str] | None = None
@@ -55,66 +65,76 @@ class Population:
         self, n_cells: int = MOST_CELLS, *, width: int = 0, most: float = np.inf
     ) -> int:
         """How many rows make about this many cells. Where nearly all do, all are taken."""
-        counts_rows = not (self.cv is None or np.isscalar(self.cv) or hasattr(self.cv, "split"))
+        counts_rows = isinstance(self.cv, Iterable)  # Splits that are given name their rows.
         width = width or min(int(np.prod(self._data.shape[1:])), WIDEST_DENSE)
         count = int(np.clip(n_cells // max(width, 1), FEWEST_SAMPLED, most))
         return len(self) if counts_rows or len(self) <= 1.2 * count else count
 
     def study(
-        self, n_rows: int, columns: Sequence[int] | None = None, groups: FeatureGroups | None = None
+        self,
+        n_rows: int | None = None,
+        columns: Sequence[int] | None = None,
+        feature_groups: FeatureGroups | None = None,
     ) -> Study:
-        """Of all rows or a sample, and of all columns or these, which are then in `groups`."""
-        options: dict[str, Any] = {"cv": self.cv, "random_state": self._seed, "task": self.task}
-        about = {
-            "y": self.y,
-            "groups": self.groups,
-            "time": self.time,
-            "sample_weight": self.sample_weight,
-        }
-        sample = None if n_rows >= len(self) else self.sample(n_rows)
-        if sample is not None:
-            about = {
-                role: None if v is None else as_series(v, role, len(self)).iloc[sample.positions]
-                for role, v in about.items()
-            }
-            about["sample_weight"] = sample.weights
-            options["task"] = (
-                "regression" if self._target.task == "regression" else "classification"
+        """Of so many rows, or as many as fit; and of all columns, or these in these groups."""
+        n_rows = self.rows_that_fit() if n_rows is None else n_rows
+        if n_rows >= len(self):
+            table = self.table(None, columns)
+            rows = self._rows
+            table = table if len(rows.positions) == len(table) else table.take(rows.positions)
+        else:
+            rows = self.sample(n_rows)
+            used = f"Used a sample of {len(rows.positions):,} of the {counted(len(self), 'row')}."
+            rows = replace(
+                rows, weights=rows.weights / rows.weights.max(), notes=(*rows.notes, used)
             )
-            options["sampled_share"] = len(sample.positions) / len(self)
-        table = self.table(None if sample is None else sample.positions, columns)
-        study = make_study(
+            table = self.table(rows.positions, columns)
+        return make_study(
             table,
-            feature_groups=self.feature_groups if columns is None else groups,
-            **about,
-            **options,
+            self.truth(rows),
+            rows,
+            feature_groups=self.feature_groups if columns is None else feature_groups,
+            cv=self._splits(rows.positions),
+            seed=self._seed,
+            sampled_share=1.0 if n_rows >= len(self) else len(rows.positions) / len(self),
         )
-        if sample is None:
-            return study
-        used = f"Used a sample of {len(sample.positions):,} of the {counted(len(self), 'row')}."
-        return replace(study, notes=(*sample.notes, used, *study.notes))
 
     def table(self, rows: np.ndarray | None, columns: Sequence[int] | None = None) -> Table:
-        data, names = self._data, self.feature_names
-        if isinstance(data, Unread):
-            table = as_table(data.read(rows, columns))
-        elif isinstance(data, nw.DataFrame):
-            part = data if columns is None else data[:, list(columns)]
-            table = as_table((part if rows is None else part[rows]).to_native())
-        elif isinstance(data, pd.DataFrame):
-            part = data if columns is None else data.iloc[:, list(columns)]
-            table = as_table(part if rows is None else part.iloc[rows])
-        else:
-            if columns is not None:
-                axis = feature_axis_of(data.shape, self.feature_axis)
-                data = data[(*[slice(None)] * axis, list(columns))]
-            table = as_table(data if rows is None else data[rows], self.feature_axis)
-            table = (
-                table if columns is None else table.renamed([f"x{column}" for column in columns])
-            )
-        if names is None:
+        """These rows and columns, typed. None takes all."""
+        table = as_table(self._part(rows, columns), self.feature_axis)
+        names = self.feature_names
+        if columns is None:
+            return table if names is None else table.renamed(names)
+        if names is None and hasattr(self._data, "columns"):
             return table
-        return table.renamed(names if columns is None else [names[column] for column in columns])
+        names = default_names(max(columns) + 1) if names is None else names
+        return table.renamed([names[column] for column in columns])
+
+    def _part(self, rows: np.ndarray | None, columns: Sequence[int] | None) -> Any:
+        data = self._data
+        if isinstance(data, Unread):
+            return data.read(rows, columns)
+        if isinstance(data, pd.DataFrame):
+            data = data if columns is None else data.iloc[:, list(columns)]
+            return data if rows is None else data.iloc[rows]
+        if columns is not None:
+            axis = feature_axis_of(data.shape, self.feature_axis)
+            data = data[(*[slice(None)] * axis, list(columns))]
+        return nw.to_native(data if rows is None else data[rows], pass_through=True)
+
+    def _splits(self, used: np.ndarray) -> int | Splits:
+        if self.cv is None or isinstance(self.cv, Integral):
+            return N_FOLDS if self.cv is None else int(self.cv)
+        if isinstance(self.cv, Iterable) and not isinstance(self.cv, str):
+            everyone = np.arange(len(self))
+            return [(everyone[train], everyone[test]) for train, test in self.cv]
+        if isinstance(self.cv, str) or not hasattr(self.cv, "split"):
+            raise ValueError(
+                f"cv is {self.cv!r}, but must be a number of folds, a splitter or a list of splits."
+            )
+        groups = None if self.facts.groups is None else np.asarray(self.facts.groups)[used]
+        splits = self.cv.split(used[:, None], np.asarray(self._labels.iloc[used]), groups)
+        return [(used[train], used[test]) for train, test in splits]
 
     def sample(self, n_rows: int) -> Rows:
         """Rows from all groups and times. A rare class gets more than its share, at less weight.
@@ -147,9 +167,7 @@ class Population:
     def _data(self) -> Any:
         if isinstance(self.X, Unread | pd.DataFrame):
             return self.X
-        if isinstance(frame := nw.from_native(self.X, pass_through=True), nw.LazyFrame):
-            raise ValueError("X is a lazy frame. Collect it first, for example with X.collect().")
-        if isinstance(frame, nw.DataFrame):
+        if (frame := as_narwhals(self.X)) is not None:
             return frame
         return self.X.tocsr() if sparse.issparse(self.X) else as_array(self.X)
 
@@ -161,10 +179,11 @@ class Population:
 
     @cached_property
     def _rows(self) -> Rows:
-        rows = usable_rows(is_known(self._labels), self.groups, self.time, self.sample_weight)
+        rows = self.facts.usable(is_known(self._labels))
         if len(rows.positions) < MIN_ROWS:
             raise ValueError(
-                f"Too few rows: {len(rows.positions)} have a target, where {MIN_ROWS} are needed."
+                f"Too few rows: {counted(len(rows.positions), 'sample')} with a target, where at "
+                f"least {MIN_ROWS} are needed to hold some out. Add rows."
             )
         return rows
 

@@ -27,32 +27,51 @@ class Rows:
         time = None if self.time is None else self.time[rows]
         return Rows(self.positions[rows], self.weights[rows], groups, time, self.notes)
 
+    def order(self, content: np.ndarray) -> np.ndarray:
+        """By time and then by a key made from each row's content, so not by the user's order."""
+        keys = [self.groups, self.weights, content, self.time]
+        return np.lexsort([key for key in keys if key is not None])
 
-def usable_rows(has_target: np.ndarray, groups: Any, time: Any, sample_weight: Any) -> Rows:
-    """Leave out, and count, the rows with no target or no weight."""
-    n_rows = len(has_target)
-    weights = np.ones(n_rows)
-    if sample_weight is not None:
-        weights = _numbers(as_series(sample_weight, "sample_weight", n_rows), "sample_weight")
+
+@dataclass(frozen=True, eq=False)
+class RowFacts:
+    """As the user gave them: each is None, or has one value per row."""
+
+    groups: Any = None
+    time: Any = None
+    sample_weight: Any = None
+
+    def usable(self, has_target: np.ndarray) -> Rows:
+        """Leave out, and count, the rows with no target or no weight."""
+        n_rows = len(has_target)
+        weights = self._weights(has_target)
+        usable = has_target & (weights > 0)
+        left_out = {"no target": ~has_target, "a weight of zero": has_target & ~usable}
+        notes = tuple(
+            f"Left out {counted(int(rows.sum()), 'row')} with {cause}."
+            for cause, rows in left_out.items()
+            if rows.any()
+        )
+        groups = time = None
+        if self.groups is not None:
+            labels = as_series(self.groups, "groups", n_rows).astype("string")
+            groups = pd.factorize(labels, sort=True)[0]
+            _require(groups >= 0, usable, "The group is missing")
+        if self.time is not None:
+            time = _numbers(as_series(self.time, "time", n_rows), "time")
+            _require(~np.isnan(time), usable, "The time is missing")
+        return Rows(np.arange(n_rows), weights, groups, time, notes).take(np.flatnonzero(usable))
+
+    def _weights(self, has_target: np.ndarray) -> np.ndarray:
+        """With the largest at 1, so that their unit cannot matter."""
+        if self.sample_weight is None or not has_target.any():
+            return np.ones(len(has_target))
+        given = as_series(self.sample_weight, "sample_weight", len(has_target))
+        weights = _numbers(given, "sample_weight")
         _require(weights >= 0, has_target, "The weight is missing or negative")
-        if has_target.any() and not weights[has_target].any():
+        if not weights[has_target].any():
             raise ValueError("sample_weight is zero in every row. Give some rows a weight.")
-    usable = has_target & (weights > 0)
-    left_out = {"no target": ~has_target, "a weight of zero": has_target & ~usable}
-    notes = [
-        f"Left out {counted(int(rows.sum()), 'row')} with {cause}."
-        for cause, rows in left_out.items()
-        if rows.any()
-    ]
-    if groups is not None:
-        groups = pd.factorize(as_series(groups, "groups", n_rows).astype("string"), sort=True)[0]
-        _require(groups >= 0, usable, "The group is missing")
-    if time is not None:
-        time = _numbers(as_series(time, "time", n_rows), "time")
-        _require(~np.isnan(time), usable, "The time is missing")
-    # One scale for any weights, so that their unit cannot matter.
-    weights = weights / (weights[usable].max() if usable.any() else 1)
-    return Rows(np.arange(n_rows), weights, groups, time, tuple(notes)).take(np.flatnonzero(usable))
+        return weights / weights[has_target].max()
 
 
 def _numbers(series: pd.Series, role: str) -> np.ndarray:

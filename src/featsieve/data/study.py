@@ -1,9 +1,8 @@
 """A table and its target, checked, cleaned, put in order and split into folds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +11,15 @@ from featsieve.data import folds as folding
 from featsieve.data.folds import Fold
 from featsieve.data.names import FeatureGroups, counted, group_columns, listed
 from featsieve.data.order import fingerprints, rank_hash, ranks, scramble
-from featsieve.data.rows import Rows, as_seed, usable_rows
-from featsieve.data.table import Table, as_series
-from featsieve.data.target import Target, as_target, is_known, outlier_limits
+from featsieve.data.rows import Rows
+from featsieve.data.table import Table
+from featsieve.data.target import Target, outlier_limits
 from featsieve.data.unusable import SetAside, unusable_columns
 
-MIN_ROWS = 10
-N_FOLDS = 5
 N_STRATA = 10
+
+Splits = Sequence[tuple[np.ndarray, np.ndarray]]
+"""Training and test rows, as positions in the user's data."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +35,8 @@ class Study:
     units: np.ndarray  # Rows that share a code are never split.
     blocks: np.ndarray
     seed: int
-    source: Table  # As the user gave it.
-    members: dict[str, list[int]]  # Every feature's columns in `source`, in input order.
+    names: tuple[str, ...]  # Of all columns, in input order.
+    members: dict[str, list[int]]  # Every feature's positions in `names`.
     set_aside: dict[str, SetAside]
     validation: str
     notes: tuple[str, ...]
@@ -57,7 +57,7 @@ class Study:
     def without_table(self) -> "Study":
         """Light enough to send to another machine."""
         empty = Table((), np.empty((len(self.table), 0)))
-        return replace(self, table=empty, source=empty, members={}, set_aside={})
+        return replace(self, table=empty, names=(), members={}, set_aside={})
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """A stream of its own for each purpose, so that the order of work cannot matter."""
@@ -94,28 +94,16 @@ class Study:
 
 def make_study(
     source: Table,
-    y: Any,
+    target: Target,
+    rows: Rows,
     *,
-    groups: Any = None,
-    time: Any = None,
-    sample_weight: Any = None,
-    task: str = "auto",
-    feature_groups: FeatureGroups | None = None,
-    cv: Any = None,
-    random_state: Any = 0,
-    sampled_share: float = 1.0,
+    feature_groups: FeatureGroups | None,
+    cv: int | Splits,
+    seed: int,
+    sampled_share: float,
 ) -> Study:
-    if y is None:
-        raise ValueError("Training requires y to be passed, but the target y is None.")
-    labels = as_series(y, "y", len(source))
-    rows = usable_rows(is_known(labels), groups, time, sample_weight)
-    if len(rows.positions) < MIN_ROWS:
-        raise ValueError(
-            f"Too few rows: {counted(len(rows.positions), 'sample')} with a target, where at "
-            f"least {MIN_ROWS} are needed to hold some out. Add rows."
-        )
-    target = as_target(labels.iloc[rows.positions], task)
-    table = source if len(rows.positions) == len(source) else source.take(rows.positions)
+    """`source` and `target` hold just the usable `rows`."""
+    table = source
     set_aside = unusable_columns(table, sampled_share)
     if set_aside:
         table = table.take(columns=[i for i, n in enumerate(table.names) if n not in set_aside])
@@ -129,13 +117,12 @@ def make_study(
     features = tuple(dict.fromkeys(feature_by_name[name] for name in table.names))
     number = {name: position for position, name in enumerate(features)}
 
-    seed = as_seed(random_state)
     rng = np.random.default_rng(seed)
     units = folding.independent_units(table, row_hash[row_order], rows.groups)
-    if cv is None or isinstance(cv, Integral):
-        folds, validation = _own_folds(units, target, rows, N_FOLDS if cv is None else cv, rng)
+    if isinstance(cv, int):
+        folds, validation = _own_folds(units, target, rows, cv, rng)
     else:
-        folds = _given_folds(cv, labels, groups, rows)
+        folds = _given_folds(cv, rows)
         validation = f"{counted(len(folds), 'fold')} from the given splitter"
     return Study(
         table=table,
@@ -147,7 +134,7 @@ def make_study(
         units=units,
         blocks=folding.resampling_blocks(units, rows.time, rng),
         seed=seed,
-        source=source,
+        names=source.names,
         members=members,
         set_aside=set_aside,
         validation=validation,
@@ -162,12 +149,11 @@ def _content_order(
     if not table.names:
         return np.argsort(salt), np.arange(0), np.arange(len(table))
     prints = fingerprints(table, salt)
-    keys = [rows.groups, rows.weights, scramble(prints.rows + salt), rows.time]
-    return np.lexsort([key for key in keys if key is not None]), prints.column_order, prints.rows
+    return rows.order(scramble(prints.rows + salt)), prints.column_order, prints.rows
 
 
 def _own_folds(
-    units: np.ndarray, target: Target, rows: Rows, n_folds: Any, rng: np.random.Generator
+    units: np.ndarray, target: Target, rows: Rows, n_folds: int, rng: np.random.Generator
 ) -> tuple[list[Fold], str]:
     if n_folds < 2:
         raise ValueError(f"cv is {n_folds}, but at least 2 folds are needed.")
@@ -195,18 +181,11 @@ def _own_folds(
     return folds, f"{len(folds)} stratified folds{repeats}"
 
 
-def _given_folds(cv: Any, labels: Any, groups: Any, rows: Rows) -> list[Fold]:
-    """The user's splits, which count rows in the user's order."""
-    if hasattr(cv, "split"):
-        used = np.sort(rows.positions)
-        groups = None if groups is None else np.asarray(groups)[used]
-        splits = cv.split(used[:, None], np.asarray(labels.iloc[used]), groups)
-        cv = [(used[train], used[test]) for train, test in splits]
-    everyone = np.arange(len(labels))
-    folds = [
-        Fold(*(np.flatnonzero(np.isin(rows.positions, everyone[part])) for part in pair))
-        for pair in cv
-    ]
+def _given_folds(splits: Splits, rows: Rows) -> list[Fold]:
+    def places(positions: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(rows.positions, positions))
+
+    folds = [Fold(places(train), places(test)) for train, test in splits]
     if not folds or any(len(fold.train) < 2 or len(fold.test) == 0 for fold in folds):
         raise ValueError("cv must give splits that each have rows to train on and to test on.")
     return folds

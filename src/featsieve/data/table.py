@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api import types
 from scipy import sparse
 
-from featsieve.data.names import require_distinct
+from featsieve.data.names import given_names, require_distinct
 
 MAX_COLUMNS = 200_000
 BLOCK_CELLS = 2_000_000
@@ -49,12 +49,7 @@ class Table:
         return replace(self, names=names, values=self.values[:, columns][rows])
 
     def renamed(self, names: Sequence[str]) -> "Table":
-        if len(names) != len(self.names):
-            raise ValueError(
-                f"feature_names has {len(names)} names for {len(self.names)} features."
-            )
-        new = dict(zip(self.names, map(str, names), strict=True))
-        require_distinct(list(new.values()))
+        new = dict(zip(self.names, given_names(names, len(self.names)), strict=True))
         levels = {new[name]: found for name, found in self.levels.items() if name in new}
         dates = frozenset(new[name] for name in self.dates if name in new)
         return Table(tuple(new.values()), self.values, levels, dates)
@@ -90,14 +85,20 @@ class Table:
         return None
 
 
-def as_pandas(X: Any) -> pd.DataFrame | None:
-    """X as a pandas frame if it is any library's frame."""
-    if isinstance(X, pd.DataFrame):
-        return X
+def as_narwhals(X: Any) -> nw.DataFrame | None:
+    """X wrapped, if it is any library's frame."""
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame. Collect it first, for example with X.collect().")
-    return frame.to_pandas() if isinstance(frame, nw.DataFrame) else None
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def as_pandas(X: Any) -> pd.DataFrame | None:
+    """X as a pandas frame, if it is any library's frame."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    frame = as_narwhals(X)
+    return None if frame is None else frame.to_pandas()
 
 
 def is_uniform_pandas(X: Any) -> bool:

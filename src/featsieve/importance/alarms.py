@@ -8,17 +8,19 @@ from sklearn.tree import DecisionTreeRegressor
 
 from featsieve.data.batches import Batch
 from featsieve.data.encoding import Encoder
-from featsieve.data.folds import Fold, codes, shuffled_folds
+from featsieve.data.folds import Fold, codes, shuffled_folds, thinned
 from featsieve.data.order import ranks
 from featsieve.data.study import Study
 from featsieve.data.unusable import ID_NAME
 from featsieve.importance.correlation import label_association
+from featsieve.models.scoring.losses import squared_error
 from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.models.trees import Trees
 
 SUSPECTS = 3
 ROWS_FOR_SUSPECTS = 1000
 GIVES_AWAY = 0.95  # Of the loss of guessing.
+HOPELESS = 0.4  # With this much of that loss left, the other folds need not be tried.
 SUBJECT_NAME = re.compile(r"(?i)subj|patient|particip|person|user|customer|client|animal|^group$")
 FEWEST_SUBJECTS = 10
 SUBJECTS_EXPLAIN = 0.25
@@ -32,7 +34,7 @@ def alarms(study: Study) -> tuple[str, ...]:
 
 
 def _leak_alarm(study: Study) -> list[str]:
-    rows = np.arange(len(study.table))[:: -(-len(study.table) // ROWS_FOR_SUSPECTS)]
+    rows = thinned(len(study.table), ROWS_FOR_SUSPECTS)
     table = study.table.take(rows)
     target = study.target.take(rows)
     strength = np.abs(label_association(table, target, study.rows.weights[rows])[0])
@@ -46,10 +48,10 @@ def _leak_alarm(study: Study) -> list[str]:
     }
     if not alone:
         return []
-    board = Scoreboard(study)
+    board = Scoreboard.of_study(study)
     others = [c for c in range(len(strength)) if c not in alone]
     without = _by_trees(study, study.folds, others) if others else board.guess
-    metric = board.setting().metric
+    metric = board.metric.name
     it = "it" if len(alone) == 1 else "such columns"
     return [
         f"Likely leak: `{study.table.names[column]}` alone all but gives the target away "
@@ -64,20 +66,19 @@ def _given_away(study: Study, column: int) -> np.ndarray | None:
     x = np.nan_to_num(ranks(study.table.take(columns=[column]).dense()), nan=-1)
     weights = study.rows.weights
     parts = []
-    losses = np.zeros(2)
+    squared = squared_error(study.truth)
+    loss = guessing = 0.0
     for fold in study.folds:
         tree = DecisionTreeRegressor(
             max_leaf_nodes=max(24, study.truth.shape[1]), min_samples_leaf=2, random_state=0
         )
         tree.fit(x[fold.train], study.truth[fold.train], weights[fold.train])
         parts.append(tree.predict(x[fold.test]).reshape(len(fold.test), -1))
-        for place, predicted in enumerate((parts[-1], study.guess(fold))):
-            losses[place] += weights[fold.test] @ np.square(study.truth[fold.test] - predicted).sum(
-                1
-            )
-        if losses[0] > 0.4 * losses[1]:
+        loss += weights[fold.test] @ squared(parts[-1], fold.test)
+        guessing += weights[fold.test] @ squared(study.guess(fold), fold.test)
+        if loss > HOPELESS * guessing:
             return None
-    return np.concatenate(parts) if losses[0] < (1 - GIVES_AWAY) * losses[1] else None
+    return np.concatenate(parts) if loss < (1 - GIVES_AWAY) * guessing else None
 
 
 def _subject_alarm(study: Study) -> list[str]:
@@ -91,15 +92,14 @@ def _subject_alarm(study: Study) -> list[str]:
         c for c in range(len(study.table.names)) if c != column or _is_named_like_a_subject(name)
     ]
     apart = shuffled_folds(subjects, study.target.values, len(study.folds), study.rng(8))
-    board = Scoreboard(study)
+    board = Scoreboard.of_study(study)
     mixed = board.value(_by_trees(study, study.folds, columns))
-    rows = np.concatenate([fold.test for fold in apart])
-    split = Scoreboard(study, rows=rows).score(_by_trees(study, apart, columns))
+    split = Scoreboard.of_study(study, folds=apart).score(_by_trees(study, apart, columns))
     fall = mixed - split.value
     if fall < max(SHARP_FALL * (mixed - board.guessing), 0.05) or mixed <= split.high:
         return []
     return [
-        f"`{name}` looks like a subject id: {board.setting().metric} falls from {mixed:.3f} to "
+        f"`{name}` looks like a subject id: {board.metric.name} falls from {mixed:.3f} to "
         f"{split.value:z.3f} on subjects that the model has not seen. If it is to predict for new "
         f"subjects, run again with --group {name} (in Python, groups=)."
     ]

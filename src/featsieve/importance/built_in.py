@@ -1,7 +1,5 @@
 """What the methods share when they train the built-in network, and no model is given."""
 
-from typing import Any
-
 from featsieve.data.names import listed
 from featsieve.data.population import Population
 from featsieve.data.study import Study
@@ -9,16 +7,15 @@ from featsieve.data.study import Study
 MOST_CELLS = 200_000_000
 
 
-def study_of(X: Any, y: Any, **options: Any) -> Study:
+def study_of(population: Population) -> Study:
     """Of a long table, as many rows as fit comfortably in memory."""
-    if y is None:
+    if population.y is None:
         raise ValueError(
             "With no model, y is needed to train the built-in network. Give y or model."
         )
-    if isinstance(X, tuple | dict):
+    if isinstance(population.X, tuple | dict):
         raise ValueError("The built-in network takes one input. Join them, or give your own model.")
-    population = Population(X, y, **options)
-    return population.study(population.rows_that_fit())
+    return population.study()
 
 
 def trained_features(study: Study) -> dict[str, int]:

@@ -1,18 +1,23 @@
 """How a model's prediction moves as each feature sweeps its range."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from featsieve.data.inputs import as_inputs
-from featsieve.importance.subject import examine
+from featsieve.data.rows import RowFacts, as_seed
+from featsieve.importance.subject import Subject, examine
 from featsieve.importance.sweeps import N_POINTS, curve_points, quantile_grid, sweep
 from featsieve.models.borrowing.adapters import is_network
 from featsieve.models.scoring.uncertainty import block_mean, block_sums
+from featsieve.report.progress import showing_progress
 from featsieve.results.importance import Curves, FeatureImportance
+from featsieve.results.parts import CurvePoint
 
 CELLS_FOR_GRID = 5_000_000
+FEWEST_FOR_GRID = 200
 CELLS_AT_ONCE = 10_000_000
 MOST_OUTPUTS = 10
 
@@ -29,6 +34,7 @@ def response_curves(
     time: Any = None,
     sample_weight: Any = None,
     random_state: Any = 0,
+    verbose: bool = False,
 ) -> Curves:
     """Sweep each feature over its own range, in many real rows, and record the prediction.
 
@@ -37,7 +43,7 @@ def response_curves(
 
     Parameters
     ----------
-    X, model, feature_axis, feature_names, groups, time, sample_weight, random_state
+    X, model, feature_axis, feature_names, groups, time, sample_weight, random_state, verbose
         As in `perturbation_importance`.
     n_points : int
         The most values per feature.
@@ -63,48 +69,45 @@ def response_curves(
             f"n_points and n_rows must be at least 2, but are {n_points} and {n_rows}."
         )
     inputs = as_inputs(X, feature_axis, feature_names, numeric=is_network(model))
-    with examine(
-        model,
-        inputs,
-        groups=groups,
-        time=time,
-        sample_weight=sample_weight,
-        random_state=random_state,
-    ) as subject:
+    facts = RowFacts(groups, time, sample_weight)
+    seed = as_seed(random_state)
+    with showing_progress(verbose), examine(model, inputs, None, facts, seed) as subject:
         chances = subject.weights[subject.rows] / subject.weights.sum()
         size = min(n_rows, len(chances))
-        is_weighted = bool(np.ptp(chances))
-        rows = subject.rng.choice(subject.rows, size, replace=is_weighted, p=chances)
-        sample = subject.sample(
-            max(
-                200,
-                CELLS_FOR_GRID // int(np.sum([np.prod(p.shape[1:]) for p in inputs.batch.parts])),
-            )
-        )
-        tables = inputs.tables(sample)
-        grids = [quantile_grid(table, n_points) for table in tables]
-        grid = inputs.grid_batch(sample, grids)
-        outputs = subject.borrowed.output_names()
-        columns = [
-            (t, c, g[:, c]) for t, g in zip(tables, grids, strict=True) for c in range(g.shape[1])
-        ]
-        positions = inputs.positions
-        base = inputs.batch.take(rows)
-        points = []
-        ranges = []
-        step = max(1, CELLS_AT_ONCE // (n_points * size * len(outputs)))
-        for start in range(0, len(positions), step):
-            swept = sweep(subject.borrowed.model, base, grid, positions[start : start + step])
-            ranges.append(np.ptp(swept, axis=1).max(axis=-1))
-            for column, curve in zip(columns[start : start + step], swept, strict=True):
-                points += curve_points(*column, curve, outputs, MOST_OUTPUTS)
+        rows = subject.rng.choice(subject.rows, size, replace=bool(np.ptp(chances)), p=chances)
+        points, ranges = _sweep_each(subject, rows, n_points)
     blocks = subject.blocks[rows]
     n_blocks = subject.blocks.max() + 1
-    swing = block_mean(
-        block_sums(np.vstack(ranges), n_blocks, blocks), np.bincount(blocks, None, n_blocks)
-    )
-    numbers = zip(
-        inputs.names, swing.value.tolist(), swing.low.tolist(), swing.high.tolist(), strict=True
-    )
-    features = tuple(FeatureImportance(*row) for row in numbers)
-    return Curves(features=features, points=tuple(points), n_rows=size, notes=subject.notes)
+    swing = block_mean(block_sums(ranges, n_blocks, blocks), np.bincount(blocks, None, n_blocks))
+    numbers = np.column_stack([swing.value, swing.low, swing.high]).tolist()
+    features = [
+        FeatureImportance(name, *own) for name, own in zip(inputs.names, numbers, strict=True)
+    ]
+    return Curves(features=tuple(features), points=tuple(points), n_rows=size, notes=subject.notes)
+
+
+def _sweep_each(
+    subject: Subject, rows: np.ndarray, n_points: int
+) -> tuple[list[CurvePoint], np.ndarray]:
+    """Every curve's points, and (features, rows) of the range that each sweep covers."""
+    inputs = subject.inputs
+    n_cells = sum(prod(part.shape[1:]) for part in inputs.batch.parts)
+    sample = subject.sample(max(FEWEST_FOR_GRID, CELLS_FOR_GRID // n_cells))
+    tables = inputs.tables(sample)
+    grids = [quantile_grid(table, n_points) for table in tables]
+    columns = [
+        (table, column, values)
+        for table, grid in zip(tables, grids, strict=True)
+        for column, values in enumerate(grid.T)
+    ]
+    base = inputs.batch.take(rows)
+    grid = inputs.grid_batch(sample, grids)
+    outputs = subject.borrowed.output_names()
+    positions, points, ranges = inputs.positions, [], []
+    step = max(1, CELLS_AT_ONCE // (n_points * len(rows) * len(outputs)))
+    for start in range(0, len(positions), step):
+        swept = sweep(subject.borrowed.model, base, grid, positions[start : start + step])
+        ranges.append(np.ptp(swept, axis=1).max(axis=-1))
+        for column, curve in zip(columns[start : start + step], swept, strict=True):
+            points += curve_points(*column, curve, outputs, MOST_OUTPUTS)
+    return points, np.vstack(ranges)

@@ -1,9 +1,8 @@
 """The one perturbation loop: take a feature from donor rows, predict, compare."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import ceil
-from typing import Self
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from featsieve.data.batches import Batch, Features
 from featsieve.models.model import Model
 from featsieve.models.scoring.losses import RowLoss
 from featsieve.models.scoring.uncertainty import Estimate, block_mean, block_sums
+from featsieve.report.progress import tracked
 
 FEWEST_ROWS_PER_PASS = 16
 
@@ -38,7 +38,7 @@ def swapped_predictions(
     n_rows = min(len(rows), capacity, max(FEWEST_ROWS_PER_PASS, capacity // len(order)))
     n_rows = ceil(len(rows) / ceil(len(rows) / n_rows))
     feature_chunks = np.array_split(order, ceil(len(order) / (capacity // n_rows)))
-    for start in range(0, len(rows), n_rows):
+    for start in tracked(range(0, len(rows), n_rows), "Perturbing"):
         stretch = slice(start, start + n_rows)
         base = data.take(rows[stretch])
         donor = donors.take(donor_rows[stretch])
@@ -46,17 +46,36 @@ def swapped_predictions(
             yield chunk, stretch, model.predict_swapped(base, donor, [features[i] for i in chunk])
 
 
-def shuffles(
-    rows: np.ndarray, weights: np.ndarray, n_repeats: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """`rows` repeated, and for each another row to take values from, as likely as its weight."""
-    n_rows = len(weights)
-    if np.ptp(weights) > 0:
-        donors = rng.choice(n_rows, n_repeats * len(rows), p=weights / weights.sum())
-        return np.tile(rows, n_repeats), donors
-    cycles = [rng.permutation(n_rows) for _ in range(n_repeats)]
-    successors = [np.roll(cycle, -1)[np.argsort(cycle)][rows] for cycle in cycles]
-    return np.tile(rows, n_repeats), np.concatenate(successors)
+@dataclass(frozen=True, eq=False)
+class Shuffling:
+    """Pairs of a row and the donor whose values it takes. `weights` and `blocks` cover all rows."""
+
+    rows: np.ndarray
+    donors: np.ndarray
+    weights: np.ndarray
+    blocks: np.ndarray
+
+    @classmethod
+    def draw(
+        cls,
+        weights: np.ndarray,
+        blocks: np.ndarray,
+        rng: np.random.Generator,
+        *,
+        n_repeats: int = 1,
+        among: np.ndarray | None = None,
+        most_rows: int | None = None,
+    ) -> "Shuffling":
+        """Each row, or a sample, gets a donor per repeat: another row, as likely as its weight."""
+        among = np.arange(len(weights)) if among is None else among
+        n_rows, chances = len(among), weights[among]
+        places = np.arange(n_rows) if most_rows is None else rng.permutation(n_rows)[:most_rows]
+        if np.ptp(chances) > 0:
+            donors = rng.choice(n_rows, n_repeats * len(places), p=chances / chances.sum())
+        else:
+            cycles = [rng.permutation(n_rows) for _ in range(n_repeats)]
+            donors = np.concatenate([np.roll(c, -1)[np.argsort(c)][places] for c in cycles])
+        return cls(among[np.tile(places, n_repeats)], among[donors], weights, blocks)
 
 
 class LossRise:
@@ -73,18 +92,14 @@ class LossRise:
         data: Batch,
         features: Features,
         loss: RowLoss,
-        *,
         baseline: np.ndarray,
-        pairs: tuple[np.ndarray, np.ndarray],
-        weights: np.ndarray,
-        blocks: np.ndarray,
+        shuffling: Shuffling,
         places: np.ndarray | None = None,
-    ) -> Self:
-        """`baseline` holds the unperturbed predictions, and `pairs` each row with its donor.
-
-        `places` says which of the tally's features these are.
-        """
-        rows, donors = pairs
+    ) -> None:
+        """`baseline` holds the unperturbed predictions. `places` says which of the tally's
+        features these are."""
+        rows, donors = shuffling.rows, shuffling.donors
+        weights, blocks = shuffling.weights, shuffling.blocks
         places = np.arange(len(features)) if places is None else places
         before = loss(baseline, np.arange(len(data)))
         for chunk, stretch, after in swapped_predictions(model, data, rows, data, donors, features):
@@ -98,7 +113,6 @@ class LossRise:
             weights[rows], self._n_blocks, blocks[rows], blocks[donors]
         )
         self._square_weights[places] += np.square(weights[rows]).sum()
-        return self
 
     def absorb(self, other: "LossRise") -> None:
         self._sums += other._sums
@@ -115,3 +129,17 @@ class LossRise:
         total = np.maximum(self._weights.sum(axis=1) / 2, 1e-100)
         own = np.maximum(self._squares - both.value**2 * self._square_weights, 0) / total**2
         return replace(both, error=np.sqrt(np.maximum((2 * both.error) ** 2 - own, own)))
+
+
+def loss_rise(
+    model: Model,
+    data: Batch,
+    features: Features,
+    loss: RowLoss,
+    baseline: np.ndarray,
+    shuffling: Shuffling,
+) -> Estimate:
+    """What swapping each feature costs one model."""
+    tally = LossRise(len(features), shuffling.blocks.max() + 1)
+    tally.add(model, data, features, loss, baseline, shuffling)
+    return tally.estimate()

@@ -10,7 +10,7 @@ import torch
 from featsieve.data.batches import Batch
 from featsieve.data.encoding import Encoded, Encoder
 from featsieve.data.study import Study
-from featsieve.importance.engine import LossRise, shuffles
+from featsieve.importance.engine import Shuffling, loss_rise
 from featsieve.models.estimators import (
     Schedule,
     fit_estimator,
@@ -23,6 +23,7 @@ from featsieve.models.model import Model
 from featsieve.models.scoring.losses import squared_error
 
 RANKING_ROWS = 500
+MOST_REPEATS = 5
 
 
 class EstimatorJudge(FoldByFoldJudge):
@@ -63,17 +64,12 @@ def _train(
     held = Batch((inputs.values[rows],))
     weights = study.rows.weights[rows]
     _, owner, widths = np.unique(inputs.owner, return_inverse=True, return_counts=True)
-    tally = LossRise(len(widths), 1).add(
-        model,
-        held,
-        [np.flatnonzero(owner == feature) for feature in range(len(widths))],
-        squared_error(study.truth[rows]),
-        baseline=model.predict_all(held),
-        pairs=shuffles(np.arange(len(rows)), weights, min(RANKING_ROWS // len(rows), 5), rng),
-        weights=weights,
-        blocks=np.zeros(len(rows), dtype=int),
-    )
-    return model, np.sqrt(np.maximum(tally.estimate().value, 0) / widths)[owner]
+    features = [np.flatnonzero(owner == feature) for feature in range(len(widths))]
+    n_repeats = min(RANKING_ROWS // len(rows), MOST_REPEATS)
+    shuffling = Shuffling.draw(weights, np.zeros(len(rows), dtype=int), rng, n_repeats=n_repeats)
+    loss = squared_error(study.truth[rows])
+    rise = loss_rise(model, held, features, loss, model.predict_all(held), shuffling)
+    return model, np.sqrt(np.maximum(rise.value, 0) / widths)[owner]
 
 
 def _module(make: Any, axis: int, n_features: int) -> Any:

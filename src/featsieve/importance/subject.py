@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featsieve.data.folds import codes, resampling_blocks
+from featsieve.data.folds import resampling_blocks, thinned
 from featsieve.data.inputs import Inputs
 from featsieve.data.names import counted
 from featsieve.data.order import scramble
-from featsieve.data.rows import as_seed, usable_rows
+from featsieve.data.rows import RowFacts
 from featsieve.models.borrowing.adapters import Borrowed, borrow
 from featsieve.models.borrowing.matching import targets_by_head
 
@@ -32,7 +32,7 @@ class Subject:
     resampled: str
 
     def sample(self, most: int) -> np.ndarray:
-        return self.rows[:: -(-len(self.rows) // most)]
+        return thinned(self.rows, most)
 
     def predictions(self) -> np.ndarray:
         """For every row; those that are left out copy a usable one."""
@@ -43,55 +43,51 @@ class Subject:
 
 
 @contextmanager
-def examine(
-    model: Any,
-    inputs: Inputs,
-    y: Any = None,
-    *,
-    groups: Any = None,
-    time: Any = None,
-    sample_weight: Any = None,
-    random_state: Any = 0,
-) -> Iterator[Subject]:
+def examine(model: Any, inputs: Inputs, y: Any, facts: RowFacts, seed: int) -> Iterator[Subject]:
     n_rows = len(inputs)
-    rng = np.random.default_rng(as_seed(random_state))
+    rng = np.random.default_rng(seed)
     with borrow(model, inputs) as borrowed:
         borrowed.model.inner.predict(inputs.batch.take(np.arange(min(n_rows, 3))))  # Its layout.
         targets = {} if y is None else targets_by_head(y, borrowed, n_rows)
         known = np.ones(n_rows, dtype=bool)
-        key = inputs.row_hashes()
         for truth in targets.values():
-            known &= ~(~np.isfinite(truth) if truth.dtype.kind == "f" else pd.isna(truth)).any(
+            known &= (np.isfinite(truth) if truth.dtype.kind == "f" else pd.notna(truth)).all(
                 axis=1
             )
-        usable = usable_rows(known, groups, time, sample_weight)
+        usable = facts.usable(known)
         if len(usable.positions) < 2:
             raise ValueError(
                 f"Too few rows: {counted(len(usable.positions), 'usable row')}, where 2 are needed."
             )
-        key = key[usable.positions]
-        for truth in targets.values():
-            key = scramble(
-                key + pd.factorize(truth[usable.positions, 0], sort=True)[0].astype(np.uint64)
-            )
-            stand_in = np.where(known, np.arange(n_rows), usable.positions[0])
-            targets = {head: values[stand_in] for head, values in targets.items()}
-        keys = [usable.groups, usable.weights, key, usable.time]
-        usable = usable.take(np.lexsort([one for one in keys if one is not None]))
-        units = np.arange(len(usable.positions)) if usable.groups is None else codes(usable.groups)
+        stand_in = np.where(known, np.arange(n_rows), usable.positions[0])
+        targets = {head: truth[stand_in] for head, truth in targets.items()}
+        usable = usable.take(usable.order(_content_keys(inputs, targets, usable.positions)))
+        units = np.arange(len(usable.positions)) if usable.groups is None else usable.groups
         weights = np.zeros(n_rows)
-        blocks = np.zeros(n_rows, dtype=int)
         weights[usable.positions] = usable.weights
+        blocks = np.zeros(n_rows, dtype=int)
         blocks[usable.positions] = resampling_blocks(units, usable.time, rng)
-        resampled = "blocks of time" if time is not None else "rows" if groups is None else "groups"
         yield Subject(
-            inputs,
-            borrowed,
-            targets,
-            usable.positions,
-            weights,
-            blocks,
-            rng,
-            usable.notes,
-            resampled,
+            inputs=inputs,
+            borrowed=borrowed,
+            targets=targets,
+            rows=usable.positions,
+            weights=weights,
+            blocks=blocks,
+            rng=rng,
+            notes=usable.notes,
+            resampled=_what_is_resampled(facts),
         )
+
+
+def _content_keys(inputs: Inputs, targets: dict[Any, np.ndarray], rows: np.ndarray) -> np.ndarray:
+    keys = inputs.row_hashes()[rows]
+    for truth in targets.values():
+        keys = scramble(keys + pd.factorize(truth[rows, 0], sort=True)[0].astype(np.uint64))
+    return keys
+
+
+def _what_is_resampled(facts: RowFacts) -> str:
+    if facts.time is not None:
+        return "blocks of time"
+    return "rows" if facts.groups is None else "groups"

@@ -66,13 +66,9 @@ def task_for(estimator: Any, task: str) -> str:
     """A classifier or a regressor settles the task."""
     if task != "auto" or not hasattr(estimator, "__sklearn_tags__") or isinstance(estimator, type):
         return task
-    return (
-        "classification"
-        if is_classifier(estimator)
-        else "regression"
-        if is_regressor(estimator)
-        else task
-    )
+    if is_classifier(estimator):
+        return "classification"
+    return "regression" if is_regressor(estimator) else task
 
 
 def fit_estimator(estimator: Any, values: np.ndarray, study: Study, rows: np.ndarray) -> Model:

@@ -32,9 +32,8 @@ class Trees(Model):
         n_rows, n_outputs = truth.shape
         self._head = Head.learn(task, truth, weights)
         rounds = int(np.clip(TREE_BUDGET // n_outputs, 8, ROUNDS))
-        rounds = round(
-            rounds * max(1, n_rows / MANY_ROWS) ** 0.2
-        )  # Such rows can show finer effects.
+        # Many rows can show finer effects.
+        rounds = round(rounds * max(1, n_rows / MANY_ROWS) ** 0.2)
         settings = {
             "objective": task,
             "num_class": n_outputs,

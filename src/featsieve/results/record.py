@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, get_args, get_type_hints
 
 import msgspec
+import numpy as np
 import pandas as pd
 
 from featsieve.data.names import listed
@@ -93,7 +94,9 @@ class Result(ABC):
         return text
 
     def to_json(self) -> str:
-        content = {"format_version": FORMAT_VERSION, "kind": self.kind, **msgspec.to_builtins(self)}
+        """The text that `save` writes."""
+        record = msgspec.to_builtins(self, enc_hook=np.generic.item)
+        content = {"format_version": FORMAT_VERSION, "kind": self.kind, **record}
         return msgspec.json.format(msgspec.json.encode(content), indent=1).decode() + "\n"
 
     def save(self, path: PathLike) -> None:

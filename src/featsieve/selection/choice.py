@@ -19,7 +19,7 @@ class Request:
 
     @classmethod
     def checked(cls, study: Study, tolerance: Any, n_wanted: Any, always_keep: Any) -> "Request":
-        names = study.source.names
+        names = study.names
         if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < 1):
             raise ValueError(f"tolerance is {tolerance!r}, but must be a share from 0 to below 1.")
         columns = set(

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from featsieve.data.folds import thinned
 from featsieve.data.study import Study
 from featsieve.importance.correlation import (
     correlated_features,
@@ -25,7 +26,7 @@ class Description:
     def __init__(self, study: Study) -> None:
         self._study = study
         most = np.clip(MOST_CELLS // len(study.table.names), 1000, MOST_ROWS)
-        rows = np.arange(len(study.table))[:: -(-len(study.table) // most)]
+        rows = thinned(len(study.table), most)
         weights = study.rows.weights
         self._n_rows = weights[rows].sum() ** 2 / np.square(weights[rows]).sum()
         self.basis = rank_basis(study.table.take(rows), weights[rows], study.target.take(rows))
@@ -56,10 +57,10 @@ def numbered_groups(
     study: Study, names: Sequence[str], basis: np.ndarray
 ) -> tuple[CorrelationGroup, ...]:
     """The correlation groups of the named columns, numbered from 1 and listed in input order."""
-    place = {name: position for position, name in enumerate(study.source.names)}
+    place = {name: position for position, name in enumerate(study.names)}
     found = correlated_features(basis, np.array([place[name] for name in names]))
     return tuple(
-        CorrelationGroup(number, tuple(study.source.names[column] for column in group))
+        CorrelationGroup(number, tuple(study.names[column] for column in group))
         for number, group in enumerate(found, start=1)
     )
 
@@ -67,7 +68,7 @@ def numbered_groups(
 def column_ranks(study: Study, ranked_features: Sequence[str]) -> dict[str, int]:
     """Each column's rank, from 1. Features that are not listed come last."""
     ordered = dict.fromkeys([*ranked_features, *sorted(study.members)])
-    columns = [study.source.names[c] for feature in ordered for c in study.members[feature]]
+    columns = [study.names[c] for feature in ordered for c in study.members[feature]]
     return {name: rank for rank, name in enumerate(columns, start=1)}
 
 

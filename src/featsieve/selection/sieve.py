@@ -1,10 +1,13 @@
 """`FeatureSieve`, the default selector."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from featsieve.data.names import FeatureGroups
 from featsieve.data.population import Population
+from featsieve.data.rows import RowFacts
 from featsieve.data.study import Study
 from featsieve.importance.estimator_judge import EstimatorJudge
 from featsieve.models.estimators import task_for
@@ -12,12 +15,11 @@ from featsieve.models.hardware import choose_device
 from featsieve.models.judges import FoldData, Judge, NetworkJudge, TreeJudge
 from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.models.workers import Workers
-from featsieve.report.progress import progress_bar
+from featsieve.report.progress import showing_progress
 from featsieve.results.selection import Selection
 from featsieve.selection.choice import Request
 from featsieve.selection.description import Description
 from featsieve.selection.elimination.growth import select_growing
-from featsieve.selection.elimination.path import Progress
 from featsieve.selection.elimination.procedure import sift
 from featsieve.selection.elimination.screening import screen
 from featsieve.selection.elimination.write_up import without_training, write_up
@@ -58,6 +60,8 @@ class FeatureSieve(Selector):
     random_state : int or None
     verbose : bool
         Show a progress bar in a terminal or a notebook.
+    feature_names : list of str, optional
+        Names for the columns or channels of an array, which are otherwise x0, x1 and so on.
 
     Attributes
     ----------
@@ -94,6 +98,7 @@ class FeatureSieve(Selector):
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool = False,
+        feature_names: Sequence[str] | None = None,
     ) -> None:
         self.n_features_to_select = n_features_to_select
         self.tolerance = tolerance
@@ -108,6 +113,7 @@ class FeatureSieve(Selector):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.feature_names = feature_names
 
     def fit(
         self, X: Any, y: Any, groups: Any = None, time: Any = None, sample_weight: Any = None
@@ -128,46 +134,31 @@ class FeatureSieve(Selector):
         population = Population(
             X,
             y,
-            groups,
-            time,
-            sample_weight,
-            task_for(self.estimator, self.task),
-            self.feature_axis,
+            RowFacts(groups, time, sample_weight),
+            task=task_for(self.estimator, self.task),
+            feature_axis=self.feature_axis,
+            feature_names=self.feature_names,
             feature_groups=self.feature_groups,
             cv=self.cv,
             random_state=self.random_state,
         )
-        requests: list[Request] = []
-
-        def select(study: Study) -> tuple[Selection, float]:
-            if not requests:
-                requests.append(
-                    Request.checked(
-                        study, self.tolerance, self.n_features_to_select, self.always_keep
-                    )
-                )
-            return self._select(study, requests[0], workers, progress)
-
-        with Workers(self.n_jobs) as workers, progress_bar("Selecting", self.verbose) as progress:
-            is_size_free = self.n_features_to_select is None
-            self._store(X, select_growing(population, select, self.tolerance, is_size_free))
+        with showing_progress(self.verbose), Workers(self.n_jobs) as workers:
+            result = select_growing(population, self._request, partial(self._select, workers))
+        self._store(X, result)
         return self
 
-    def _select(
-        self, study: Study, request: Request, workers: Workers, progress: Progress
-    ) -> tuple[Selection, float]:
-        board = Scoreboard(study, self.scoring)
+    def _request(self, study: Study) -> Request:
+        return Request.checked(study, self.tolerance, self.n_features_to_select, self.always_keep)
+
+    def _select(self, workers: Workers, study: Study, request: Request) -> tuple[Selection, float]:
+        board = Scoreboard.of_study(study, self.scoring)
         if not study.features:
             return without_training(study, request, board, self.feature_axis), 0.0
         study, starts, screened_out = screen(study, request, workers)
         description = Description(study)
-        outcome = sift(study, request, description, starts, self._judges, workers, progress)
-        result = write_up(
-            study, request, description, outcome, screened_out, board, self.feature_axis
-        )
-        return result, outcome.has_signal * outcome.curves.explained_loss() / max(
-            outcome.curves.guessing_loss, 1e-300
-        )
+        outcome = sift(study, request, description, starts, self._judges, workers)
+        result = write_up(study, request, description, outcome, screened_out, board)
+        return replace(result, feature_axis=self.feature_axis), outcome.explained_share
 
     def _judges(self, study: Study, folds: Sequence[FoldData]) -> list[Judge]:
         device = choose_device(self.device, study.table.values.size)

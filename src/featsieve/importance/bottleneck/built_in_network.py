@@ -1,6 +1,5 @@
 """Reconstruction from the built-in network, trained on the user's table."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,23 +9,28 @@ from torch import Tensor
 from featsieve.data.batches import Batch
 from featsieve.data.study import Study
 from featsieve.importance.alarms import alarms
-from featsieve.importance.bottleneck.findings import RESPONSE_ROWS, findings, saturation_warning
+from featsieve.importance.bottleneck.findings import (
+    PERTURBED_ROWS,
+    RESPONSE_ROWS,
+    Finding,
+    findings,
+    saturation_warning,
+    with_perturbation,
+)
 from featsieve.importance.bottleneck.originals import Originals
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, reconstruct
 from featsieve.importance.built_in import set_aside_note, trained_features
-from featsieve.importance.engine import LossRise, shuffles
+from featsieve.importance.engine import Shuffling
 from featsieve.importance.sweeps import spread_over, sweep
 from featsieve.models.estimators import inner_split
 from featsieve.models.judges import FoldData, price_share
 from featsieve.models.networks.decoders import FittedDecoder
 from featsieve.models.networks.fold_networks import FoldNetworks
 from featsieve.models.networks.gates import gate_price
-from featsieve.models.scoring.losses import mean_squared_error
 from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.models.torch_model import TorchModel
 from featsieve.results.bottleneck import Bottleneck, RebuiltFeature
 
-PERTURBED_ROWS = 1000
 CODE_LAYER = 2
 PRICE_FACTOR = 4
 CLOSING_STEPS = 100
@@ -86,37 +90,22 @@ def of_built_in_network(
     positions = [np.flatnonzero(owner == column) for column in range(n_columns)]
     grid = Batch((data.encoder.for_network(spread_over(originals.scales.middles, cells)).values,))
     some = held_out.take(rng.permutation(len(weights))[:RESPONSE_ROWS])
-    found = findings(
-        tally,
-        originals.scales,
-        published,
-        None if published else sweep(model, some, grid, positions),
-    )
-    leaning = LossRise(n_columns, study.blocks.max() + 1).add(
-        model,
-        held_out,
-        positions,
-        mean_squared_error(predictions),
-        baseline=predictions,
-        pairs=shuffles(rng.permutation(len(weights))[:PERTURBED_ROWS], weights, 1, rng),
-        weights=weights,
-        blocks=study.blocks[fold.test],
-    )
-    rows = {
-        row.feature: (replace(row, perturbation=change), bins)
-        for (row, bins), change in zip(found, leaning.estimate().value.tolist(), strict=True)
-    }
-    in_order = [rows.get(name, (RebuiltFeature(name), [])) for name in study.source.names]
-    board = Scoreboard(study, rows=fold.test)
+    responses = None if published else sweep(model, some, grid, positions)
+    found = findings(tally, originals.scales, published, responses)
+    shuffling = Shuffling.draw(weights, study.blocks[fold.test], rng, most_rows=PERTURBED_ROWS)
+    found = with_perturbation(found, model, held_out, positions, predictions, shuffling)
+    by_name = {one.row.feature: one for one in found}
+    in_order = [by_name.get(name, Finding(RebuiltFeature(name), [])) for name in study.names]
+    saturated = saturation_warning([one.row for one in found]) if published else ()
+    board = Scoreboard.of_study(study, folds=[fold])
     return Bottleneck(
-        features=tuple(row for row, _ in in_order),
-        bins=tuple(one for _, bins in in_order for one in bins),
+        features=tuple(one.row for one in in_order),
+        bins=tuple(interval for one in in_order for interval in one.bins),
         published=published,
         details=f"The built-in network, with a code of {code_width} numbers.",
-        setting=board.setting(study.single_split),
+        setting=board.setting(study),
         score=board.score(predictions),
         believable=board.beats_guessing(predictions),
-        warnings=alarms(study)
-        + (saturation_warning([row for row, _ in found]) if published else ()),
+        warnings=alarms(study) + saturated,
         notes=study.notes + set_aside_note(study),
     )

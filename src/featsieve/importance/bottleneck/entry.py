@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from featsieve.data.inputs import as_inputs
+from featsieve.data.population import Population
+from featsieve.data.rows import RowFacts, as_seed
 from featsieve.importance.bottleneck.built_in_network import of_built_in_network
 from featsieve.importance.bottleneck.own_network import of_own_network
 from featsieve.importance.built_in import study_of
 from featsieve.importance.subject import examine
 from featsieve.models.hardware import choose_device, limited_threads
+from featsieve.report.progress import showing_progress
 from featsieve.results.bottleneck import Bottleneck
 
 
@@ -28,6 +31,7 @@ def bottleneck_importance(
     task: str = "auto",
     device: str = "auto",
     random_state: Any = 0,
+    verbose: bool = False,
 ) -> Bottleneck:
     """Rank features by how much of each can be rebuilt from a network's code.
 
@@ -49,7 +53,7 @@ def bottleneck_importance(
         what the code holds, whether or not the prediction needs it.
     code_width : int
         Of the built-in network.
-    feature_axis, feature_names, groups, time, sample_weight, task, device, random_state
+    feature_axis, feature_names, groups, time, sample_weight, task, device, random_state, verbose
         As in `perturbation_importance`.
 
     Returns
@@ -65,24 +69,26 @@ def bottleneck_importance(
     >>> frame.feature[frame.information > 0.1].tolist()
     ['dose', 'age']
     """
-    rows = {
-        "groups": groups,
-        "time": time,
-        "sample_weight": sample_weight,
-        "random_state": random_state,
-    }
-    if model is not None:
-        inputs = as_inputs(X, feature_axis, feature_names, numeric=True)
-        with examine(model, inputs, y, **rows) as subject:
-            return of_own_network(subject, model, layer, published, task)
-    if layer is not None:
+    if model is None and layer is not None:
         raise ValueError("layer names a layer of your own network. Give that as model.")
     if not (isinstance(code_width, int) and code_width >= 1):
         raise ValueError(f"code_width is {code_width!r}, but must be a whole number from 1.")
-    with limited_threads(1):
-        study = study_of(
-            X, y, feature_axis=feature_axis, feature_names=feature_names, task=task, **rows
-        )
-        return of_built_in_network(
-            study, code_width, published, choose_device(device, study.table.values.size)
-        )
+    facts = RowFacts(groups, time, sample_weight)
+    seed = as_seed(random_state)
+    if model is not None:
+        inputs = as_inputs(X, feature_axis, feature_names, numeric=True)
+        with showing_progress(verbose), examine(model, inputs, y, facts, seed) as subject:
+            return of_own_network(subject, model, layer, published, task)
+    population = Population(
+        X,
+        y,
+        facts,
+        task=task,
+        feature_axis=feature_axis,
+        feature_names=feature_names,
+        random_state=seed,
+    )
+    with showing_progress(verbose), limited_threads(1):
+        study = study_of(population)
+        chosen_device = choose_device(device, study.table.values.size)
+        return of_built_in_network(study, code_width, published, chosen_device)

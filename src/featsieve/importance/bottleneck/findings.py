@@ -1,22 +1,38 @@
 """A tally of what was rebuilt, as a result's rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from featsieve.data.batches import Batch, Features
 from featsieve.importance.bottleneck import buckets
 from featsieve.importance.bottleneck.originals import Scales
 from featsieve.importance.bottleneck.reconstruction import Tally
+from featsieve.importance.engine import Shuffling, loss_rise
+from featsieve.models.model import Model
+from featsieve.models.scoring.losses import mean_squared_error
 from featsieve.models.scoring.uncertainty import Estimate, block_mean
 from featsieve.results.bottleneck import Bin, RebuiltFeature
+from featsieve.results.record import number
 
 FEWEST_BITS = 0.02
 LEANS_ON = 0.05
 RESPONSE_ROWS = 64
+PERTURBED_ROWS = 1000
 NEARLY_ALL_KEPT = 0.5
 
 
-def error_ratio(tally: Tally) -> Estimate:
+class Finding(NamedTuple):
+    row: RebuiltFeature
+    bins: list[Bin]
+
+    def with_facts(self, **facts: Any) -> "Finding":
+        return Finding(replace(self.row, **facts), self.bins)
+
+
+def _error_ratio(tally: Tally) -> Estimate:
     squared = block_mean(tally.error, tally.guess_error)
     ratio = tally.error_ratio()
     error = np.where(squared.n_blocks > 0, squared.error, 0) / (2 * np.maximum(ratio, 1e-9))
@@ -25,13 +41,13 @@ def error_ratio(tally: Tally) -> Estimate:
 
 def findings(
     tally: Tally, scales: Scales, published: bool, responses: np.ndarray | None = None
-) -> list[tuple[RebuiltFeature, list[Bin]]]:
+) -> list[Finding]:
     """Each column's row and bins. Importance is information or, as published, 1 - error.
 
     `responses` is (columns, bins, ...): predictions with the column set to each bin's middle.
     """
     bits = block_mean(tally.nats / np.log(2), tally.weight)
-    ratio = error_ratio(tally)
+    ratio = _error_ratio(tally)
     importance = Estimate(1 - ratio.value, ratio.error, ratio.n_blocks) if published else bits
     low = importance.low
     high = importance.high
@@ -67,8 +83,22 @@ def findings(
             buckets=buckets.describe(scales, column, order, starts) if starts[1:] else (),
             bucket_edges=tuple(float(scales.edges[column, s - 1]) for s in starts[1:] if is_number),
         )
-        found.append((row, _bins(tally, scales, column, order, starts)))
+        found.append(Finding(row, _bins(tally, scales, column, order, starts)))
     return found
+
+
+def with_perturbation(
+    found: list[Finding],
+    model: Model,
+    data: Batch,
+    positions: Features,
+    predictions: np.ndarray,
+    shuffling: Shuffling,
+) -> list[Finding]:
+    """Adds how far shuffling each column moves the model's output."""
+    loss = mean_squared_error(predictions)
+    changes = loss_rise(model, data, positions, loss, predictions, shuffling).value.tolist()
+    return [one.with_facts(perturbation=change) for one, change in zip(found, changes, strict=True)]
 
 
 def _bins(
@@ -77,27 +107,33 @@ def _bins(
     centre, spread = scales.centre[column], scales.spread[column]
     typical_miss = max(tally.guess_error[column].sum() / tally.weight.sum(), 1e-12)
     edges = [*scales.edges[column], np.inf]
-    is_number = column not in scales.levels
     found = []
-    for place, number in enumerate(order.tolist()):
-        weight, *sums = tally.moments[column, number]
+    for place, index in enumerate(order.tolist()):
+        weight, *sums = tally.moments[column, index]
         if not weight:
             continue
         real, rebuilt, square, error = np.array(sums) / weight
-        found.append(
-            Bin(
-                feature=scales.table.names[column],
-                level=None if is_number else buckets.bin_label(scales, column, number),
-                up_to=float(edges[number]) if is_number and np.isfinite(edges[number]) else None,
-                bucket=int(np.searchsorted(starts, place, side="right")),
-                error=float(np.sqrt(max(error, 0) / typical_miss)),
-                real=float(centre + spread * real) if is_number else None,
-                rebuilt=float(centre + spread * rebuilt) if is_number else None,
-                rebuilt_spread=float(spread * max(square - rebuilt**2, 0) ** 0.5)
-                if is_number
-                else None,
-            )
+        common = Bin(
+            feature=scales.table.names[column],
+            level=None,
+            up_to=None,
+            bucket=int(np.searchsorted(starts, place, side="right")),
+            error=float(np.sqrt(max(error, 0) / typical_miss)),
+            real=None,
+            rebuilt=None,
+            rebuilt_spread=None,
         )
+        if column in scales.levels:
+            found.append(replace(common, level=buckets.bin_label(scales, column, index)))
+            continue
+        in_units = replace(
+            common,
+            up_to=number(edges[index]),
+            real=float(centre + spread * real),
+            rebuilt=float(centre + spread * rebuilt),
+            rebuilt_spread=float(spread * max(square - rebuilt**2, 0) ** 0.5),
+        )
+        found.append(in_units)
     return found
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from featsieve.data.folds import Fold
+from featsieve.data.folds import Fold, thinned
 from featsieve.importance.bottleneck.originals import MISSING_BIN, Originals
 from featsieve.models.hardware import seeded
 from featsieve.models.networks.decoders import Decoder
@@ -106,7 +107,7 @@ def _temper(
     prior = originals.prior
     factors = torch.tensor(SHRINKAGES, device=prior.device)
     losses = torch.zeros(len(factors), originals.n_columns, 2, device=prior.device)
-    per_row = min(n_cells, -(-FEWEST_CHECKED // len(rows)))
+    per_row = min(n_cells, ceil(FEWEST_CHECKED / len(rows)))
     for at in rows.split(
         max(1, min(256, OUTPUTS_PER_PASS // (per_row * originals.n_columns * N_SLOTS)))
     ):
@@ -131,9 +132,9 @@ def _measure(
     n_columns = originals.n_columns
     n_blocks = rows.blocks.max() + 1
     test = rows.split.test
-    test = test[:: -(-len(test) // max(200, MOST_OUTPUTS // (n_cells * n_columns * N_SLOTS)))]
+    test = thinned(test, max(200, MOST_OUTPUTS // (n_cells * n_columns * N_SLOTS)))
     # Few rows are passed through the gates several times, so that their noise averages out.
-    repeated = np.tile(test, min(8, -(-FEWEST_CHECKED // (len(test) * n_cells))))
+    repeated = np.tile(test, min(8, ceil(FEWEST_CHECKED / (len(test) * n_cells))))
     sums = np.zeros((3, n_columns, n_blocks))
     weight = np.zeros(n_blocks)
     by_bin = np.zeros((n_columns, N_SLOTS, 5 + N_SLOTS))

@@ -10,7 +10,7 @@ import torch
 
 from featsieve.data.batches import Batch, Features
 from featsieve.data.table import as_array
-from featsieve.importance.engine import swapped_predictions
+from featsieve.importance.engine import Shuffling, swapped_predictions
 from featsieve.models.model import Model
 from featsieve.models.scoring.uncertainty import Estimate, jackknife
 
@@ -29,15 +29,13 @@ def own_loss_rise(
     data: Batch,
     features: Features,
     loss: Callable[..., Any],
-    *,
     y: np.ndarray,
     baseline: np.ndarray,
-    pairs: tuple[np.ndarray, np.ndarray],
-    weights: np.ndarray,
-    blocks: np.ndarray,
+    shuffling: Shuffling,
 ) -> tuple[Estimate, float]:
     """The rise for each feature, and the loss before."""
-    rows, donor_rows = pairs
+    rows, donor_rows = shuffling.rows, shuffling.donors
+    weights, blocks = shuffling.weights, shuffling.blocks
     coarse = blocks * N_BLOCKS // max(blocks.max() + 1, N_BLOCKS)
     truth, before = y[rows], baseline[rows]
 
@@ -63,10 +61,10 @@ def _evaluate(loss: Any, y: np.ndarray, weights: np.ndarray, predictions: np.nda
     is_weighted = bool(np.ptp(weights))
     if isinstance(loss, torch.nn.Module) or "torch" in str(getattr(loss, "__module__", "")):
         output = torch.from_numpy(predictions)
-        wanted = torch.from_numpy(y).to(
-            output.dtype if y.shape == predictions.shape else torch.long
-        )
-        value = as_array(loss(output, wanted))
+        dtype = output.dtype if y.shape == predictions.shape else torch.long
+        # A loss with class weights must be called where they are.
+        held = next(loss.buffers(), output) if isinstance(loss, torch.nn.Module) else output
+        value = as_array(loss(output.to(held.device), torch.from_numpy(y).to(held.device, dtype)))
     elif is_weighted and "sample_weight" in inspect.signature(loss).parameters:
         return float(loss(y, predictions, sample_weight=weights))
     else:

@@ -1,5 +1,7 @@
 """Perturbation of a user's trained model."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -7,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from featsieve.data.batches import Features
-from featsieve.data.inputs import Inputs
 from featsieve.importance.correlation import correlated_features, rank_basis
-from featsieve.importance.engine import LossRise, shuffles
+from featsieve.importance.engine import Shuffling, loss_rise
 from featsieve.importance.perturbation.own_loss import loss_name, own_loss_rise
 from featsieve.importance.perturbation.tabulation import tabulate
-from featsieve.importance.subject import Subject, examine
+from featsieve.importance.subject import Subject
 from featsieve.models.borrowing.matching import usual_loss
-from featsieve.models.scoring.losses import Loss, mean_squared_error
+from featsieve.models.scoring.losses import Loss, error_rate, mean_squared_error
 from featsieve.models.scoring.metrics import USUAL
 from featsieve.models.scoring.uncertainty import Estimate
 from featsieve.models.workers import cluster_size, on_cluster
@@ -38,9 +39,7 @@ class Measure:
             usual = usual_loss(subject.targets, baseline, subject.borrowed, self.task, self.outputs)
             return replace(usual, name=f"rise in {usual.name}")
         if subject.borrowed.outputs.labels:
-            return Loss(
-                "share of changed labels", "", lambda p, at: 1.0 * (p != baseline[at]).any(-1)
-            )
+            return Loss("share of changed labels", "", error_rate(baseline))
         return Loss("mean squared change in the prediction", "", mean_squared_error(baseline))
 
 
@@ -52,16 +51,18 @@ class Measured:
     warnings: tuple[str, ...] = ()
 
 
-def of_own_model(
-    model: Any, inputs: Inputs, y: Any, measure: Measure, rows: dict[str, Any]
-) -> Importance:
-    with examine(model, inputs, y, **rows) as subject:
+Examination = Callable[[], AbstractContextManager[Subject]]
+
+
+def of_own_model(examination: Examination, measure: Measure) -> Importance:
+    """On a cluster, each worker examines the model afresh and takes a block of the features."""
+    with examination() as subject:
         features, sets = with_correlated_sets(subject)
         if (n_workers := min(cluster_size(), len(features))) < 2:
             found = _measure(subject, features, measure)
         else:
             blocks = np.array_split(np.arange(len(features)), n_workers)
-            remote = partial(_measure_afresh, model, inputs, y, measure, rows)
+            remote = partial(_measure_afresh, examination, measure)
             parts = on_cluster([partial(remote, [features[i] for i in block]) for block in blocks])
             found = replace(parts[0], rise=Estimate.joined([part.rise for part in parts]))
     return written_up(subject, sets, found, len(subject.rows))
@@ -92,37 +93,31 @@ def written_up(
     )
 
 
-def _measure_afresh(
-    model: Any, inputs: Inputs, y: Any, measure: Measure, rows: dict[str, Any], features: Features
-) -> Measured:
-    with examine(model, inputs, y, **rows) as subject:
+def _measure_afresh(examination: Examination, measure: Measure, features: Features) -> Measured:
+    with examination() as subject:
         return _measure(subject, features, measure)
 
 
 def _measure(subject: Subject, features: Features, measure: Measure) -> Measured:
-    used = subject.rows
-    weights = subject.weights
+    model, data = subject.borrowed.model, subject.inputs.batch
+    used, weights = subject.rows, subject.weights
     baseline = subject.predictions()
-    order = shuffles(np.arange(len(used)), weights[used], measure.n_repeats, subject.rng)
-    what = (subject.borrowed.model, subject.inputs.batch, features)
-    how: dict[str, Any] = {
-        "baseline": baseline,
-        "pairs": (used[order[0]], used[order[1]]),
-        "weights": weights,
-        "blocks": subject.blocks,
-    }
+    shuffling = Shuffling.draw(
+        weights, subject.blocks, subject.rng, n_repeats=measure.n_repeats, among=used
+    )
     if measure.loss is not None:
         name = f"rise in {loss_name(measure.loss)}"
         y = np.hstack(list(subject.targets.values()))
-        return Measured(name, *own_loss_rise(*what, measure.loss, y=y, **how))
+        rise, before = own_loss_rise(model, data, features, measure.loss, y, baseline, shuffling)
+        return Measured(name, rise, before)
     loss = measure.row_loss(subject, baseline)
-    rise = LossRise(len(features), subject.blocks.max() + 1).add(*what, loss.of, **how).estimate()
+    rise = loss_rise(model, data, features, loss.of, baseline, shuffling)
     before = float(np.average(loss.of(baseline[used], used), weights=weights[used]))
     return Measured(loss.name, rise, before, backwards_warning(loss, weights))
 
 
 def backwards_warning(loss: Loss, weights: np.ndarray) -> tuple[str, ...]:
-    if loss.scorable is None or loss.scorable[0] == "multiclass":
+    if loss.scorable is None or loss.scorable.task == "multiclass":
         return ()
     task, truth, predictions = loss.scorable
     score = USUAL[task].prepare(truth, predictions)(weights)

@@ -19,10 +19,10 @@ from featsieve.data.inputs import as_inputs
 from featsieve.data.names import find_column
 from featsieve.data.order import scramble
 from featsieve.data.partitions import map_parts
-from featsieve.data.rows import usable_rows
+from featsieve.data.rows import RowFacts
 from featsieve.data.table import type_column
 from featsieve.data.target import is_known
-from featsieve.importance.engine import LossRise
+from featsieve.importance.engine import LossRise, Shuffling
 from featsieve.importance.perturbation.own_model import (
     Measure,
     Measured,
@@ -65,10 +65,12 @@ def sample_of(table: Any, n_rows: int, seed: int) -> pd.DataFrame:
     return sample
 
 
-def split_roles(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+def split_roles(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series | None, RowFacts]:
+    """X, y and the facts about rows."""
     reserved = [name for name in frame if str(name).startswith(ROLE)]
     roles = {name.removeprefix(ROLE): frame[name].rename(None) for name in reserved if name != HASH}
-    return frame.drop(columns=reserved), roles
+    y = roles.pop("y", None)
+    return frame.drop(columns=reserved), y, RowFacts(**roles)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +82,9 @@ class Job:
 
     @contextmanager
     def examining(self, frame: pd.DataFrame) -> Iterator[Subject]:
-        X, roles = split_roles(frame)
+        X, y, facts = split_roles(frame)
         inputs = as_inputs(X, numeric=is_network(self.model), **self.naming)
-        with BORROWING, examine(self.model, inputs, **roles) as subject:
+        with BORROWING, examine(self.model, inputs, y, facts, self.seed) as subject:
             yield subject
 
 
@@ -95,68 +97,77 @@ def of_partitions(table: Any, job: Job) -> Importance:
     with job.examining(donors) as subject:
         features, sets = with_correlated_sets(subject)
         loss = job.measure.row_loss(subject, subject.predictions())
-    total = LossRise(len(features), N_BLOCKS)
-    sums = np.zeros(3)
-    for tally, own in map_parts(partial(_tally, job, donors, features), table):
-        total.absorb(tally)
-        sums += own
-    found = Measured(
-        loss.name, total.estimate(), sums[0] / sums[1], backwards_warning(loss, subject.weights)
-    )
-    return written_up(subject, sets, found, int(sums[2]))
+    total = _Tally(LossRise(len(features), N_BLOCKS))
+    for part in map_parts(partial(_tally, job, donors, features), table):
+        total.absorb(part)
+    warnings = backwards_warning(loss, subject.weights)
+    found = Measured(loss.name, total.rise.estimate(), total.loss / total.weight, warnings)
+    return written_up(subject, sets, found, total.n_rows)
 
 
 def _usable(part: pd.DataFrame, seed: int) -> pd.DataFrame:
-    _, roles = split_roles(part)
-    known = is_known(roles["y"]) if "y" in roles else np.ones(len(part), dtype=bool)
-    known &= roles["sample_weight"].to_numpy() != 0 if "sample_weight" in roles else True
-    rows = usable_rows(known, *(roles.get(role) for role in ("groups", "time", "sample_weight")))
-    part = part.iloc[rows.positions]
+    """In the order of their hashes."""
+    _, y, facts = split_roles(part)
+    known = np.ones(len(part), dtype=bool) if y is None else is_known(y)
+    if facts.sample_weight is not None:  # One part may well have no weight at all.
+        known &= facts.sample_weight.to_numpy() != 0
+    part = part.iloc[facts.usable(known).positions]
     hashes = pd.util.hash_pandas_object(part, index=False).to_numpy()
-    return part.assign(**{HASH: scramble(hashes + np.uint64(seed))}).sort_values(
-        HASH, kind="stable"
-    )
+    hashed = part.assign(**{HASH: scramble(hashes + np.uint64(seed))})
+    return hashed.sort_values(HASH, kind="stable")
 
 
-def _tally(
-    job: Job, donors: pd.DataFrame, features: Features, part: pd.DataFrame
-) -> tuple[LossRise, np.ndarray]:
-    """Also the weighted loss, the weight and the number of the part's rows."""
+@dataclass(eq=False)
+class _Tally:
+    rise: LossRise
+    loss: float = 0.0  # Weighted, and before any shuffling.
+    weight: float = 0.0
+    n_rows: int = 0
+
+    def absorb(self, other: "_Tally") -> None:
+        self.rise.absorb(other.rise)
+        self.loss += other.loss
+        self.weight += other.weight
+        self.n_rows += other.n_rows
+
+
+def _tally(job: Job, donors: pd.DataFrame, features: Features, part: pd.DataFrame) -> _Tally:
     frame = pd.concat([donors, _usable(part, job.seed)])
-    tally = LossRise(len(features), N_BLOCKS)
+    rise = LossRise(len(features), N_BLOCKS)
     if len(frame) == len(donors):
-        return tally, np.zeros(3)
-    roles = split_roles(frame)[1]
-    hashes = frame[HASH].to_numpy()
-    own = np.arange(len(donors), len(frame))
-    weights = (
-        roles["sample_weight"].to_numpy(float) if "sample_weight" in roles else np.ones(len(frame))
-    )
-    draws = np.concatenate(
-        [scramble(hashes[own] + np.uint64(r)) / 2.0**64 for r in range(job.measure.n_repeats)]
-    )
-    chances = weights[: len(donors)].cumsum()
+        return _Tally(rise)
+    shuffling = _shuffling(frame, len(donors), job.measure.n_repeats)
     with job.examining(frame) as subject:
         baseline = subject.predictions()
         loss = job.measure.row_loss(subject, baseline).of
-        tally.add(
-            subject.borrowed.model,
-            subject.inputs.batch,
-            features,
-            loss,
-            baseline=baseline,
-            pairs=(np.tile(own, job.measure.n_repeats), chances.searchsorted(draws * chances[-1])),
-            weights=weights,
-            blocks=_blocks(roles, hashes, len(donors)),
-        )
-    return tally, np.array([weights[own] @ loss(baseline[own], own), weights[own].sum(), len(own)])
+        rise.add(subject.borrowed.model, subject.inputs.batch, features, loss, baseline, shuffling)
+    own = np.arange(len(donors), len(frame))
+    weights = shuffling.weights[own]
+    return _Tally(rise, float(weights @ loss(baseline[own], own)), float(weights.sum()), len(own))
 
 
-def _blocks(roles: dict[str, pd.Series], hashes: np.ndarray, n_donors: int) -> np.ndarray:
-    if "time" in roles:
-        time = type_column(roles["time"], "time").values
+def _shuffling(frame: pd.DataFrame, n_donors: int, n_repeats: int) -> Shuffling:
+    """Each row below the donors picks among them by its hash."""
+    facts = split_roles(frame)[2]
+    hashes = frame[HASH].to_numpy()
+    weights = np.ones(len(frame))
+    if facts.sample_weight is not None:
+        weights = facts.sample_weight.to_numpy(float)
+    draws = [scramble(hashes[n_donors:] + np.uint64(r)) / 2.0**64 for r in range(n_repeats)]
+    chances = weights[:n_donors].cumsum()
+    return Shuffling(
+        rows=np.tile(np.arange(n_donors, len(frame)), n_repeats),
+        donors=chances.searchsorted(np.concatenate(draws) * chances[-1]),
+        weights=weights,
+        blocks=_blocks(facts, hashes, n_donors),
+    )
+
+
+def _blocks(facts: RowFacts, hashes: np.ndarray, n_donors: int) -> np.ndarray:
+    if facts.time is not None:
+        time = type_column(facts.time, "time").values
         edges = np.quantile(time[:n_donors], np.arange(1, N_TIME_BLOCKS) / N_TIME_BLOCKS)
         return edges.searchsorted(time)
-    if "groups" in roles:
-        hashes = pd.util.hash_pandas_object(roles["groups"].astype(str), index=False).to_numpy()
+    if facts.groups is not None:
+        hashes = pd.util.hash_pandas_object(facts.groups.astype(str), index=False).to_numpy()
     return (hashes % np.uint64(N_BLOCKS)).astype(int)

@@ -10,7 +10,7 @@ from featsieve.data.names import listed
 from featsieve.data.table import as_array, as_pandas, as_series
 from featsieve.data.target import TASK_CHOICES
 from featsieve.models.borrowing.adapters import Borrowed
-from featsieve.models.scoring.losses import Loss, log_loss, mean_squared_error
+from featsieve.models.scoring.losses import Loss, Scorable, error_rate, log_loss, mean_squared_error
 
 OWN_LOSS = "Or say how to compare them, with loss=."
 MEANINGS = ("auto", "logits", "probabilities", "values")
@@ -67,9 +67,11 @@ def usual_loss(
     meaning = "values" if task == "regression" else meaning
     parts, start = [], 0
     for number, (key, width) in enumerate(borrowed.outputs.widths.items()):
-        columns = slice(start, start := start + width)
+        columns = slice(start, start + width)
+        start += width
         classes = borrowed.classes
-        classes = classes[number] if classes is not None and np.ndim(classes[0]) else classes
+        if classes is not None and np.ndim(classes[0]):  # One list for each output.
+            classes = classes[number]
         if key in targets:
             loss = _head_loss(targets[key], baseline[:, columns], classes, meaning, borrowed)
             parts.append((columns, loss))
@@ -156,18 +158,16 @@ def _class_scores(
         )
     truth = (codes[:, None] == np.arange(n_classes - width, n_classes)).astype(np.float32)
     logits = meaning == "logits" or not (_is_bounded if width == 1 else _sums_to_one)(output)
-    scorable: Any = ("multiclass", truth, output)
+    scorable = Scorable("multiclass", truth, output)
     if n_classes == 2:
-        scorable = ("binary", truth[:, -1:], np.diff(output) if width == 2 else output)
+        scorable = Scorable("binary", truth[:, -1:], np.diff(output) if width == 2 else output)
     return Loss("log loss", "classification", log_loss(truth, logits=logits), scorable)
 
 
 def _error_rate(codes: np.ndarray) -> Loss:
-    return Loss(
-        "error rate", "classification", lambda found, rows: 1.0 * (found[..., 0] != codes[rows])
-    )
+    return Loss("error rate", "classification", error_rate(codes[:, None]))
 
 
 def _amounts(truth: np.ndarray, output: np.ndarray) -> Loss:
-    scorable: Any = ("regression", truth, output)
+    scorable = Scorable("regression", truth, output)
     return Loss("mean squared error", "regression", mean_squared_error(truth), scorable)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -12,12 +13,20 @@ RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From predictions (..., rows, outputs) and those rows' numbers to losses (..., rows)."""
 
 
+class Scorable(NamedTuple):
+    """The truth and the predictions as the usual metrics want them."""
+
+    task: Task
+    truth: np.ndarray
+    predictions: np.ndarray
+
+
 @dataclass(frozen=True)
 class Loss:
     name: str
     task: str
     of: RowLoss
-    scorable: tuple[Task, np.ndarray, np.ndarray] | None = None  # As the usual metrics want them.
+    scorable: Scorable | None = None
 
 
 def squared_error(truth: np.ndarray) -> RowLoss:
@@ -30,15 +39,21 @@ def mean_squared_error(truth: np.ndarray) -> RowLoss:
     return lambda predictions, rows: summed(predictions, rows) / truth.shape[1]
 
 
+def error_rate(labels: np.ndarray) -> RowLoss:
+    """1 where any output is not the label, for a model that answers in labels."""
+    return lambda predictions, rows: 1.0 * (predictions != labels[rows]).any(axis=-1)
+
+
 def log_loss(truth: np.ndarray, *, logits: bool = False, exclusive: bool = True) -> RowLoss:
     """`truth` has a column per class. Unless `exclusive`, each is a yes or no of its own."""
 
     def loss(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         wanted, tiny = truth[rows], np.finfo(predictions.dtype).eps
         if exclusive and truth.shape[1] > 1:
-            logs = (
-                special.log_softmax(predictions, -1) if logits else np.log(predictions.clip(tiny))
-            )
+            if logits:
+                logs = special.log_softmax(predictions, -1)
+            else:
+                logs = np.log(predictions.clip(tiny))
             return -np.einsum("...rk,rk->...r", logs, wanted)
         if logits:
             return (np.logaddexp(0, predictions) - wanted * predictions).mean(axis=-1)

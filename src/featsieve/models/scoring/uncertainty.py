@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,4 @@ def jackknife(
 
 def discoveries(p_values: np.ndarray, rate: float = 0.05) -> np.ndarray:
     """Which tests pass with this false discovery rate (Benjamini and Hochberg)."""
-    ordered = np.sort(p_values)
-    passing = ordered[ordered <= rate * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)]
-    return p_values <= passing.max(initial=-1)
+    return stats.false_discovery_control(np.nan_to_num(p_values, nan=1).clip(0, 1)) <= rate

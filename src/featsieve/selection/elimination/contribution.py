@@ -1,13 +1,17 @@
 """What shuffling each feature costs on held-out rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
+from featsieve.data.folds import Fold
 from featsieve.data.study import Study
-from featsieve.importance.engine import LossRise, shuffles
+from featsieve.importance.engine import LossRise, Shuffling
 from featsieve.models.scoring.losses import squared_error
 from featsieve.models.scoring.uncertainty import Estimate
+from featsieve.report.progress import tracked
 from featsieve.selection.elimination.path import Step
 
 # Shuffled rows per feature over all folds: small tables repeat, large ones take a sample.
@@ -29,29 +33,30 @@ def contributions(
     size. So no feature is judged on rows that helped to choose it.
     """
     tally = LossRise(len(study.features), study.blocks.max() + 1)
-    for k, fold in enumerate(study.folds):
+    for k, fold in enumerate(tracked(study.folds, "Measuring")):
         rng = study.rng(2, k)
-        n_held = len(fold.test)
         loss = squared_error(study.tamed(fold)[fold.test])
         for index, step in enumerate(steps[: chosen + 1]):
-            features = step.ranked[k][0 if index == chosen else steps[index + 1].size :]
             if index == chosen:
+                features = step.ranked[k]
                 budget = np.clip(len(study.held_out), *ROWS_AT_CHOSEN_SIZE)
             else:
+                features = step.ranked[k][steps[index + 1].size :]
                 budget = max(FEWEST_ROWS, ROWS_PER_LARGER_SIZE // max(len(features), 10))
-            n_rows = max(budget // len(study.folds), 2)
-            rows, weights = rng.permutation(n_held)[:n_rows], study.rows.weights[fold.test]
-            pairs = shuffles(rows, weights, min(-(-n_rows // n_held), MOST_REPEATS), rng)
-            for fitted in (step.fitted[judge][k] for judge in judges):
+            shuffling = _shuffling(study, fold, max(budget // len(study.folds), 2), rng)
+            for one in (step.fitted[judge][k] for judge in judges):
+                positions = one.positions(features)
                 tally.add(
-                    fitted.model,
-                    fitted.held_out,
-                    fitted.positions(features),
-                    loss,
-                    baseline=fitted.predictions,
-                    pairs=pairs,
-                    weights=weights * n_held / len(pairs[0]),  # However many were shuffled.
-                    blocks=study.blocks[fold.test],
-                    places=features,
+                    one.model, one.held_out, positions, loss, one.predictions, shuffling, features
                 )
     return tally.estimate()
+
+
+def _shuffling(study: Study, fold: Fold, n_rows: int, rng: np.random.Generator) -> Shuffling:
+    """About `n_rows` pairs, which together weigh as much as the fold's held-out rows."""
+    weights, n_held = study.rows.weights[fold.test], len(fold.test)
+    n_repeats = min(ceil(n_rows / n_held), MOST_REPEATS)
+    drawn = Shuffling.draw(
+        weights, study.blocks[fold.test], rng, n_repeats=n_repeats, most_rows=n_rows
+    )
+    return replace(drawn, weights=weights * n_held / len(drawn.rows))

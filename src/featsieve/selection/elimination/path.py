@@ -1,14 +1,16 @@
 """The elimination path: in each fold, train, rank the features, drop the weakest, and repeat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from featsieve.data.folds import thinned
 from featsieve.data.study import Study
 from featsieve.importance.correlation import rank_basis, unexplained_in_order
 from featsieve.models.judges import Fitted, FoldData, Judge
 from featsieve.models.workers import Workers
+from featsieve.report.progress import tracked
 
 HALVE_ABOVE = 128
 SHARE_KEPT = 0.75
@@ -17,8 +19,6 @@ MEMORY = 0.5  # How much of its earlier score a feature carries to the next size
 NEAR_TWIN = 0.05
 DISCOUNT = 0.4
 ROWS_FOR_CORRELATION = 2000
-
-Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Redundancy:
 
     @classmethod
     def of_fold(cls, study: Study, data: FoldData) -> "Redundancy":
-        rows = data.fold.train[:: 1 + len(data.fold.train) // ROWS_FOR_CORRELATION]
+        rows = thinned(data.fold.train, ROWS_FOR_CORRELATION)
         basis = rank_basis(data.table.take(rows), study.rows.weights[rows], study.target.take(rows))
         return cls(basis, data.feature_of_column)
 
@@ -76,14 +76,12 @@ def walk(
     sizes: Sequence[int],
     forced: np.ndarray,
     workers: Workers,
-    progress: Progress,
 ) -> list[Step]:
     redundancy = workers.map(lambda data: Redundancy.of_fold(study, data), folds)
     ranked = [np.unique(data.feature_of_column) for data in folds]
-    effort = np.cumsum(np.array(sizes) + 30.0)
     steps = []
     scores = np.zeros((len(folds), len(forced)))
-    for size, done in zip(sizes, effort / effort[-1], strict=True):
+    for size in tracked(sizes, "Dropping features"):
         active = [np.sort(features[:size]) for features in ranked]
         running = [judge.start(active, workers) for judge in judges]
         fitted = [finish() for finish in running]
@@ -91,7 +89,6 @@ def walk(
             score[:] = MEMORY * score + _score([judge[k] for judge in fitted], len(forced))
         ranked = [redundancy[k].rank(active[k], score, forced) for k, score in enumerate(scores)]
         steps.append(Step(size, ranked, fitted))
-        progress(done)
     return steps
 
 

@@ -12,12 +12,7 @@ from featsieve.models.workers import Workers
 from featsieve.selection.choice import Request
 from featsieve.selection.description import Description
 from featsieve.selection.elimination.contribution import contributions
-from featsieve.selection.elimination.path import (
-    Progress,
-    Step,
-    path_sizes,
-    walk,
-)
+from featsieve.selection.elimination.path import Step, path_sizes, walk
 from featsieve.selection.elimination.signal import SIGNAL_LEVEL, signal_p_value
 from featsieve.selection.elimination.threshold import LossCurves, held_out_predictions
 from featsieve.selection.elimination.vote import places, trim, vote
@@ -43,6 +38,13 @@ class Outcome:
     marks_groups: np.ndarray
     predictions: np.ndarray  # Of the whole procedure, for `study.held_out`.
 
+    @property
+    def explained_share(self) -> float:
+        """Of the loss of guessing, by the best judge."""
+        if not self.has_signal:
+            return 0.0
+        return self.curves.explained_loss() / max(self.curves.guessing_loss, 1e-300)
+
 
 def sift(
     study: Study,
@@ -51,14 +53,13 @@ def sift(
     starts: list[np.ndarray],
     make_judges: MakeJudges,
     workers: Workers,
-    progress: Progress,
 ) -> Outcome:
     forced = request.is_forced(study)
     n_asked_for = request.n_columns
     folds = [FoldData(study, fold, start) for fold, start in zip(study.folds, starts, strict=True)]
     widest = len(np.unique(folds[0].feature_of_column))
     sizes = path_sizes(widest, max(1, int(forced.sum())), n_asked_for)
-    steps = walk(study, folds, make_judges(study, folds), sizes, forced, workers, progress)
+    steps = walk(study, folds, make_judges(study, folds), sizes, forced, workers)
     curves = LossCurves(study, steps)
     place = places(steps, len(forced))
     judges = curves.competent(curves.all_folds)
@@ -75,9 +76,9 @@ def sift(
         size = max(len(set(kept).intersection(study.features)), 1)
         chosen = int(np.abs(np.array(sizes) - size).argmin())
     else:
-        chosen = (
-            curves.choose(request.tolerance, curves.all_folds) if has_signal else len(steps) - 1
-        )
+        chosen = len(steps) - 1
+        if has_signal:
+            chosen = curves.choose(request.tolerance, curves.all_folds)
         order = ranking(sizes[chosen])
     contribution = contributions(study, steps, chosen, judges)
     marks_groups = _marks_groups(study)
@@ -116,9 +117,8 @@ def _nested_predictions(
     for k in curves.all_folds:
         others = np.arange(k) if study.rows.time is not None else np.delete(curves.all_folds, k)
         step = steps[curves.choose(tolerance, others) if fixed is None else fixed]
-        parts.append(
-            held_out_predictions(step, curves.competent(others))[study.fold_of_held_out == k]
-        )
+        predictions = held_out_predictions(step, curves.competent(others))
+        parts.append(predictions[study.fold_of_held_out == k])
     return np.concatenate(parts)
 
 

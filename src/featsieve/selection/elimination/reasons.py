@@ -42,13 +42,9 @@ def explain(feature: Evidence, decision: Decision) -> tuple[Verdict, str]:
 
 
 def points(value: float) -> str:
-    return (
-        f"{value:.1f}"
-        if abs(value) >= 1
-        else f"{value:.2f}"
-        if abs(value) >= 0.01
-        else "under 0.01"
-    )
+    if abs(value) < 0.01:
+        return "under 0.01"
+    return f"{value:.2f}" if abs(value) < 1 else f"{value:.1f}"
 
 
 def _why_kept(feature: Evidence, decision: Decision) -> tuple[Verdict, str]:

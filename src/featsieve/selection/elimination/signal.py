@@ -42,18 +42,15 @@ def signal_p_value(study: Study, steps: Sequence[Step]) -> float:
 def _agreement(a: np.ndarray, b: np.ndarray, units: np.ndarray, weights: np.ndarray) -> float:
     """A z-score of a . b: between units as if shuffled, and within them as if signs flipped."""
     totals = np.bincount(units, weights)
-    a_mean, b_mean = (
-        np.column_stack([np.bincount(units, weights * c) / totals for c in side.T])
-        for side in (a, b)
-    )
-    within = (
-        np.bincount(units, weights * ((a - a_mean[units]) * (b - b_mean[units])).sum(axis=1))
-        / totals
-    )
+
+    def unit_means(values: np.ndarray) -> np.ndarray:
+        return np.bincount(units, weights * values) / totals
+
+    a_mean, b_mean = (np.apply_along_axis(unit_means, 0, side) for side in (a, b))
+    within = unit_means(((a - a_mean[units]) * (b - b_mean[units])).sum(axis=1))
     worth = totals / np.bincount(units)
     shares = np.square(worth) / np.square(worth).sum()
     a_spread, b_spread = ((side.T * shares) @ side for side in (a_mean, b_mean))
-    variance = (
-        np.square(worth).sum() * (a_spread * b_spread).sum() + np.square(worth * within).sum()
-    )
+    variance_between = np.square(worth).sum() * (a_spread * b_spread).sum()
+    variance = variance_between + np.square(worth * within).sum()
     return float(worth @ ((a_mean * b_mean).sum(axis=1) + within) / np.sqrt(variance + 1e-300))

@@ -33,14 +33,11 @@ class LossCurves:
             return block_sums((a * b).sum(axis=1) * weights, np.prod(shape), cell).reshape(shape)
 
         y = np.concatenate([study.tamed(fold)[fold.test] for fold in study.folds]) - guess
-        products = [
-            [
-                (dot(p := held_out_predictions(step, [judge]) - guess, y), dot(p, p))
-                for step in steps
-            ]
-            for judge in range(len(steps[0].fitted))
-        ]
-        self._py, self._pp = np.moveaxis(np.array(products), 2, 0)  # (judge, size, fold, block)
+        self._py, self._pp = np.empty((2, len(steps[0].fitted), len(steps), *shape))
+        for judge, size in np.ndindex(self._py.shape[:2]):
+            p = held_out_predictions(steps[size], [judge]) - guess
+            self._py[judge, size] = dot(p, y)
+            self._pp[judge, size] = dot(p, p)
         self._weight = np.bincount(cell, weights, np.prod(shape)).reshape(shape)
         self._yy = dot(y, y)
         self._has_many_rows = len(rows) > MANY_ROWS
@@ -74,9 +71,8 @@ class LossCurves:
         for curve in explained:
             best = _plateau(curve)
             gap = block_mean(best - curve, weight)
-            shares.append(
-                (gap.value + CAUTION * gap.error) * weight.sum() / max(best.sum(), 1e-300)
-            )
+            cautious_gap = gap.value + CAUTION * gap.error
+            shares.append(cautious_gap * weight.sum() / max(best.sum(), 1e-300))
         return np.array(shares)
 
     def choose(self, tolerance: float, folds: np.ndarray) -> int:

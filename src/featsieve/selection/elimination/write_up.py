@@ -34,7 +34,6 @@ def write_up(
     outcome: Outcome,
     screened_out: dict[str, float],
     board: Scoreboard,
-    feature_axis: int | None,
 ) -> Selection:
     rows = _feature_rows(study, request, description, outcome, screened_out)
     along_path = [held_out_predictions(step, outcome.judges) for step in outcome.steps]
@@ -45,16 +44,15 @@ def write_up(
     after = outcome.predictions if set(outcome.kept) & set(study.features) else board.guess
     return Selection(
         selected=tuple(row.feature for row in rows if row.kept),
-        setting=board.setting(),
+        setting=board.setting(study),
         score=board.score(after),
         score_all=board.score(along_path[0]),
         score_change=board.change(after, along_path[0]),
         features=rows,
         sizes=tuple(reversed(sizes)),
         groups=description.groups,
-        has_groups=len(study.members) < len(study.source.names),
+        has_groups=len(study.members) < len(study.names),
         curves=_curves(study, outcome, [row for row in rows if row.kept]),
-        feature_axis=feature_axis,
         warnings=alarms(study) if outcome.has_signal else _no_signal_warning(outcome),
         notes=study.notes + _screening_note(study, outcome),
     )
@@ -68,10 +66,10 @@ def without_training(
     kept = request.forced if request.n_columns is None else request.fill(study, names)
     ranks = column_ranks(study, sorted(kept))
     n_kept = sum(len(study.members[f]) for f in kept)
-    rows = [set_aside_row(study, n, ranks[n], ranks[n] <= n_kept) for n in study.source.names]
+    rows = [set_aside_row(study, n, ranks[n], ranks[n] <= n_kept) for n in study.names]
     return Selection(
         selected=tuple(row.feature for row in rows if row.kept),
-        setting=board.setting(),
+        setting=board.setting(study),
         score=board.score(board.guess),
         score_all=board.score(board.guess),
         score_change=board.change(board.guess, board.guess),
@@ -149,7 +147,7 @@ def _feature_rows(
             stand_ins=stand_ins if verdict == "redundant" else (),
             group=description.group_of.get(name),
         )
-    return tuple(rows[name] for name in study.source.names)
+    return tuple(rows[name] for name in study.names)
 
 
 def _curves(study: Study, outcome: Outcome, kept: list[SelectedFeature]) -> tuple[CurvePoint, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class Recipe:
     def schedule(self, n_rows: int) -> Schedule:
         if self.width < 1:
             return NARROW
-        epoch = -(-n_rows // PUBLISHED_BATCH)
+        epoch = ceil(n_rows / PUBLISHED_BATCH)
         steps = PUBLISHED_EPOCHS * epoch
         return Schedule(PUBLISHED_RATE, PUBLISHED_BATCH, steps, epoch, 3, None, True)
 

@@ -88,12 +88,12 @@ def _given_rows(anchors: Any, study: Study) -> np.ndarray:
     table = study.table
     if frame is None:
         rows = np.atleast_2d(as_array(anchors))
-        if rows.shape[1:] != (len(study.source.names),) or not len(rows):
+        if rows.shape[1:] != (len(study.names),) or not len(rows):
             raise ValueError(
-                f"anchors should be rows of {len(study.source.names)} values, like X's, but has "
+                f"anchors should be rows of {len(study.names)} values, like X's, but has "
                 f"shape {rows.shape}."
             )
-        frame = pd.DataFrame(rows, columns=study.source.names)
+        frame = pd.DataFrame(rows, columns=study.names)
     columns = []
     positions = locate(table.names, list(map(str, frame.columns)), "anchors")
     for name, (_, cells) in zip(table.names, frame.iloc[:, positions].items(), strict=True):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from featsieve.data.folds import Fold
+from featsieve.data.folds import Fold, thinned
 from featsieve.data.order import ranks
 from featsieve.data.study import Study
 from featsieve.importance.alarms import alarms
@@ -44,7 +44,7 @@ class Measured:
 
 def input_order(study: Study) -> list[int]:
     place = {name: column for column, name in enumerate(study.table.names)}
-    return [place[name] for name in study.source.names if name in place]
+    return [place[name] for name in study.names if name in place]
 
 
 def measure(study: Study, fold: Fold, recipe: Recipe, grid: str, anchors: Any) -> Measured:
@@ -112,7 +112,7 @@ def select(
             group=group_of.get(name),
         )
 
-    board = Scoreboard(study, rows=fold.test)
+    board = Scoreboard.of_study(study, folds=[fold])
     held_out = study.table.take(fold.test).dense()
     kept = [column for column, keep in zip(found.columns, is_kept, strict=True) if keep]
     before = found.predictor.predict(held_out)
@@ -120,12 +120,12 @@ def select(
     if kept and not all(is_kept):
         after = Predictor(recipe, study, fold, kept).predict(held_out)
     return PublishedSelection(
-        selected=tuple(name for name in study.source.names if rows[name].kept),
-        setting=board.setting(study.single_split),
+        selected=tuple(name for name in study.names if rows[name].kept),
+        setting=board.setting(study),
         score=board.score(after),
         score_all=board.score(before),
         score_change=board.change(after, before),
-        features=tuple(rows[name] for name in study.source.names),
+        features=tuple(rows[name] for name in study.names),
         groups=groups,
         curves=tuple(point for i in order for point in _points(study, found, i)),
         links=_links(names, found.basis, sorted(order[:MOST_IN_HEAT_MAP])),
@@ -140,7 +140,7 @@ def _points(study: Study, found: Measured, i: int) -> list[CurvePoint]:
     curve = found.curves[i].tolist()
     column = found.columns[i]
     distinct = np.unique(grid, return_index=True)[1]
-    shown = {*distinct[:: -(-len(distinct) // MOST_POINTS)], np.argmax(curve), np.argmin(curve)}
+    shown = {*thinned(distinct, MOST_POINTS), np.argmax(curve), np.argmin(curve)}
     name, table = study.table.names[column], study.table
     return [
         CurvePoint(name, "change", float(grid[at]), table.show(column, grid[at]), *[curve[at]] * 3)

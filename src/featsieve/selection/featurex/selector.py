@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from featsieve.data.population import Population
+from featsieve.data.rows import RowFacts
 from featsieve.models.estimators import task_for
 from featsieve.models.hardware import choose_device, count_workers, limited_threads
 from featsieve.models.scoring.scoreboard import Scoreboard
+from featsieve.report.progress import showing_progress
 from featsieve.selection.choice import Request
 from featsieve.selection.elimination.write_up import without_training
 from featsieve.selection.featurex.contribution import Recipe
@@ -36,7 +38,7 @@ class FeatureX(Selector):
     width : float
         The layers' size as a share of the paper's. At 1, training also follows the paper: 40
         epochs with no early stopping, which takes minutes to hours.
-    always_keep, task, device, random_state
+    always_keep, task, device, random_state, verbose
         As in `FeatureSieve`.
     n_jobs : int, optional
         Threads for training; one by default. More can change the last digits of the weights.
@@ -65,6 +67,7 @@ class FeatureX(Selector):
         device: str = "auto",
         n_jobs: int | None = 1,
         random_state: Any = 0,
+        verbose: bool = False,
     ) -> None:
         self.estimator = estimator
         self.grid = grid
@@ -75,6 +78,7 @@ class FeatureX(Selector):
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     def fit(
         self, X: Any, y: Any, groups: Any = None, time: Any = None, sample_weight: Any = None
@@ -82,15 +86,13 @@ class FeatureX(Selector):
         """Select features. The arguments are those of `FeatureSieve.fit`."""
         check_grid(self.grid)
         recipe = Recipe(self.estimator, self.width, choose_device(self.device))
-        with limited_threads(count_workers(self.n_jobs or 1)):
-            task = task_for(self.estimator, self.task)
-            population = Population(
-                X, y, groups, time, sample_weight, task, random_state=self.random_state
-            )
-            study = population.study(population.rows_that_fit())
+        facts = RowFacts(groups, time, sample_weight)
+        task = task_for(self.estimator, self.task)
+        with showing_progress(self.verbose), limited_threads(count_workers(self.n_jobs or 1)):
+            study = Population(X, y, facts, task=task, random_state=self.random_state).study()
             request = Request.checked(study, 0, None, self.always_keep)
             if study.features:
                 self._store(X, select(study, request, recipe, self.grid, self.anchors))
             else:
-                self._store(X, without_training(study, request, Scoreboard(study), None))
+                self._store(X, without_training(study, request, Scoreboard.of_study(study), None))
         return self

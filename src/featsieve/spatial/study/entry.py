@@ -35,6 +35,7 @@ def importance(
     columns: Mapping[str, str] | None = None,
     device: str = "auto",
     random_state: Any = 0,
+    verbose: bool = False,
 ) -> SpatialImportance:
     """Rank features by how much of each a convolutional network keeps to predict a target.
 
@@ -61,7 +62,7 @@ def importance(
         Adds a feature's change over a period, as in `{"temperature": "24h"}`.
     ignore : names
         Features to leave out.
-    device, random_state
+    device, random_state, verbose
         As in `FeatureSieve`.
 
     Returns

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from featsieve.data.folds import thinned
 from featsieve.models.hardware import seeded
 from featsieve.models.networks.gates import GATE_RATE, NoiseGates
 from featsieve.models.networks.raster import RasterNetwork
@@ -20,6 +21,7 @@ FLOOR = 0.02
 CELLS_PER_STEP = 6000
 MOST_PASSES = 50
 REFIT_STEPS = 25
+SAMPLED_TIMES = 300
 
 
 class Predictor:
@@ -51,7 +53,7 @@ class Predictor:
         n_lags = scene.lags.shape[1]
         n_channels = len(scene.channels)
         self._batch = int(np.clip(CELLS_PER_STEP / (scene.grid.n_cells * n_lags**0.5), 16, 64))
-        sample = self._at(torch.from_numpy(training[:: 1 + len(training) // 300]))[:, 0]
+        sample = self._at(torch.from_numpy(thinned(training, SAMPLED_TIMES)))[:, 0]
         variance = sample.var((0, 2, 3)).clamp(min=1e-6)
         self._shared = (sample.mean((2, 3)).var(0) / variance).clamp(0, 1)[:, None, None]
         self._generator = torch.Generator().manual_seed(int(rng.integers(2**31)))

@@ -7,13 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from featsieve.data.folds import Fold
+from featsieve.data.folds import Fold, thinned
 from featsieve.data.table import Table
-from featsieve.importance.bottleneck.findings import findings, saturation_warning
+from featsieve.importance.bottleneck.findings import Finding, findings, saturation_warning
 from featsieve.importance.bottleneck.originals import Originals, Scales
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, Tally, reconstruct
 from featsieve.models.networks.raster import RasterDecoder
-from featsieve.results.bottleneck import Bin, RebuiltFeature
 from featsieve.results.record import Setting, number
 from featsieve.results.spatial import Cell, Kept, Lag, SpatialFeature, SpatialImportance
 from featsieve.spatial.study import calendar
@@ -32,8 +31,7 @@ def study(
 ) -> SpatialImportance:
     predictor = Predictor(scene, published, rng, device)
     predictor.fit()
-    held = scene.held_out
-    held = held[:: 1 + len(held) * scene.grid.n_cells // MOST_SCORED_CELLS]
+    held = thinned(scene.held_out, MOST_SCORED_CELLS // scene.grid.n_cells)
     scores = Scores(scene, held)
     predictions = predictor.predict(held)
     own_cell = own_cell_models(scene, predictor.usual, held, not published, rng)
@@ -94,7 +92,7 @@ def _rebuild(
     published: bool,
     rng: np.random.Generator,
     device: torch.device,
-) -> tuple[list[tuple[Channel, int]], Tally, list[tuple[RebuiltFeature, list[Bin]]]]:
+) -> tuple[list[tuple[Channel, int]], Tally, list[Finding]]:
     """Each channel at each lag is a column. Unless published, its daily cycle is taken out, since
     any code that tells the time could rebuild that."""
     training, n_lags = scene.training, scene.lags.shape[1]
