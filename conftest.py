@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import featsieve as fs
 from featsieve.cli import main
 
 os.environ["KERAS_BACKEND"] = "torch"
@@ -42,6 +43,7 @@ def _example_names(request, doctest_namespace):
         X = pd.DataFrame(rng.normal(size=(400, 3)), columns=["dose", "age", "shoe_size"])
         y = 2 * X.dose + X.age + 0.2 * rng.normal(size=400)
         doctest_namespace.update(X=X, y=y, folder=request.getfixturevalue("tmp_path"))
+        doctest_namespace["selection"] = fs.FeatureSieve().fit(X, y).result_
 
 
 @pytest.fixture

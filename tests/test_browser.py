@@ -83,7 +83,7 @@ def test_choosing_a_size_shows_its_set_as_a_python_list(show):
     result = result_of("selection", HOSTILE)
     page = show(result.to_html())
     assert set(ast.literal_eval(page.locator("textarea").input_value())) == set(result.selected)
-    page.locator("#size-1").click()
+    page.locator("#size-1-of-8").click()
     assert ast.literal_eval(page.locator("textarea").input_value()) == result.top(1)
     assert f"{result.sizes[0].score:.3f}" in page.locator(".sizes option:checked").inner_text()
     page.get_by_role("button", name="Copy").click()

@@ -221,3 +221,10 @@ def test_numbers_with_stray_text_are_never_silently_a_category():
 )
 def test_the_task_is_inferred(values, task):
     assert Population(simple_table()[0], values).study().target.task == task
+
+
+def test_a_total_among_the_targets_is_named():
+    X, y = simple_table()
+    result = fs.FeatureSieve().fit(X, y.mask(y.index == 299, 4780)).result_
+    assert result.warnings[0].startswith("`y` is extreme in 1 row, as with 4780")
+    assert fs.FeatureSieve().fit(X, y).result_.warnings == ()

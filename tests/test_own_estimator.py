@@ -71,7 +71,7 @@ def test_order_within_a_channel_is_seen():
         (nn.Linear(5, 1), "Pass a function"),
         (Ridge, "unfitted estimator"),
         (lambda n: nn.Linear(n, 3), "needs 1 outputs per row, but the module gives 3"),
-        (lambda n: nn.Linear(99, 1), r"batch of shape \(2, 5\)"),
+        (lambda n: nn.Linear(99, 1), r"built for 5 features"),
     ],
 )
 def test_bad_estimator(estimator, message):

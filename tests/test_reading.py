@@ -262,3 +262,61 @@ def test_past_a_limit_the_refusal_fits_in_little_memory_and_time(tmp_path, kind)
     line = [sys.executable, "-m", "featsieve", "select", name, "--target=y"]
     stopped = subprocess.run(line, cwd=tmp_path, preexec_fn=cap, capture_output=True, text=True)
     assert (stopped.returncode, message in stopped.stderr) == (2, True), stopped.stderr
+
+
+FOOTERS = {
+    "labelled": [["Total", "", 780, "", 20]],
+    "unlabelled": [["", "", 780, "", 20]],
+    "with a remark": [["TOTAL:", "", 780, "", ""], ["Source: our CRM", "", "", "", ""]],
+    "with an average": [["Total", "", 780, "", 20], ["Average", "", 19.5, "", 0.5]],
+}
+
+
+@pytest.mark.parametrize("footer", FOOTERS)
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+def test_totals_and_remarks_below_the_table_are_not_rows(tmp_path, footer, ending):
+    body = pd.DataFrame(
+        {"id": range(100, 140), "day": CLEAN.day, "spent": range(N), "plan": "free", "left": 0}
+    ).assign(left=lambda table: table.index % 2)
+    saved = pd.concat([body.astype(object), pd.DataFrame(FOOTERS[footer], columns=body.columns)])
+    path = tmp_path / f"t.{ending}"
+    if ending == "csv":
+        saved.to_csv(path, index=False)
+    else:
+        saved.to_excel(path, index=False, engine="xlsxwriter")
+    found = fs.read_table(path)
+    pd.testing.assert_frame_equal(found, body, check_dtype=False)
+    assert found.attrs["notes"][0].startswith(f"Skipped {len(FOOTERS[footer])} line")
+    assert copy_columns(open_table(path), [2], tmp_path / "o.csv") == N
+
+
+@pytest.mark.parametrize("last", ["Total,9000,oil", "Zed Ltd,,", "Zed,780,", "firm 3,,"])
+def test_a_last_row_that_only_resembles_a_footer_stays(read, last):
+    rows = [f"firm {i},{i + 1},oil" for i in range(N)]
+    assert len(read("\n".join(["firm,size,trade", *rows, last]))) == N + 1
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["Yes", "yes", "No", "no"], ["Yes", "Y", "no", "N"], ["Left", "LEFT", "Stay", "stay"]],
+)
+def test_words_in_any_mix_of_case_are_one_label(read, labels):
+    found = read(text(CLEAN.assign(label=labels * 10))).label
+    assert list(pd.factorize(found)[0]) == [0, 0, 1, 1] * 10
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_own_marks_of_missing_values_and_ignored_columns(tmp_path, ending):
+    table = pd.DataFrame({"a": [1.5, -9999, 3], "b": ["x", " TBC", "y"], "c": ["1", "?!", "2"]})
+    getattr(table, f"to_{ending}")(path := tmp_path / f"t.{ending}", index=False)
+    found = fs.read_table(path, missing=["tbc", -9999], ignore="c")
+    assert found.isna().to_dict("list") == {name: [False, True, False] for name in "ab"}
+
+
+def test_a_workbook_with_other_sheets_is_not_replaced(tmp_path):
+    with pd.ExcelWriter(out := tmp_path / "o.xlsx", engine="xlsxwriter") as book:
+        for name in ("Budget", "Notes"):
+            CLEAN.to_excel(book, sheet_name=name)
+    (tmp_path / "t.csv").write_text(text())
+    with pytest.raises(ValueError, match="`Budget` and `Notes`, which would be lost"):
+        copy_columns(open_table(tmp_path / "t.csv"), [0], out)

@@ -11,8 +11,10 @@ from planted_maps import CAUSES, CELL, planted_map
 
 import featsieve as fs
 from featsieve.models.networks.raster import RasterDecoder, RasterNetwork
-from featsieve.spatial.records import Layout, read_records
-from featsieve.spatial.study.scene import make_scene, target_values
+from featsieve.spatial.layout import Layout
+from featsieve.spatial.records import read_records
+from featsieve.spatial.study.scene import make_scene
+from featsieve.spatial.study.variables import TargetChoice
 
 
 def scene_of(features, target, changes=(), history=0):
@@ -123,9 +125,8 @@ def test_scaling_is_learned_from_training_times_and_rain_gets_an_indicator():
 
 def test_congestion_on_major_roads():
     roads = station(HOURS[:3], speed=[30, 20, 10], free=[60, 0, 50], road_class=[0, 1, 4])
-    found = target_values(
-        read_records(roads, Layout({}), "roads"), roads, None, "free", {"road_class": ["0", "1"]}
-    )
+    choice = TargetChoice(reference="free", only={"road_class": ["0", "1"]})
+    found = choice(read_records(roads, Layout({}), "roads"), roads)
     np.testing.assert_array_equal(found.values["speed / free"], [0.5, np.nan, np.nan])
 
 
@@ -153,4 +154,4 @@ def test_command_on_paris(command, real_data, tmp_path):
     )
     content = json.loads(out)
     assert (code, len(content["features"]), content["believable"]) == (0, 22, True)
-    assert "Where each feature is kept" in (tmp_path / "report.html").read_text()
+    assert "Which way, and how far" in (tmp_path / "report.html").read_text()

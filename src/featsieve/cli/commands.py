@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 import featsieve as fs
-from featsieve.cli.options import DEFAULT_RUN, Columns, Flag, Roles, Run, pairs
-from featsieve.cli.terminal import deliver, printable
-from featsieve.data.names import counted, find_columns, fold_name
+from featsieve.cli.options import DEFAULT_RUN, Columns, Flag, Missing, Roles, Run, pairs
+from featsieve.cli.terminal import deliver
+from featsieve.data.names import counted, find_columns, fold_name, listed
 from featsieve.data.output import check_outputs
+from featsieve.report.text import printable
 
 if TYPE_CHECKING:
     from featsieve.data.files.roles import Job
@@ -85,6 +86,8 @@ def select(
         raise ValueError("--network and --grid belong to FeatureX. Add --method featurex.")
     if fold_name(roles.target) in map(fold_name, keep or ()):
         raise ValueError("The target is not a feature. To copy it, use `featsieve apply --carry`.")
+    if both := set(keep or ()) & set(roles.ignore or ()):
+        raise ValueError(f"{listed(both)} is given to both --keep and --ignore. Choose one.")
     job = _read(file, roles, run)
     shared = {"always_keep": keep or (), "task": roles.task, "n_jobs": jobs, **run.arguments}
     if method == "featurex":
@@ -94,7 +97,7 @@ def select(
         selector = fs.FeatureSieve(n_features, **given, **shared)
     with run.working():
         result = selector.fit(job.X, **job.arguments).result_
-    deliver(result, run, job.notes)
+    deliver(result, run, [*job.notes, _source_note([file], roles.ignore)])
 
 
 @app.command(sort_key=3)
@@ -129,12 +132,19 @@ def rank(
             result: Any = fs.bottleneck_importance(job.X, published=published, **shared)
         else:
             result = fs.perturbation_importance(job.X, **shared)
-    deliver(result, run, job.notes)
+    deliver(result, run, [*job.notes, _source_note([file], roles.ignore)])
 
 
 @app.command(sort_key=2)
 def apply(
-    selection: Path, file: Path, /, *, out: Path, carry: Columns = None, sheet: str | None = None
+    selection: Path,
+    file: Path,
+    /,
+    *,
+    out: Path,
+    carry: Columns = None,
+    n_features: int | None = None,
+    sheet: str | None = None,
 ) -> None:
     """Copy the kept columns of a file into a new file, with their values as they were.
 
@@ -150,6 +160,8 @@ def apply(
         The file to write; its ending gives the format.
     carry
         Another column to copy, such as the target or an id. May be repeated.
+    n_features
+        Copy the best this many, in place of those that were kept.
     sheet
         The sheet of a workbook.
     """
@@ -158,13 +170,17 @@ def apply(
     from featsieve.data.files.writing import copy_columns
 
     check_outputs([out], [selection, selection / "result.json", file])
+    if file.suffix == ".json":
+        raise ValueError(f"The selection comes first: featsieve apply {file} FILE --out FILE.")
     result = fs.load(selection)
     if not isinstance(result, fs.Selection):
         raise ValueError(f"{selection} is not a selection. Make one with `featsieve select`.")
-    source = open_table(file, sheet, result.selected)
-    kept = locate(result.selected, source.names, str(file))
+    names = result.selected if n_features is None else result.top(n_features)
+    source = open_table(file, sheet, names)
+    kept = locate(names, source.names, str(file))
     carried = find_columns(carry or (), source.names, "a column to carry")
-    if not (columns := list(dict.fromkeys([*kept, *carried]))):
+    leading = [column for column in carried if column < min(kept, default=0)]  # Such as an id.
+    if not (columns := list(dict.fromkeys([*leading, *kept, *carried]))):
         raise ValueError(f"{selection} keeps no features, so there is nothing to write.")
     n_rows = copy_columns(source, columns, out)
     size = f"{counted(n_rows, 'row')} and {counted(len(columns), 'column')}"
@@ -188,6 +204,9 @@ def spatial(
     angle: Columns = None,
     ignore: Columns = None,
     column: Columns = None,
+    time_zone: str | None = None,
+    sheet: Columns = None,
+    missing: Missing = None,
     run: Run = DEFAULT_RUN,
 ) -> None:
     """Rank located, timed features, such as weather, by what they say about a target on a map.
@@ -219,15 +238,24 @@ def spatial(
     angle
         A column of directions in degrees, where its name does not say so. May be repeated.
     ignore
-        A feature to leave out. May be repeated.
+        A column to leave out. May be repeated.
     column
-        ROLE=COLUMN names the time, latitude, longitude, geometry or weight column.
+        ROLE=COLUMN names the time, latitude, longitude, geometry or weight column. Repeat it where
+        the files differ, or to join a date and a time of day.
+    time_zone
+        The zone of times that have none, such as Europe/Paris.
+    sheet
+        The sheet of a workbook. Give it twice for the features' and then the target's.
     """
-    from featsieve.data.files.roles import read_unless_large
+    from featsieve.data.files.roles import read_pair
 
-    check_outputs(run.files, [features, target_file])
-    study = fs.spatial.importance
-    tables = [read_unless_large(file) for file in (features, target_file)]
+    files = [features, target_file]
+    check_outputs(run.files, files)
+    study = fs.spatial.importance  # Says at once if the extra is missing.
+    tables, notes = read_pair(files, sheet or [], missing or ())
+    roles: dict[str, list[str]] = {}
+    for role, name in pairs(column, "--column"):
+        roles.setdefault(role, []).append(name)
     with run.working():
         result = study(
             *tables,
@@ -241,10 +269,11 @@ def spatial(
             only={name: values.split(",") for name, values in pairs(only, "--only")},
             angles=angle or (),
             ignore=ignore or (),
-            columns=dict(pairs(column, "--column")),
+            columns=roles,
+            time_zone=time_zone,
             **run.arguments,
         )
-    deliver(result, run)
+    deliver(result, run, [*notes, _source_note(files, ignore)])
 
 
 def _read(file: Path, roles: Roles, run: Run) -> "Job":
@@ -257,4 +286,10 @@ def _read(file: Path, roles: Roles, run: Run) -> "Job":
         "time": roles.time,
         "sample_weight": roles.weight,
     }
-    return read_job(file, columns, roles.ignore or (), roles.sheet)
+    return read_job(file, columns, roles.ignore or (), roles.sheet, roles.missing or ())
+
+
+def _source_note(files: list[Path], ignored: list[str] | None) -> str:
+    """What a reader of the report cannot know from the result alone."""
+    without = f", without {listed(ignored, 20)}" if ignored else ""
+    return f"From {listed(file.resolve().name for file in files)}{without}."

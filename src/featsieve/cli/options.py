@@ -11,6 +11,10 @@ from cyclopts import Parameter
 from featsieve.report.progress import showing_progress
 
 Columns = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
+Missing = Annotated[
+    Columns,
+    Parameter(help="A word or number that marks a missing value, such as tbc. May be repeated."),
+]
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 
 
@@ -31,6 +35,7 @@ class Roles:
     "What kind of target it is."
     sheet: str | None = None
     "The sheet of a workbook."
+    missing: Missing = None
 
 
 @Parameter(name="*")

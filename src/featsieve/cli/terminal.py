@@ -6,22 +6,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from featsieve.cli.options import Run
 from featsieve.data.output import replacing
-from featsieve.report.summary import shown
+from featsieve.report import text
 
 if TYPE_CHECKING:
     from featsieve.results.record import Result
 
-MOST_NOTES = 4
-
-
-def printable(text: str) -> str:
-    """Users' text without control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+WIDTH_IN_A_PIPE = 160
 
 
 def deliver(result: "Result", run: Run, notes: Sequence[str] = ()) -> None:
@@ -35,31 +28,8 @@ def deliver(result: "Result", run: Run, notes: Sequence[str] = ()) -> None:
     if run.json:
         sys.stdout.buffer.write(content.encode())
         sys.stdout.flush()
-    _print_summary(result, run)
-
-
-def _print_summary(result: "Result", run: Run) -> None:
     console = Console(stderr=run.json, highlight=False)
-    summary = result.summary()
     if not console.is_terminal:
-        console.width = 160
-
-    def text(words: str, style: str = "") -> Text:
-        return Text(
-            printable(words).encode(console.encoding, "replace").decode(console.encoding), style
-        )
-
-    for warning in summary.warnings:
-        console.print(text(warning, "bold yellow"), soft_wrap=True)
-    console.print(text(summary.answer, "bold"), soft_wrap=True)
-    for fact in summary.facts:
-        console.print(text(fact), soft_wrap=True)
-    table = Table(box=None, pad_edge=False)
-    for number, name in enumerate(summary.top.header):
-        table.add_column(text(name), overflow="fold", max_width=None if number else 32)
-    for row in summary.top.rows:
-        table.add_row(*(text(shown(cell)) for cell in row))
-    console.print("", table, "")
-    for note in summary.notes[:MOST_NOTES]:
-        console.print(text(note, "dim"), soft_wrap=True)
-    console.print(text(f"Report: {run.files[0]}   Result: {run.files[1]}"), soft_wrap=True)
+        console.width = WIDTH_IN_A_PIPE
+    text.write(result.summary(), console)
+    text.say(console, f"Report: {report_path}   Result: {result_path}")

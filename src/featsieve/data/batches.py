@@ -1,13 +1,15 @@
 """Rows of a model's inputs, and copies of them with some features swapped for a donor's."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse
+
+from featsieve.data.padding import Padding
 
 Features = Sequence[np.ndarray]  # Each feature is a set of input positions.
 
@@ -16,18 +18,28 @@ Features = Sequence[np.ndarray]  # Each feature is a set of input positions.
 class Batch:
     """One array, tensor, sparse matrix or narwhals frame per input, each with its feature axis.
 
-    Positions are numbered along those axes, input after input.
+    Positions are numbered along those axes, input after input. The `fixed` inputs, such as a
+    sequence's length, have none.
     """
 
     parts: tuple[Any, ...]
     axes: tuple[int, ...] = (1,)
+    paddings: Mapping[int, Padding] = field(default_factory=dict)  # By input.
+    fixed: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Batch":
+        """Of one input with its features on axis 1, which may be padded sequences."""
+        padding = Padding.find(values, 1)
+        return cls((values,), paddings={0: padding} if padding else {})
 
     def __len__(self) -> int:
         return int(self.parts[0].shape[0])
 
     @property
     def widths(self) -> list[int]:
-        return [part.shape[axis] for part, axis in zip(self.parts, self.axes, strict=True)]
+        parts = enumerate(zip(self.parts, self.axes, strict=True))
+        return [0 if number in self.fixed else part.shape[axis] for number, (part, axis) in parts]
 
     @property
     def cells_per_row(self) -> int:
@@ -38,6 +50,13 @@ class Batch:
 
     def take(self, rows: np.ndarray | slice) -> "Batch":
         return replace(self, parts=tuple(part[rows] for part in self.parts))
+
+    def padded_like(self, base: "Batch") -> "Batch":
+        """These rows as donors for `base`, whose sequences must keep their lengths."""
+        parts = list(self.parts)
+        for number, padding in base.paddings.items():
+            parts[number] = padding.fitted(parts[number], base.parts[number])
+        return replace(self, parts=tuple(parts))
 
     def swaps(self, features: Features) -> list[tuple[np.ndarray, np.ndarray]]:
         """Per input: the copy that each swap is made in, and its position in that input."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featsieve.data.names import fold_name, listed, require_distinct
+from featsieve.data.names import fold_name, listed, nearest_name, require_distinct
 from featsieve.data.table import default_names, feature_axis_of
 
 
@@ -21,10 +21,10 @@ def locate(kept: Sequence[str], present: Sequence[str], where: str) -> list[int]
         loose.setdefault(fold_name(name), []).append(exact[name])
     found = [[exact[name]] if name in exact else loose.pop(fold_name(name), []) for name in kept]
     if missing := [name for name, places in zip(kept, found, strict=True) if len(places) != 1]:
-        raise ValueError(
-            f"{where} lacks {listed(missing)}, which the selection keeps. "
-            "Give it the columns that the selection was made from."
-        )
+        hint = "Give it the columns that the selection was made from."
+        if nearest := nearest_name(missing[0], sorted(exact.keys() - set(kept))):
+            hint = f"If `{nearest}` is `{missing[0]}`, rename it."
+        raise ValueError(f"{where} lacks {listed(missing)}, which the selection keeps. {hint}")
     return [places[0] for places in found]
 
 

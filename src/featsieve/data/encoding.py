@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from featsieve.data.padding import Padding
 from featsieve.data.table import Table
 
 ONE_HOT_LEVELS = 24
@@ -43,8 +44,9 @@ class Encoder:
         self._categories = np.flatnonzero(is_category)
         self._dates = np.flatnonzero([name in table.dates for name in table.names])
         values = table.dense()
-        self._flagged = np.flatnonzero(np.isnan(cells_of(values)).any(axis=0) & ~is_category)
-        training = cells_of(values[rows])
+        self._padding = Padding.find(values, 1)
+        self._flagged = np.flatnonzero(np.isnan(self._real_cells(values)).any(0) & ~is_category)
+        training = self._real_cells(values[rows])
         self._level_rank = [
             self._rank_levels(training[:, c], table.names[c]) for c in self._categories
         ]
@@ -58,7 +60,8 @@ class Encoder:
     def for_network(self, values: np.ndarray, scaled: bool = True) -> Encoded:
         """Robustly scaled numbers, missing flags, dates' cycles, and the commonest levels.
 
-        Unless `scaled`, numbers keep their units, and the median fills their gaps.
+        Unless `scaled`, numbers keep their units, and the median fills their gaps. The padding of
+        sequences becomes zero.
         """
         cells = cells_of(values)
         numbers = cells[:, self._numbers]
@@ -77,6 +80,8 @@ class Encoder:
             owners.append(np.full(len(slots), column))
         encoded = np.hstack(parts, dtype=np.float32 if scaled else float)
         owner = np.concatenate(owners)
+        if self._padding:
+            encoded[self._padding.steps(values).ravel()] = 0
         shaped = encoded.reshape(len(values), *values.shape[2:], len(owner))
         return Encoded(np.moveaxis(shaped, -1, 1), owner, np.zeros(len(owner), dtype=bool))
 
@@ -99,6 +104,10 @@ class Encoder:
         owner = np.concatenate([np.arange(values.shape[1]), *[self._dates] * len(CYCLES)])
         encoded = np.hstack([binned, *self._phases(values)], dtype=np.float32)
         return Encoded(encoded, owner, np.isin(owner, self._categories))
+
+    def _real_cells(self, values: np.ndarray) -> np.ndarray:
+        cells = cells_of(values)
+        return cells[~self._padding.steps(values).ravel()] if self._padding else cells
 
     def _rank_levels(self, column: np.ndarray, name: str) -> np.ndarray:
         """Each level's place by frequency. Slot 0 of the lookup stands for missing."""

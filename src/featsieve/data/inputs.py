@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import narwhals as nw
@@ -14,15 +15,17 @@ from scipy import sparse
 from featsieve.data.batches import Batch
 from featsieve.data.encoding import cells_of
 from featsieve.data.names import FeatureGroups, given_names, group_columns
-from featsieve.data.order import scramble
+from featsieve.data.order import cell_bits, scramble
+from featsieve.data.padding import Padding, without_padding
 from featsieve.data.table import (
     BLOCK_CELLS,
     Table,
-    as_array,
+    as_block,
     as_narwhals,
     as_table,
     default_names,
     feature_axis_of,
+    is_ragged,
     is_uniform_pandas,
 )
 
@@ -36,6 +39,12 @@ class Input:
     names: Sequence[str] | None
     restore: Callable[[Any], Any]
     is_vector: bool = False
+    padding: Padding | None = None
+    is_fixed: bool = False  # The lengths or the mask of another input, and so no feature.
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[self.axis])
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +60,13 @@ class Inputs:
 
     @cached_property
     def batch(self) -> Batch:
-        return Batch(*zip(*((one.values, one.axis) for one in self.inputs), strict=True))
+        numbered = list(enumerate(self.inputs))
+        return Batch(
+            parts=tuple(one.values for one in self.inputs),
+            axes=tuple(one.axis for one in self.inputs),
+            paddings={number: one.padding for number, one in numbered if one.padding},
+            fixed=frozenset(number for number, one in numbered if one.is_fixed),
+        )
 
     @property
     def positions(self) -> list[np.ndarray]:
@@ -66,12 +81,13 @@ class Inputs:
         return function(parts) if packed and len(parts) > 1 else function(*parts)
 
     def tables(self, rows: np.ndarray) -> list[Table]:
-        """These rows of each input, typed."""
+        """These rows of each input that holds features, typed, with NaN for padding."""
         tables, start = [], 0
-        for one, part in zip(self.inputs, self.batch.take(rows).parts, strict=True):
-            table = as_table(nw.to_native(part, pass_through=True), one.axis)
-            tables.append(table.renamed(self.names[start : start + len(table.names)]))
-            start += len(table.names)
+        for one in (one for one in self.inputs if not one.is_fixed):
+            table = as_table(nw.to_native(one.values[rows], pass_through=True), one.axis)
+            table = without_padding(table, one.padding) if one.padding else table
+            tables.append(table.renamed(self.names[start : start + one.width]))
+            start += one.width
         return tables
 
     def flat_table(self, rows: np.ndarray) -> Table:
@@ -83,23 +99,13 @@ class Inputs:
 
     def grid_batch(self, rows: np.ndarray, grids: Sequence[np.ndarray]) -> Batch:
         """Rows that hold each input's typed grid, (points, positions), made of real cells."""
-        parts = []
-        sample = zip(self.batch.take(rows).parts, self.tables(rows), self.batch.axes, strict=True)
-        for (part, table, axis), grid in zip(sample, grids, strict=True):
-            if sparse.issparse(part):
-                parts.append(type(part)(grid.astype(part.dtype)))
-                continue
-            typed = cells_of(table.values)
-            at = np.array([(typed == point).argmax(axis=0) for point in grid])
-            if isinstance(part, nw.DataFrame):
-                columns = [nw.maybe_reset_index(part[at[:, i], [i]]) for i in range(at.shape[1])]
-                parts.append(nw.concat(columns, how="horizontal"))
-                continue
-            real = np.take_along_axis(cells_of(np.moveaxis(part, axis, 1)), at, axis=0)
-            others = [dimension for dimension in range(1, part.ndim) if dimension != axis]
-            filled = np.broadcast_to(np.expand_dims(real, others), (len(grid), *part.shape[1:]))
-            parts.append(filled.copy())
-        return Batch(tuple(parts), self.batch.axes)
+        typed = zip(self.tables(rows), grids, strict=True)
+        any_rows = np.resize(rows, len(grids[0]))
+        parts = [
+            one.values[any_rows] if one.is_fixed else _grid_of(one, rows, *next(typed))
+            for one in self.inputs
+        ]
+        return replace(self.batch, parts=tuple(parts))
 
     def row_hashes(self) -> np.ndarray:
         """Equal for equal rows, whatever the order of named columns."""
@@ -119,7 +125,7 @@ def as_inputs(
 ) -> Inputs:
     """With `numeric`, frames and sparse matrices are for a network, and so become numbers."""
     X = tuple(X) if _lists_inputs(X, feature_axis) else X
-    several = isinstance(X, tuple | Mapping)
+    several = isinstance(X, tuple | Mapping) and not is_ragged(X)
     given = dict(X) if isinstance(X, Mapping) else dict(enumerate(X if several else [X]))
     if not given:
         raise ValueError("X holds no inputs. Pass the data that the model predicts from.")
@@ -135,17 +141,33 @@ def as_inputs(
             f"Each input needs the same number of rows, above 0, but they have {lengths}."
         )
     labels = [key if isinstance(key, str) else f"input{key}" for key in given]
-    names = _position_names(inputs, labels, several)
-    names = given_names(names if feature_names is None else feature_names, len(names))
+    inputs = tuple(replace(one, is_fixed=_describes_padding(one, inputs)) for one in inputs)
+    names = _feature_names(inputs, _position_names(inputs, labels, several), feature_names)
     tensor = next((x for x in given.values() if hasattr(x, "detach")), None)
     keys = tuple(X) if isinstance(X, Mapping) else None
     return Inputs(inputs, keys, names, group_columns(feature_groups, names), tensor)
 
 
+def _describes_padding(one: Input, inputs: Sequence[Input]) -> bool:
+    padded = [(other.padding, other.values) for other in inputs if other.padding]
+    return any(padding.is_described_by(one.values, values) for padding, values in padded)
+
+
+def _feature_names(
+    inputs: Sequence[Input], made_up: tuple[str, ...], given: Sequence[str] | None
+) -> tuple[str, ...]:
+    """`given` may name the positions of fixed inputs too."""
+    is_feature = np.repeat([not one.is_fixed for one in inputs], [one.width for one in inputs])
+    names = made_up if given is None else given
+    if len(names) == len(made_up):
+        names = list(compress(names, is_feature))
+    return given_names(names, int(is_feature.sum()))
+
+
 def _lists_inputs(X: Any, feature_axis: Any) -> bool:
     """Whether X is a list of several inputs, as Keras takes them, and not a list of rows."""
     shapes = [getattr(x, "shape", ()) for x in X] if isinstance(X, list) else []
-    if not (shapes and all(shapes)):
+    if not (shapes and all(shapes)) or is_ragged(X):
         return False
     return len(set(shapes)) > 1 or (len(shapes[0]) > 1 and feature_axis is None)
 
@@ -155,11 +177,11 @@ def _as_input(x: Any, feature_axis: int | None, several: bool, numeric: bool) ->
         return _frame_input(frame, numeric)
     if sparse.issparse(x):
         return Input(x.tocsr(), 1, None, _same)
-    values = as_array(x)
+    values = as_block(x)
     if several and values.ndim == 1:
         return Input(values[:, None], 1, None, _same, is_vector=True)
     axis = feature_axis_of(values.shape, None if several and values.ndim == 2 else feature_axis)
-    return Input(values, axis, None, _same)
+    return Input(values, axis, None, _same, padding=Padding.find(values, axis))
 
 
 def _frame_input(frame: nw.DataFrame, numeric: bool) -> Input:
@@ -180,21 +202,34 @@ def _frame_input(frame: nw.DataFrame, numeric: bool) -> Input:
     return Input(numbers.to_numpy(), 1, names, _same)
 
 
+def _grid_of(one: Input, rows: np.ndarray, table: Table, grid: np.ndarray) -> Any:
+    part = one.values[rows]
+    if sparse.issparse(part):
+        return type(part)(grid.astype(part.dtype))
+    typed = cells_of(table.values)
+    at = np.array([(typed == point).argmax(axis=0) for point in grid])
+    if isinstance(part, nw.DataFrame):
+        columns = [nw.maybe_reset_index(part[at[:, i], [i]]) for i in range(one.width)]
+        return nw.concat(columns, how="horizontal")
+    real = np.take_along_axis(cells_of(np.moveaxis(part, one.axis, 1)), at, axis=0)
+    others = [dimension for dimension in range(1, part.ndim) if dimension != one.axis]
+    return np.broadcast_to(np.expand_dims(real, others), (len(grid), *part.shape[1:])).copy()
+
+
 def _same(values: Any) -> Any:
     return values
 
 
 def _position_names(inputs: Sequence[Input], keys: Sequence[str], several: bool) -> tuple[str, ...]:
     if not several:
-        return tuple(inputs[0].names or default_names(inputs[0].values.shape[inputs[0].axis]))
+        return tuple(inputs[0].names or default_names(inputs[0].width))
     uses = Counter(name for one in inputs for name in one.names or ())
     names = []
     for key, one in zip(keys, inputs, strict=True):
-        width = one.values.shape[one.axis]
         if one.names:
             names += [name if uses[name] == 1 else f"{key}[{name}]" for name in one.names]
         else:
-            names += [key] if width == 1 else [f"{key}[{position}]" for position in range(width)]
+            names += [key] if one.width == 1 else [f"{key}[{place}]" for place in range(one.width)]
     return tuple(names)
 
 
@@ -207,12 +242,9 @@ def _row_hashes(one: Input) -> np.ndarray:
     salts = scramble(places) | np.uint64(1)
     if sparse.issparse(values):
         cells = values.astype(np.float32)
-        return type(cells)((_bits(cells.data), cells.indices, cells.indptr), cells.shape) @ salts
+        return (
+            type(cells)((cell_bits(cells.data), cells.indices, cells.indptr), cells.shape) @ salts
+        )
     step = max(1, BLOCK_CELLS // n_cells)
     pieces = (values[start : start + step] for start in range(0, len(values), step))
-    return np.concatenate([_bits(piece.reshape(len(piece), -1)) @ salts for piece in pieces])
-
-
-def _bits(values: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32).view(np.uint32).astype(np.uint64)
+    return np.concatenate([cell_bits(piece.reshape(len(piece), -1)) @ salts for piece in pieces])

@@ -11,7 +11,7 @@ FeatureGroups = Mapping[str, Iterable[Any]] | Iterable[Iterable[Any]]
 
 def listed(names: Iterable[Any], most: int = 5) -> str:
     """`a`, `b` and `c`, cut short after `most`."""
-    quoted = [f"`{name if len(str(name)) <= 80 else str(name)[:77] + '...'}`" for name in names]
+    quoted = [f"`{name if len(name) <= 80 else name[:77] + '...'}`" for name in map(str, names)]
     if len(quoted) > most:
         quoted[most:] = [f"{len(quoted) - most:,} more"]
     return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
@@ -50,13 +50,17 @@ def find_column(wanted: Any, names: Sequence[str], role: str) -> int:
     folded = [fold_name(name) for name in names]
     if folded.count(key := fold_name(str(wanted))) == 1:
         return folded.index(key)
-    nearest = difflib.get_close_matches(key, folded, n=1, cutoff=0.5)
-    hint = (
-        f"Did you mean `{names[folded.index(nearest[0])]}`?"
-        if nearest
-        else f"The choices are {listed(names, 12)}."
-    )
+    nearest = nearest_name(key, names)
+    hint = f"Did you mean `{nearest}`?" if nearest else f"The choices are {listed(names, 12)}."
+    if "," in key and all(part.strip() in folded for part in key.split(",")):
+        hint = "Give each column on its own; on the command line, repeat the option."
     raise ValueError(f"Cannot find `{wanted}`, which was given as {role}. {hint}")
+
+
+def nearest_name(wanted: str, names: Iterable[str]) -> str | None:
+    spelled = {fold_name(name): name for name in names}
+    nearest = difflib.get_close_matches(fold_name(wanted), spelled, n=1, cutoff=0.5)
+    return spelled[nearest[0]] if nearest else None
 
 
 def find_columns(wanted: Any, names: Sequence[str], role: str) -> list[int]:

@@ -53,6 +53,12 @@ def scramble(numbers: np.ndarray) -> np.ndarray:
     return mixed ^ (mixed >> np.uint64(32))
 
 
+def cell_bits(values: np.ndarray) -> np.ndarray:
+    """Each number as a whole one, to hash."""
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32).view(np.uint32).astype(np.uint64)
+
+
 def rank_hash(values: np.ndarray) -> np.ndarray:
     return _hashed(ranks(values))
 

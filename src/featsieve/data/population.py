@@ -17,7 +17,7 @@ from featsieve.data.rows import RowFacts, Rows, as_seed
 from featsieve.data.study import Splits, Study, make_study
 from featsieve.data.table import (
     Table,
-    as_array,
+    as_block,
     as_narwhals,
     as_series,
     as_table,
@@ -25,6 +25,7 @@ from featsieve.data.table import (
     feature_axis_of,
 )
 from featsieve.data.target import Target, as_target, is_known
+from featsieve.data.windows import with_window_order
 
 MIN_ROWS = 10
 N_FOLDS = 5
@@ -169,7 +170,14 @@ class Population:
             return self.X
         if (frame := as_narwhals(self.X)) is not None:
             return frame
-        return self.X.tocsr() if sparse.issparse(self.X) else as_array(self.X)
+        if sparse.issparse(self.X):
+            return self.X.tocsr()
+        if isinstance(self.X, dict) or (isinstance(self.X, tuple) and len(self.X) < MIN_ROWS):
+            raise ValueError(
+                "Training takes one input, but X holds several. Join them into one table or array, "
+                "or explain a trained model with perturbation_importance(X, model=...)."
+            )
+        return as_block(self.X)
 
     @cached_property
     def _labels(self) -> pd.Series:
@@ -179,7 +187,11 @@ class Population:
 
     @cached_property
     def _rows(self) -> Rows:
-        rows = self.facts.usable(is_known(self._labels))
+        facts, data = self.facts, self._data
+        if all(one is None for one in (facts.groups, facts.time, self.cv)) and len(data.shape) == 3:
+            axis = feature_axis_of(data.shape, self.feature_axis)
+            facts = with_window_order(facts, np.moveaxis(data, axis, 2))
+        rows = facts.usable(is_known(self._labels))
         if len(rows.positions) < MIN_ROWS:
             raise ValueError(
                 f"Too few rows: {counted(len(rows.positions), 'sample')} with a target, where at "

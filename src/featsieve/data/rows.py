@@ -40,6 +40,7 @@ class RowFacts:
     groups: Any = None
     time: Any = None
     sample_weight: Any = None
+    notes: tuple[str, ...] = ()
 
     def usable(self, has_target: np.ndarray) -> Rows:
         """Leave out, and count, the rows with no target or no weight."""
@@ -47,7 +48,7 @@ class RowFacts:
         weights = self._weights(has_target)
         usable = has_target & (weights > 0)
         left_out = {"no target": ~has_target, "a weight of zero": has_target & ~usable}
-        notes = tuple(
+        notes = self.notes + tuple(
             f"Left out {counted(int(rows.sum()), 'row')} with {cause}."
             for cause, rows in left_out.items()
             if rows.any()

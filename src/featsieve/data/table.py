@@ -117,6 +117,27 @@ def as_array(X: Any) -> np.ndarray:
     return np.asarray(X)
 
 
+def as_block(X: Any) -> np.ndarray:
+    """One input, with all its rows, as an array."""
+    if any(kind.__module__.startswith("torch.utils.data") for kind in type(X).__mro__):
+        raise ValueError(
+            f"X is a {type(X).__name__}, but should hold the rows themselves. Gather them first, "
+            "as in X, y = map(torch.cat, zip(*loader))."
+        )
+    if is_ragged(X):
+        raise ValueError(
+            "X holds sequences of unequal length. Pad them into one array, as with "
+            "torch.nn.utils.rnn.pad_sequence(X, batch_first=True); padding is left as it is."
+        )
+    return as_array(X)
+
+
+def is_ragged(X: Any) -> bool:
+    if hasattr(X, "batch_sizes"):  # A PackedSequence.
+        return True
+    return isinstance(X, list) and len({len(x) for x in X if getattr(x, "ndim", 0) > 1}) > 1
+
+
 def as_series(values: Any, role: str, n_rows: int) -> pd.Series:
     """One value per row, matched by position."""
     if (frame := as_pandas(values)) is not None and frame.shape[1] == 1:
@@ -127,9 +148,10 @@ def as_series(values: Any, role: str, n_rows: int) -> pd.Series:
     if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         values = as_array(values)
         if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
+            several = ": of several targets, one at a time or their mean" if role == "y" else ""
             raise ValueError(
                 f"{role} should hold one value for each of the {n_rows:,} rows, but has shape "
-                f"{values.shape}. Pass a single column."
+                f"{values.shape}. Pass a single column{several}."
             )
         values = values.reshape(-1)
     if len(values) != n_rows:

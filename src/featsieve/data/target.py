@@ -33,6 +33,10 @@ class Target:
         shown = self.classes[1:] if self.task == "binary" else self.classes
         return [f"P({label})" for label in shown] or [self.name]
 
+    def class_sizes(self) -> tuple[tuple[str, int], ...]:
+        sizes = np.bincount(self.values, minlength=len(self.classes)) if self.classes else ()
+        return tuple(zip(map(str, self.classes), map(int, sizes), strict=True))
+
     def matrix(self) -> np.ndarray:
         """(rows, outputs): the amount, the second of two classes, or one column per class."""
         if self.task == "multiclass":

@@ -1,4 +1,4 @@
-"""Signs that a good score is too good: a column that leaks the target, or repeated subjects."""
+"""Signs that a score misleads: a column that leaks the target, repeated subjects, or outliers."""
 
 import re
 from collections.abc import Sequence
@@ -9,8 +9,10 @@ from sklearn.tree import DecisionTreeRegressor
 from featsieve.data.batches import Batch
 from featsieve.data.encoding import Encoder
 from featsieve.data.folds import Fold, codes, shuffled_folds, thinned
+from featsieve.data.names import counted
 from featsieve.data.order import ranks
 from featsieve.data.study import Study
+from featsieve.data.target import outlier_limits
 from featsieve.data.unusable import ID_NAME
 from featsieve.importance.correlation import label_association
 from featsieve.models.scoring.losses import squared_error
@@ -24,13 +26,27 @@ HOPELESS = 0.4  # With this much of that loss left, the other folds need not be 
 SUBJECT_NAME = re.compile(r"(?i)subj|patient|particip|person|user|customer|client|animal|^group$")
 FEWEST_SUBJECTS = 10
 SUBJECTS_EXPLAIN = 0.25
+OUTLIERS_LEAVE = 0.25  # Of the variance.
 SHARP_FALL = 0.25  # Of the score's lead over guessing.
 
 
 def alarms(study: Study) -> tuple[str, ...]:
     if not study.table.is_flat or len(study.table.names) < 2:
-        return ()
-    return (*_subject_alarm(study), *_leak_alarm(study))
+        return tuple(_outlier_alarm(study))
+    return (*_subject_alarm(study), *_leak_alarm(study), *_outlier_alarm(study))
+
+
+def _outlier_alarm(study: Study) -> list[str]:
+    """The judges clip far values, but the reported score does not."""
+    amounts = study.truth[:, 0]
+    tamed = amounts.clip(*outlier_limits(study.target.task, amounts))
+    if tamed.var() >= OUTLIERS_LEAVE * amounts.var():
+        return []
+    farthest = amounts[np.abs(amounts - tamed).argmax()]
+    return [
+        f"`{study.target.name}` is extreme in {counted(int((amounts != tamed).sum()), 'row')}, as "
+        f"with {farthest:g}, and those decide the score. Check that they are no totals or slips."
+    ]
 
 
 def _leak_alarm(study: Study) -> list[str]:

@@ -13,8 +13,6 @@ def study_of(population: Population) -> Study:
         raise ValueError(
             "With no model, y is needed to train the built-in network. Give y or model."
         )
-    if isinstance(population.X, tuple | dict):
-        raise ValueError("The built-in network takes one input. Join them, or give your own model.")
     return population.study()
 
 

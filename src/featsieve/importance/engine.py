@@ -1,6 +1,6 @@
 """The one perturbation loop: take a feature from donor rows, predict, compare."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -41,7 +41,7 @@ def swapped_predictions(
     for start in tracked(range(0, len(rows), n_rows), "Perturbing"):
         stretch = slice(start, start + n_rows)
         base = data.take(rows[stretch])
-        donor = donors.take(donor_rows[stretch])
+        donor = donors.take(donor_rows[stretch]).padded_like(base)
         for chunk in feature_chunks:
             yield chunk, stretch, model.predict_swapped(base, donor, [features[i] for i in chunk])
 
@@ -113,6 +113,13 @@ class LossRise:
             weights[rows], self._n_blocks, blocks[rows], blocks[donors]
         )
         self._square_weights[places] += np.square(weights[rows]).sum()
+
+    @classmethod
+    def pooled(cls, tallies: Sequence["LossRise"]) -> "LossRise":
+        total = cls(*tallies[0]._sums.shape)
+        for tally in tallies:
+            total.absorb(tally)
+        return total
 
     def absorb(self, other: "LossRise") -> None:
         self._sums += other._sums

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from featsieve.data.batches import Batch
 from featsieve.data.folds import resampling_blocks, thinned
 from featsieve.data.inputs import Inputs
 from featsieve.data.names import counted
@@ -15,6 +16,19 @@ from featsieve.data.order import scramble
 from featsieve.data.rows import RowFacts
 from featsieve.models.borrowing.adapters import Borrowed, borrow
 from featsieve.models.borrowing.matching import targets_by_head
+from featsieve.models.borrowing.outputs import require_rows_apart
+from featsieve.models.model import Model
+from featsieve.models.scoring.losses import Loss
+from featsieve.models.scoring.metrics import USUAL
+from featsieve.models.scoring.scoreboard import Scoreboard
+from featsieve.results.record import GIVEN_ROWS, Score, Setting
+
+MOST_SCORED_CELLS = 200_000
+
+
+class Standing(NamedTuple):
+    setting: Setting
+    score: Score
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +55,32 @@ class Subject:
         place[self.rows] = np.arange(len(self.rows))
         return used[place]
 
+    def standing(self, loss: Loss) -> Standing | None:
+        """How well the model does on these rows, where a usual metric fits its outputs."""
+        if loss.scorable is None:
+            return None
+        task, truth, scores = loss.scorable
+        rows = self.sample(max(MOST_SCORED_CELLS // truth.shape[1], 1000))
+        board = Scoreboard(USUAL[task], truth[rows], self.weights[rows], self.blocks[rows])
+        setting = Setting("y", task, len(self.rows), GIVEN_ROWS, board.metric.name, board.guessing)
+        return Standing(setting, board.score(scores[rows]))
+
 
 @contextmanager
-def examine(model: Any, inputs: Inputs, y: Any, facts: RowFacts, seed: int) -> Iterator[Subject]:
+def examine(
+    model: Any, inputs: Inputs, y: Any, facts: RowFacts, seed: int, *, whole_targets: bool = False
+) -> Iterator[Subject]:
+    """A row whose target has gaps is usable, unless `whole_targets` are needed."""
     n_rows = len(inputs)
     rng = np.random.default_rng(seed)
     with borrow(model, inputs) as borrowed:
-        borrowed.model.inner.predict(inputs.batch.take(np.arange(min(n_rows, 3))))  # Its layout.
+        _try_out(borrowed.model.inner, inputs.batch)
         targets = {} if y is None else targets_by_head(y, borrowed, n_rows)
         known = np.ones(n_rows, dtype=bool)
-        for truth in targets.values():
-            known &= (np.isfinite(truth) if truth.dtype.kind == "f" else pd.notna(truth)).all(
-                axis=1
-            )
+        for head, truth in targets.items():
+            cells = np.isfinite(truth) if truth.dtype.kind == "f" else pd.notna(truth)
+            known &= cells.all(axis=1) if whole_targets else cells.any(axis=1)
+            targets[head] = truth if cells.all() else np.where(cells, truth, np.nan)
         usable = facts.usable(known)
         if len(usable.positions) < 2:
             raise ValueError(
@@ -78,6 +105,14 @@ def examine(model: Any, inputs: Inputs, y: Any, facts: RowFacts, seed: int) -> I
             notes=usable.notes,
             resampled=_what_is_resampled(facts),
         )
+
+
+def _try_out(model: Model, data: Batch) -> None:
+    """Shows how its outputs are laid out, and whether it takes rows for the steps of a sequence."""
+    rows = np.arange(5) % len(data)
+    model.predict(data.take(rows[:3]))
+    if any(len(part.shape) == 3 for part in data.parts):
+        require_rows_apart(lambda at: model.predict(data.take(rows[at])))
 
 
 def _content_keys(inputs: Inputs, targets: dict[Any, np.ndarray], rows: np.ndarray) -> np.ndarray:

@@ -16,7 +16,9 @@ from torch import Tensor, nn
 from featsieve.data.batches import Batch
 from featsieve.data.folds import Fold, deal
 from featsieve.data.study import Study
+from featsieve.data.table import as_array
 from featsieve.models.borrowing.adapters import FunctionModel
+from featsieve.models.borrowing.outputs import require_rows_apart
 from featsieve.models.hardware import seeded
 from featsieve.models.model import Model
 from featsieve.models.networks.training import Head, Plateau, Weights, draw_batches, nats, train
@@ -137,7 +139,7 @@ def fit_module(
                 f"estimator should return a PyTorch module, not {type(module).__name__}."
             )
         x = x.to(next(module.parameters(), x).dtype)
-        logits = _as_logits(module.to(device), x[:2], wanted.shape[1], task)
+        logits = _as_logits(module.to(device), x[:5], wanted.shape[1], task)
         penalty = getattr(module, "weight_penalty", lambda: 0.0)
 
         def loss_on(rows: Tensor) -> Tensor:
@@ -165,13 +167,15 @@ def _as_logits(
         width = output.reshape(len(sample), -1).shape[1]
     except Exception as error:
         raise ValueError(
-            f"The estimator's module should map a batch of shape {tuple(sample.shape)} to one "
-            f"tensor, but {type(error).__name__} was raised: {error}"
+            f"The estimator's module was built for {sample.shape[1]} features, and should map a "
+            f"batch of them to one tensor, but {type(error).__name__} was raised: {error}"
         ) from error
     if width != n_outputs and (task, width) != ("binary", 2):
         raise ValueError(
             f"This {task} target needs {n_outputs} outputs per row, but the module gives {width}."
         )
+    if sample.ndim == 3:
+        require_rows_apart(lambda rows: as_array(module(sample[rows])))
     step = output.grad_fn
     while step is not None and step.name().startswith(("Squeeze", "View", "Select", "Reshape")):
         step = step.next_functions[0][0]

@@ -7,15 +7,20 @@ import joblib
 import torch
 from threadpoolctl import threadpool_limits
 
-CELLS_WORTH_A_GPU = 1_000_000
+from featsieve.data.table import Table
+
+FEATURES_WORTH_A_GPU = 500
 
 
-def choose_device(device: str | torch.device, n_cells: float = CELLS_WORTH_A_GPU) -> torch.device:
-    """On small data a step is mostly overhead, which a GPU only adds to."""
+def device_for(device: str, table: Table) -> torch.device:
+    """A step on a narrow table is mostly overhead, which a GPU only adds to, however many rows."""
+    pays = not table.is_flat or len(table.names) >= FEATURES_WORTH_A_GPU
+    return choose_device("cpu" if device == "auto" and not pays else device)
+
+
+def choose_device(device: str) -> torch.device:
     if device == "auto":
-        return torch.device(
-            "cuda" if n_cells >= CELLS_WORTH_A_GPU and torch.cuda.is_available() else "cpu"
-        )
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         chosen = torch.device(device)
         torch.zeros(1, device=chosen)
@@ -34,14 +39,18 @@ def count_workers(n_jobs: int | None) -> int:
 
 
 @contextmanager
-def limited_threads(count: int) -> Iterator[None]:
-    found = torch.get_num_threads()
+def repeatable(n_threads: int = 1) -> Iterator[None]:
+    """Sums are added in the same order in every run: on so many threads, and on a GPU."""
+    cudnn = torch.backends.cudnn
+    found = torch.get_num_threads(), cudnn.deterministic, cudnn.benchmark
     try:
-        with threadpool_limits(count), torch.inference_mode(False):
-            torch.set_num_threads(count)
+        with threadpool_limits(n_threads), torch.inference_mode(False):
+            torch.set_num_threads(n_threads)
+            cudnn.deterministic, cudnn.benchmark = True, False
             yield
     finally:
-        torch.set_num_threads(found)
+        torch.set_num_threads(found[0])
+        cudnn.deterministic, cudnn.benchmark = found[1:]
 
 
 @contextmanager

@@ -65,7 +65,7 @@ class Fitted:
         encode: Callable[[np.ndarray], Encoded],
         positions: np.ndarray,
     ) -> "Fitted":
-        batch = Batch((held_out,))
+        batch = Batch.of(held_out)
 
         def inputs(raw: np.ndarray) -> np.ndarray:
             return encode(raw).values[:, positions]

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 import joblib
 
-from featsieve.models.hardware import count_workers, limited_threads
+from featsieve.models.hardware import count_workers, repeatable
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ def on_cluster(jobs: Sequence[Callable[[], T]]) -> list[T]:
 
 
 def _on_one_thread(job: Callable[[], T]) -> T:
-    with limited_threads(1):
+    with repeatable():
         return job()
 
 
@@ -39,7 +39,7 @@ class Workers:
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
-        self._stack.enter_context(limited_threads(1))
+        self._stack.enter_context(repeatable())
         self._stack.callback(self._pool.shutdown, cancel_futures=True)
         return self
 

@@ -3,25 +3,25 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from featsieve.report.canvas import canvas, label_room, short, tiles
+from featsieve.report.canvas import canvas, label_room, row_labels, short, tiles, width
 from featsieve.report.summary import HeatMap, Maps, Overlay, shown
 
 IMAGE_WEIGHT = 0.3
-MOST_ANNOTATED = 18
+ANNOTATED_PER_INCH = 2.8
 
 
 def heat_map(chart: HeatMap) -> Figure:
-    rows, columns = ([short(name, 22) for name in side] for side in (chart.rows, chart.columns))
+    rows, columns = (row_labels(side, 22) for side in (chart.rows, chart.columns))
     bottom = 0.2 + 0.75 * label_room(columns)
     drawn, axes = canvas(bottom + 0.9 + min(0.36 * len(rows), 6.5), label_room(rows), bottom)
     limits = (
         {"vmin": -1, "vmax": 1, "cmap": "RdBu_r"} if chart.signed else {"vmin": 0, "cmap": "Blues"}
     )
     image = axes.imshow(chart.cells, aspect="auto", interpolation="none", **limits)  # type: ignore[arg-type]
-    drawn.colorbar(image, label=chart.axis, fraction=0.13, pad=0.02, shrink=0.9)
+    drawn.colorbar(image, label=chart.axis, fraction=1 / width(), pad=0.02, shrink=0.9)
     axes.set_yticks(range(len(rows)), rows)
     axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right", rotation_mode="anchor")
-    if len(columns) <= MOST_ANNOTATED:
+    if len(columns) <= ANNOTATED_PER_INCH * (width() - label_room(rows)):
         for row, column in np.argwhere(np.isfinite(chart.cells)):
             value = chart.cells[row, column]
             colour = "white" if abs(value) > 0.55 * image.get_clim()[1] else "black"
@@ -32,7 +32,7 @@ def heat_map(chart: HeatMap) -> Figure:
 
 
 def overlay(chart: Overlay) -> Figure:
-    drawn, (plain, blended) = tiles(2, 2, 3.6)
+    drawn, (plain, blended) = tiles(2, 2, 3.0, 0.1)
     for axes in (plain, blended):
         image = axes.imshow(chart.picture)
         axes.set_axis_off()
@@ -47,8 +47,8 @@ def overlay(chart: Overlay) -> Figure:
 
 
 def maps(chart: Maps) -> Figure:
-    drawn, all_axes = tiles(len(chart.layers), 3, 2.7)
-    drawn.subplots_adjust(wspace=0.55, right=0.93, hspace=0.35)
+    drawn, all_axes = tiles(len(chart.layers), 2, 2.6, 0.35)
+    drawn.subplots_adjust(wspace=0.4, right=1 - 0.55 / width())
     west, east, south, north = chart.extent
     stretch = 1 / max(np.cos(np.radians((south + north) / 2)), 0.1)
     for axes, layer in zip(all_axes, chart.layers, strict=True):

@@ -7,6 +7,7 @@ from html import escape
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from featsieve.report.canvas import NARROW, WIDE
 from featsieve.report.plots import svg
 from featsieve.report.summary import Panel, Summary, shown
 
@@ -20,10 +21,9 @@ def page(summary: Summary) -> str:
         lstrip_blocks=True,
     )
     # matplotlib escapes the text that it writes into a drawing.
-    templates.filters.update(
-        shown=shown, svg=lambda chart: Markup(svg(chart)), prose=_prose, curve=_curve
-    )
-    return templates.get_template("report.html").render(summary=summary)
+    templates.filters.update(svg=lambda *given: Markup(svg(*given)), prose=_prose, curve=_curve)
+    template = templates.get_template("report.html")
+    return template.render(summary=summary, widths={"on-page": WIDE, "on-phone": NARROW})
 
 
 def framed(summary: Summary) -> str:
@@ -42,6 +42,7 @@ def _prose(text: str) -> Markup:
 def _curve(panel: Panel) -> str:
     """Compact JSON for the page to draw on demand, as thousands of drawings would be slow."""
     ends = [panel.ticks[i] if panel.ticks else shown(panel.x[i]) for i in (0, -1)]
-    lines = [panel.x, panel.y, panel.low or panel.y, panel.high or panel.y]
-    numbers = [[float(f"{value:.6g}") for value in line] for line in lines]
-    return json.dumps([*numbers, ends if panel.joined else panel.ticks, panel.joined])
+    lines = {"x": panel.x, "y": panel.y, "low": panel.low or panel.y, "high": panel.high or panel.y}
+    rounded = {name: [float(f"{value:.6g}") for value in line] for name, line in lines.items()}
+    labels = ends if panel.joined else panel.ticks
+    return json.dumps(rounded | {"labels": labels, "joined": panel.joined}, separators=(",", ":"))

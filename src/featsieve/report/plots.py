@@ -21,11 +21,15 @@ from featsieve.report.canvas import (
     ORANGE,
     PINK,
     SKY,
-    WIDTH,
+    WIDE,
+    Drawing,
     canvas,
+    is_narrow,
     label_room,
+    row_labels,
     short,
     tiles,
+    width,
 )
 from featsieve.report.summary import (
     Bars,
@@ -52,7 +56,6 @@ STYLE: Any = {
     "text.parse_math": False,  # A `$` in a column's name is a dollar.
     "text.usetex": False,
     "svg.fonttype": "none",
-    "svg.hashsalt": "featsieve",
     "font.size": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -64,19 +67,24 @@ STYLE: Any = {
 
 
 def figure(chart: Chart) -> Figure:
-    with matplotlib.rc_context(STYLE):
+    with matplotlib.rc_context(_style(WIDE)):
         return _draw(chart)
 
 
-def svg(chart: Chart) -> str:
+def svg(chart: Chart, inches: float = WIDE) -> str:
     """Inline SVG whose ink follows the page's text colour."""
     text = io.StringIO()
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+    with matplotlib.rc_context(_style(inches)), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, in its own fonts.
         _draw(chart).savefig(text, format="svg", transparent=True, metadata=no_metadata)
     drawing = text.getvalue()
     return re.sub(f"(fill|stroke): {INK}", r"\1: currentColor", drawing[drawing.index("<svg") :])
+
+
+def _style(inches: float) -> Any:
+    """Drawings of two widths share a page, and must not share the ids of their parts."""
+    return STYLE | {"figure.figsize": (inches, inches), "svg.hashsalt": f"featsieve {inches}"}
 
 
 def _draw(chart: Chart) -> Figure:
@@ -94,7 +102,7 @@ def _draw(chart: Chart) -> Figure:
 
 
 def _bars(chart: Bars) -> Figure:
-    labels = [short(label) for label in chart.labels]
+    labels = row_labels(chart.labels)
     rows = np.arange(len(chart.labels))
     drawn, axes = canvas(0.9 + 0.24 * max(len(labels), 2), label_room(labels))
     colours = {kind: KIND_COLOURS.get(kind, GREY) for kind in chart.kinds}
@@ -103,7 +111,9 @@ def _bars(chart: Bars) -> Figure:
         axes.hlines(rows, chart.low, chart.high, color=INK, linewidth=1.2)
     axes.set_yticks(rows, labels)
     axes.tick_params(left=False)
-    axes.set(xlabel=chart.axis, ylim=(len(rows) - 0.4, -0.6))
+    axes.set_xlabel(chart.axis, loc="right" if is_narrow() else "center")
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.locator_params("x", nbins=4 if is_narrow() else 8)
     if colours:
         patches = [Patch(color=colour, label=kind) for kind, colour in colours.items()]
         axes.legend(handles=patches, loc="lower right")
@@ -115,12 +125,12 @@ def _size_curve(chart: SizeCurve) -> Figure:
     axes.fill_between(chart.sizes, chart.low, chart.high, color=BLUE, alpha=0.18, linewidth=0)
     axes.plot(chart.sizes, chart.scores, color=BLUE, label="held-out score")
     for size, score in zip(chart.sizes, chart.scores, strict=True):
-        axes.plot(size, score, "o", color=BLUE, markersize=5, gid=f"size-{size}")
+        axes.plot(size, score, "o", color=BLUE, markersize=5, gid=f"size-{size}-of-{width():.0f}")
     axes.axhline(chart.guessing, color=GREY, linestyle=":", label="guessing")
     if chart.chosen:
         axes.axvline(chart.chosen, color=ORANGE, linewidth=2, label=f"kept: {chart.chosen}")
     axes.set(xscale="log", xlabel="number of features", ylabel=chart.axis)
-    ticks = list(chart.sizes)[:: ceil(len(chart.sizes) / 14)]
+    ticks = list(chart.sizes)[:: ceil(len(chart.sizes) / (1.75 * width()))]
     axes.set_xticks(ticks, [shown(size) for size in ticks])
     axes.minorticks_off()
     axes.legend(loc="center right")
@@ -128,7 +138,8 @@ def _size_curve(chart: SizeCurve) -> Figure:
 
 
 def _panels(chart: Panels) -> Figure:
-    drawn, all_axes = tiles(len(chart.panels), 3, 1.9)
+    has_levels = not all(panel.joined for panel in chart.panels)
+    drawn, all_axes = tiles(len(chart.panels), 3, 1.25, 0.85 if has_levels else 0.4)
     for axes, panel in zip(all_axes, chart.panels, strict=True):
         _panel(axes, panel, chart.mark_extremes)
     if chart.shared_scale:
@@ -149,13 +160,18 @@ def _panel(axes: Axes, panel: Panel, mark_extremes: bool) -> None:
     axes.plot(x, y, "-" if panel.joined else "o", color=BLUE, markersize=4)
     for edge in panel.edges:
         axes.axvline(edge, color=ORANGE, linewidth=1)
-    axes.set_title(short(panel.title, 28), fontsize=9.5)
+    axes.set_title(short(panel.title, 20 if is_narrow() else 28), fontsize=9.5)
     axes.tick_params(labelsize=8)
     axes.locator_params(nbins=3)
-    if len(panel.ticks):
-        every = ceil(len(x) / (2 if panel.joined else 5))
-        labels = [short(tick, 10 if panel.joined else 8) for tick in panel.ticks[::every]]
-        axes.set_xticks(x[::every], labels, rotation=0 if len(labels) < 4 else 20, fontsize=7)
+    if len(panel.ticks) and panel.joined:
+        every = ceil(len(x) / 2)
+        axes.set_xticks(x[::every], [tick[:10] for tick in panel.ticks[::every]], fontsize=7)
+    elif len(panel.ticks):
+        labels = [short(tick, 12) for tick in panel.ticks]
+        axes.set_xticks(
+            x, labels, rotation=90 if len(x) > 3 else 0, fontsize=min(7.5, 105 / len(x))
+        )
+        axes.set_xlim(-0.5, len(x) - 0.5)
     if mark_extremes:
         for point in {int(y.argmax()), int(y.argmin())}:
             axes.plot(x[point], y[point], "o", color=ORANGE, markersize=4)
@@ -166,9 +182,9 @@ def _panel(axes: Axes, panel: Panel, mark_extremes: bool) -> None:
 
 def _shares(chart: Shares) -> Figure:
     labels = [short(label, 18) for label in chart.labels]
-    drawn = Figure(figsize=(WIDTH, 4))
-    bars = drawn.add_axes((0.08, 0.32, 0.52, 0.63))
-    pie = drawn.add_axes((0.62, 0.2, 0.37, 0.75))
+    drawn = Drawing(figsize=(width(), 6.5 if is_narrow() else 4))
+    bars = drawn.add_axes((0.16, 0.6, 0.8, 0.38) if is_narrow() else (0.08, 0.32, 0.52, 0.63))
+    pie = drawn.add_axes((0.1, 0, 0.8, 0.42) if is_narrow() else (0.62, 0.2, 0.37, 0.75))
     palette = (BLUE, ORANGE, GREEN, SKY, PINK, GREY)
     places = np.arange(len(labels))
     colours = [palette[i % 6] for i in range(len(labels))]
@@ -192,7 +208,7 @@ def _scatter(chart: Scatter) -> Figure:
     points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-300)
     named: list[int] = []
     for i in np.argsort(-points.max(axis=1))[:15].tolist():
-        if not any((np.abs(points[i] - points[j]) < (0.2, 0.05)).all() for j in named):
+        if not any((np.abs(points[i] - points[j]) < (1.6 / width(), 0.05)).all() for j in named):
             side = "left" if points[i, 0] < 0.7 else "right"
             label = short(chart.labels[i], 20)
             offset = (6 if side == "left" else -6, 3)

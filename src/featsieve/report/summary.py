@@ -1,13 +1,17 @@
 """What a result has to say, as plain data that the page, the terminal and plots all draw on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import floor, log10
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import numpy as np
 
 Numbers = Sequence[float]
+Cell = str | float | None
+
+MOST_DECIMALS = 7
 
 
 @dataclass(frozen=True)
@@ -125,9 +129,16 @@ class Grid:
     """A table. Cells are text, or numbers that are rounded when shown."""
 
     header: Sequence[str]
-    rows: Sequence[Sequence[str | float | None]]
+    rows: Sequence[Sequence[Cell]]
     searchable: bool = False
     details: Sequence[Detail] = ()  # One per row.
+
+    def text(self) -> list[tuple[str, ...]]:
+        return list(zip(*map(_column_text, zip(*self.rows, strict=True)), strict=True))
+
+    def holds_numbers(self) -> list[bool]:
+        columns = range(len(self.header))
+        return [any(isinstance(row[i], int | float) for row in self.rows) for i in columns]
 
 
 @dataclass(frozen=True)
@@ -141,23 +152,33 @@ class Section:
 
 @dataclass(frozen=True)
 class Summary:
-    """`warnings` come before anything else. `top` is the few rows that fit a terminal."""
+    """`warnings` come before anything else, and `trust` says how far to believe the `answer`.
+
+    `top` is the few rows that fit a terminal, and `rest` a line about the others.
+    """
 
     title: str
     answer: str
+    trust: str
     facts: Sequence[str]
     top: Grid
     sections: Sequence[Section]
+    rest: str = ""
     warnings: Sequence[str] = ()
     notes: Sequence[str] = ()
     kept: Sequence[str] = ()
-
-    def text(self) -> str:
-        rows = ["  " + "  ".join(shown(cell) for cell in row) for row in self.top.rows]
-        return "\n".join([*self.warnings, self.answer, *self.facts, *rows, *self.notes])
+    terms: Mapping[str, str] = field(default_factory=dict)
 
 
-def shown(cell: str | float | None) -> str:
-    if cell is None or isinstance(cell, str):
-        return cell or ""
-    return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell + 0:.3g}"
+def shown(number: float | None) -> str:
+    if number is None:
+        return ""
+    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number + 0:.3g}"
+
+
+def _column_text(cells: Sequence[Cell]) -> list[str]:
+    """Numbers get the decimals that give the largest three digits, so that they line up."""
+    largest = max((abs(cell) for cell in cells if isinstance(cell, int | float)), default=0) or 1
+    decimals = max(0, 2 - floor(log10(largest)))
+    style = f"z,.{decimals}f" if decimals <= MOST_DECIMALS else ".1e"
+    return [format(cell, style) if isinstance(cell, int | float) else cell or "" for cell in cells]

@@ -1,21 +1,40 @@
 """The result of bottleneck reconstruction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from featsieve.report.summary import Grid, Panel, Panels, Scatter, Section, Summary
+import numpy as np
+
+from featsieve.report.summary import Cell, Detail, Grid, Panel, Panels, Scatter, Section, Summary
+from featsieve.results import terms
 from featsieve.results.importance import (
     NO_RANKING,
+    ONLY_CHANCE,
     best_first,
     leaders,
     ranking_section,
     score_facts,
     stands_out,
 )
-from featsieve.results.parts import TOP_ROWS
+from featsieve.results.parts import MOST_ROW_CURVES, TOP_ROWS, others_line
 from featsieve.results.record import Result, Score, Setting
 
 MOST_PANELS = 6
+# How the answer opens, what the axis is, and what it means.
+GATED = (
+    "The prediction needs most information about",
+    "information kept (bits)",
+    "Importance is how much the network must know about a feature to predict, in bits.",
+)
+AS_PUBLISHED = (
+    "The code holds most about",
+    "1 - reconstruction error",
+    "As published, without gates: importance is what the code holds, needed or not.",
+)
+SHARED_CREDIT = (
+    "A feature also scores for being correlated with an important one, so this is not a list of "
+    "what to keep. Where the intervals of two overlap, their order may be chance."
+)
 
 
 @dataclass(frozen=True)
@@ -68,84 +87,92 @@ class Bottleneck(Result):
 
     def summary(self) -> Summary:
         ranked = best_first(self.features)
-        if self.published:
-            opening, axis = "The code holds most about", "1 - reconstruction error"
-            meaning = "As published: no gates, so this is what the code holds, needed or not."
-        else:
-            opening, axis = "The prediction needs most information about", "information kept (bits)"
-            meaning = "With noise gates, so this is what the prediction needs, in bits."
-        credit = "Reconstruction also credits a feature for being correlated with an important one."
-        every = "An error of 1 is no better than guessing the mean, and 0 is perfect."
+        opening, axis, meaning = AS_PUBLISHED if self.published else GATED
+        evidence = [ranking_section(ranked, axis, meaning), *self._evidence(ranked)]
         return Summary(
             title="Bottleneck reconstruction",
             answer=leaders(ranked, opening) if self.believable else NO_RANKING,
+            trust=SHARED_CREDIT if self.believable else ONLY_CHANCE,
             warnings=self.warnings,
-            facts=[f"{meaning} {credit}", self.details, *score_facts(self.setting, self.score)],
+            facts=[meaning, self.details, *score_facts(self.setting, self.score)],
             notes=self.notes,
             top=self._grid(ranked[:TOP_ROWS] if self.believable else []),
-            sections=[
-                ranking_section(ranked, axis, meaning),
-                *self._evidence(ranked),
-                Section("Every feature", every, grid=self._grid(ranked, searchable=True)),
-            ][0 if self.believable else -1 :],
+            rest=others_line(len(ranked)),
+            sections=[*(evidence if self.believable else ()), self._every_feature(ranked)],
+            terms=terms.RECONSTRUCTION | terms.score_terms(self.setting) | terms.CAUSE,
         )
 
-    def _grid(self, ranked: list[RebuiltFeature], searchable: bool = False) -> Grid:
-        errors = {
-            "Error (held by the code)"
-            if self.published
-            else "Error (needed)": "reconstruction_error"
-        }
+    def _cells(self, row: Any) -> dict[str, Cell]:
+        """A feature's row of the table."""
+        cells: dict[str, Cell] = {"Feature": row.feature, "Bits": row.information}
+        cells["Error (held by the code)" if self.published else "Error"] = row.reconstruction_error
         if self.layer is not None and not self.published:
-            errors["Ungated error (held by the code)"] = "ungated_error"
-        rows: list[Any] = [
-            (
-                row.feature,
-                row.information,
-                *(getattr(row, e) for e in errors.values()),
-                ", ".join(row.buckets),
-            )
-            for row in ranked
-        ]
-        return Grid(["Feature", "Bits", *errors, "Buckets"], rows, searchable)
+            cells["Error without gates (held by the code)"] = row.ungated_error
+        return cells | {"Buckets": ", ".join(row.buckets)}
+
+    def _grid(self, ranked: list[RebuiltFeature]) -> Grid:
+        header = list(self._cells(self.features[0]))
+        return Grid(header, [list(self._cells(row).values()) for row in ranked])
+
+    def _every_feature(self, ranked: list[RebuiltFeature]) -> Section:
+        rows = ranked if self.believable else list(self.features)
+        curves = self._row_curves(ranked[:MOST_ROW_CURVES])
+        details = [Detail(self._details(row), curves.get(row.feature)) for row in rows]
+        caption = "Best first." if self.believable else "In input order."
+        grid = replace(self._grid(rows), searchable=True, details=details)
+        return Section("Every feature", f"{caption} Open a row for more.", grid=grid)
+
+    def _details(self, row: RebuiltFeature) -> str:
+        return (
+            f"Importance from {row.low:z.3f} to {row.high:z.3f}; error from {row.error_low:.2f} "
+            f"to {row.error_high:.2f}."
+        )
+
+    def _row_curves(self, rows: list[RebuiltFeature]) -> dict[str, Panel]:
+        return self._rebuilt_panels(rows)
 
     def _evidence(self, ranked: list[RebuiltFeature]) -> list[Section]:
-        sections = []
-        if panels := [
-            p for row in ranked[:MOST_PANELS] if stands_out(row, ranked) and (p := self._panel(row))
-        ]:
-            caption = (
-                "Real values across, rebuilt values up, with one standard deviation. A flat "
-                "stretch is a range that the code does not tell apart. Orange lines divide buckets."
-            )
-            sections.append(
-                Section(
-                    "Real against rebuilt", caption, Panels(panels, "rebuilt", shared_scale=False)
-                )
-            )
-        if shown := [row for row in ranked if row.perturbation is not None]:
-            scatter = Scatter(
-                labels=[row.feature for row in shown],
-                x=[(row.perturbation or 0) ** 0.5 for row in shown],
-                y=[row.importance for row in shown],
-                x_axis="typical change in the prediction when shuffled",
-                y_axis="reconstruction importance",
-            )
-            caption = (
-                "High and to the left: the code describes the feature, but the model barely leans "
-                "on it, since another can replace it."
-            )
-            sections.append(Section("Reconstruction against perturbation", caption, scatter))
-        return sections
+        return [*self._real_against_rebuilt(ranked), *_against_perturbation(ranked)]
 
-    def _panel(self, row: RebuiltFeature) -> Panel | None:
-        points = [
-            (one.real, one.rebuilt or 0, one.rebuilt_spread or 0)
-            for one in self.bins
-            if one.feature == row.feature and one.real is not None
-        ]
-        if not points:
-            return None
-        real, rebuilt, _ = zip(*points, strict=True)
-        low, high = ([middle + side * spread for _, middle, spread in points] for side in (-1, 1))
-        return Panel(row.feature, real, rebuilt, low, high, edges=row.bucket_edges)
+    def _real_against_rebuilt(self, ranked: list[RebuiltFeature]) -> list[Section]:
+        clear = [row for row in ranked[:MOST_PANELS] if stands_out(row, ranked)]
+        if not (panels := list(self._rebuilt_panels(clear).values())):
+            return []
+        caption = (
+            "Each feature's real values across, and its rebuilt ones up, with one standard "
+            "deviation; this is not its effect on the target. A flat stretch is a range that the "
+            "code does not tell apart. Orange lines divide buckets."
+        )
+        chart = Panels(panels, "rebuilt", shared_scale=False)
+        return [Section("Real against rebuilt", caption, chart)]
+
+    def _rebuilt_panels(self, rows: list[RebuiltFeature]) -> dict[str, Panel]:
+        """Of those that are numbers."""
+        points: dict[str, list[tuple[float, float, float]]] = {}
+        for one in self.bins:
+            if one.real is not None:
+                own = (one.real, one.rebuilt or 0, one.rebuilt_spread or 0)
+                points.setdefault(one.feature, []).append(own)
+        panels = {}
+        for row in (row for row in rows if row.feature in points):
+            real, rebuilt, spread = np.array(points[row.feature]).T
+            x, y, low, high = map(list, (real, rebuilt, rebuilt - spread, rebuilt + spread))
+            panels[row.feature] = Panel(row.feature, x, y, low, high, edges=row.bucket_edges)
+        return panels
+
+
+def _against_perturbation(ranked: list[RebuiltFeature]) -> list[Section]:
+    if not (rows := [row for row in ranked if row.perturbation is not None]):
+        return []
+    scatter = Scatter(
+        labels=[row.feature for row in rows],
+        x=[(row.perturbation or 0) ** 0.5 for row in rows],
+        y=[row.importance for row in rows],
+        x_axis="typical change in the prediction when shuffled",
+        y_axis="reconstruction importance",
+    )
+    caption = (
+        "High and to the left: the code describes the feature, but the model barely leans on it, "
+        "since another can replace it."
+    )
+    return [Section("Reconstruction against perturbation", caption, scatter)]

@@ -7,11 +7,12 @@ import numpy as np
 
 from featsieve.report.summary import Grid, HeatMap, Overlay, Panels, Section, Shares, Summary
 from featsieve.results.importance import best_first
-from featsieve.results.parts import TOP_ROWS, curve_panels
+from featsieve.results.parts import TOP_ROWS, curve_panels, others_line
 from featsieve.results.record import Result
 from featsieve.results.selection import SelectedFeature, Selection
 
 SMALL_SHARE = 0.02
+MOST_SHARES = 20
 
 
 @dataclass(frozen=True)
@@ -33,40 +34,50 @@ class PublishedSelection(Selection):
 
     links: tuple[Link, ...] = ()
 
+    def _method_terms(self) -> dict[str, str]:
+        return {
+            "Anchor": "A row in which one feature at a time is swept over a grid of values.",
+            "Case 1, case 2": "The published rule's two regimes: many strong features, or few.",
+        }
+
+    def _numbers(self, row: SelectedFeature) -> dict[str, float | None]:
+        return {"Contribution": row.contribution, "Correlation with target": row.label_correlation}
+
     def _evidence(self, ranked: list[SelectedFeature]) -> list[Section]:
         measured = sorted((r for r in ranked if r.share is not None), key=lambda r: -(r.share or 0))
-        large = [row for row in measured if (row.share or 0) >= SMALL_SHARE][:20]
-        labels = [row.feature for row in large]
-        values = [row.contribution or 0 for row in large]
-        if small := measured[len(large) :]:
-            labels.append(f"{len(small)} more")
-            values.append(sum(row.contribution or 0 for row in small))
-        panels = [
-            replace(p, low=(), high=())
-            for p in curve_panels(self.curves, [r.feature for r in measured]).values()
-        ]
-        sections = [
-            Section(
-                "Contributions and shares",
-                "A contribution is the largest change in the prediction as the feature sweeps its "
-                f"grid. Shares below {SMALL_SHARE:.0%} are pooled.",
-                Shares(labels, values),
-            ),
-            Section(
-                "Response curves",
-                "The change from the anchor's prediction, at the anchor where it is largest.",
-                Panels(panels, "change", mark_extremes=True) if panels else None,
-            ),
-        ]
+        return [_shares(measured), self._response_curves(measured), *self._correlations()]
+
+    def _response_curves(self, measured: list[SelectedFeature]) -> Section:
+        curves = curve_panels(self.curves, [row.feature for row in measured])
+        panels = [replace(panel, low=(), high=()) for panel in curves.values()]
+        caption = "The change from the anchor's prediction, at the anchor where it is largest."
+        chart = Panels(panels, "change", mark_extremes=True) if panels else None
+        return Section("Response curves", caption, chart)
+
+    def _correlations(self) -> list[Section]:
         linked = {name for link in self.links for name in (link.feature, link.other)}
-        if names := [row.feature for row in self.features if row.feature in linked]:
-            cells = np.full((len(names), len(names)), np.nan)
-            for link in self.links:
-                cells[names.index(link.feature), names.index(link.other)] = link.correlation
-            caption = "Among the leading features; blank where the magnitude is below 0.7."
-            heat_map = HeatMap(names[:-1], names[1:], cells[:-1, 1:], "Spearman correlation")
-            sections.append(Section("Rank correlations", caption, heat_map))
-        return sections
+        if not (names := [row.feature for row in self.features if row.feature in linked]):
+            return []
+        cells = np.full((len(names), len(names)), np.nan)
+        for link in self.links:
+            cells[names.index(link.feature), names.index(link.other)] = link.correlation
+        caption = "Among the leading features; blank where the magnitude is below 0.7."
+        heat_map = HeatMap(names[:-1], names[1:], cells[:-1, 1:], "Spearman correlation")
+        return [Section("Rank correlations", caption, heat_map)]
+
+
+def _shares(measured: list[SelectedFeature]) -> Section:
+    large = [row for row in measured if (row.share or 0) >= SMALL_SHARE][:MOST_SHARES]
+    labels = [row.feature for row in large]
+    values = [row.contribution or 0 for row in large]
+    if small := measured[len(large) :]:
+        labels.append(f"{len(small)} more")
+        values.append(sum(row.contribution or 0 for row in small))
+    caption = (
+        "A contribution is the largest change in the prediction as the feature sweeps its grid. "
+        f"Shares below {SMALL_SHARE:.0%} are pooled."
+    )
+    return Section("Contributions and shares", caption, Shares(labels, values))
 
 
 @dataclass(frozen=True)
@@ -106,12 +117,17 @@ class ChannelMap(Result):
         return Summary(
             title="FeatureX map",
             answer=f"The map for class {self.top_class} peaks at row {row}, column {column}.",
+            trust="It shows where this model's answer for this one image can be moved most, not "
+            "whether that answer is right, nor in which direction.",
+            rest=others_line(len(rows)),
             facts=[f"From the {len(rows):,} channels of layer `{self.layer}`."],
             top=Grid(["Channel", "Weight"], rows[:TOP_ROWS]),
             sections=[
                 Section("The image and its map", caption, Overlay(picture, np.array(self.cells))),
                 Section(
-                    "Heaviest channels", "The top 20.", grid=Grid(["Channel", "Weight"], rows[:20])
+                    "Every channel",
+                    "Heaviest first.",
+                    grid=Grid(["Channel", "Weight"], rows, searchable=True),
                 ),
             ],
         )

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from featsieve.data.names import counted, listed
-from featsieve.report.summary import Bars, Detail, Grid, Section, Summary
+from featsieve.report.summary import Bars, Detail, Grid, Section, Summary, shown
+from featsieve.results import terms
 from featsieve.results.parts import (
     MOST_BARS,
     MOST_ROW_CURVES,
@@ -15,10 +16,15 @@ from featsieve.results.parts import (
     curve_panels,
     curves_section,
     groups_section,
+    others_line,
 )
-from featsieve.results.record import Result, Score, Setting
+from featsieve.results.record import GIVEN_ROWS, Result, Score, Setting
 
 NO_RANKING = "No ranking is claimed: the network is no better than guessing."
+ONLY_CHANCE = (
+    "The numbers below may be only chance. More rows, or other features, could change that."
+)
+MOST_STAND_INS = 10
 NEGLIGIBLE = 0.01
 HEADER = ["Feature", "Importance", "Low", "High"]
 
@@ -60,10 +66,10 @@ def leaders(ranked: Sequence[Any], opening: str) -> str:
 def score_facts(setting: Setting | None, score: Score | None) -> list[str]:
     if setting is None:
         return []
-    return [
-        f"Held-out {setting.metric}: {score}; {setting.guessing:z.3f} by guessing.",
-        str(setting),
-    ]
+    figures = f"{score}; {setting.guessing:z.3f} by guessing."
+    if setting.validation == GIVEN_ROWS:
+        return [f"{setting.metric[:1].upper()}{setting.metric[1:]} on the rows given: {figures}"]
+    return [f"Held-out {setting.metric}: {figures}", str(setting)]
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -84,26 +90,48 @@ class Importance(Result):
 
     def summary(self) -> Summary:
         ranked = best_first(self.features)
-        n_clear = sum(row.low > 0 for row in ranked)
         before = "" if self.loss is None else f", from {self.loss:.4g},"
         meaning = f"Importance is the {self.measure}{before} when a feature is shuffled."
+        details = [Detail(self._details(row, rank)) for rank, row in enumerate(ranked, start=1)]
+        grid = replace(ranking_grid(ranked, searchable=True), details=details)
         return Summary(
             title="Perturbation importance",
             answer=leaders(ranked, "The model leans most on") if self.believable else NO_RANKING,
+            trust=self._trust(ranked) if self.believable else ONLY_CHANCE,
             warnings=self.warnings,
-            facts=[
-                meaning,
-                f"It is clearly above zero for {n_clear:,} of {counted(len(ranked), 'feature')}.",
-                self.details,
-                *score_facts(self.setting, self.score),
-            ],
+            facts=[meaning, self.details, *score_facts(self.setting, self.score)],
             notes=self.notes,
             top=ranking_grid(ranked[:TOP_ROWS] if self.believable else []),
+            rest=others_line(len(ranked)),
             sections=[
                 ranking_section(ranked, self.measure, meaning),
                 groups_section(self.groups, None),
-                Section("Every feature", "Best first.", grid=ranking_grid(ranked, searchable=True)),
+                Section("Every feature", "Best first. Open a row for what stands in.", grid=grid),
             ],
+            terms=terms.SHUFFLING | terms.score_terms(self.setting) | terms.CAUSE,
+        )
+
+    def _trust(self, ranked: list[FeatureImportance]) -> str:
+        n_clear = sum(row.low > 0 for row in ranked)
+        n_all = counted(len(ranked), "feature")
+        trust = f"The effect is clearly above zero for {n_clear:,} of {n_all}."
+        group = max(self.groups, key=lambda one: one.importance or 0, default=None)
+        if group is None or not stands_out(group, ranked):
+            return f"{trust} It is this model's; another could lean on others."
+        return (
+            f"{trust} Correlated features hide each other: {listed(group.members, 3)} together "
+            f"come to {shown(group.importance)}."
+        )
+
+    def _details(self, row: FeatureImportance, rank: int) -> str:
+        if row.group is None:
+            return f"Rank {rank:,}. No other feature is strongly correlated with it."
+        group = self.groups[row.group - 1]
+        others = [name for name in group.members[:MOST_STAND_INS] if name != row.feature]
+        return (
+            f"Rank {rank:,}. Stand-ins: {', '.join(others)}. Its group of {len(group.members):,}, "
+            f"shuffled whole: {shown(group.importance)}, from {shown(group.low)} to "
+            f"{shown(group.high)}."
         )
 
 
@@ -122,13 +150,16 @@ class Curves(Result):
         ranked = best_first(self.features)
         names = [row.feature for row in ranked]
         curves = curve_panels(self.points, names, MOST_ROW_CURVES)
-        grid = replace(
-            ranking_grid(ranked, True), details=[Detail(n, curves.get(n)) for n in names]
-        )
+        details = [Detail(f"Rank {i:,}.", curves.get(name)) for i, name in enumerate(names, 1)]
+        grid = replace(ranking_grid(ranked, searchable=True), details=details)
         meaning = "Importance is the range of predictions that a feature's sweep covers in a row"
         return Summary(
             title="Response curves",
             answer=leaders(ranked, "The prediction moves most with"),
+            trust="The curves show what this model does, right or wrong. One feature moves at a "
+            "time, so where features are correlated, some of those rows could not occur.",
+            rest=others_line(len(ranked)),
+            terms=terms.INTERVAL | terms.CAUSE,
             facts=[f"{meaning}, averaged over {self.n_rows:,} rows."],
             notes=self.notes,
             top=ranking_grid(ranked[:TOP_ROWS]),

@@ -9,6 +9,7 @@ MOST_BARS = 30
 MOST_PANELS = 12
 MOST_ROW_CURVES = 500
 TOP_ROWS = 8
+FIRST_DATE = 1_000_000  # In seconds. A labelled value nearer to zero is the code of a level.
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class CorrelationGroup:
     high: float | None = None
 
 
+def others_line(n_features: int) -> str:
+    n_others = n_features - TOP_ROWS
+    return f"... and {n_others:,} more, in the report and in to_frame()." if n_others > 0 else ""
+
+
 def curve_panels(
     points: Sequence[CurvePoint], features: Sequence[str], most: int | None = MOST_PANELS
 ) -> dict[str, Panel]:
@@ -47,7 +53,10 @@ def curve_panels(
     for feature in [name for name in features if name in curves][:most]:
         curve = max(curves[feature].values(), key=_swing)
         ticks = [point.label for point in curve if point.label is not None]
-        unordered = bool(ticks) and all(point.value < 1000 for point in curve)  # Codes, not dates.
+        unordered = bool(ticks) and all(abs(point.value) < FIRST_DATE for point in curve)
+        if unordered:
+            curve = sorted(curve, key=lambda point: point.prediction)
+            ticks = [point.label or "" for point in curve]
         panels[feature] = Panel(
             title=f"{feature} → {curve[0].output}" if several_outputs else feature,
             x=range(len(curve)) if unordered else [point.value for point in curve],
@@ -72,6 +81,8 @@ def curves_section(points: Sequence[CurvePoint], features: Sequence[str]) -> lis
         "The prediction as one feature sweeps its range while the others keep their real values. "
         "The line is the mean over rows, and the band holds the middle 80% of them."
     )
+    if len(outputs) > 1:
+        caption += " Each feature is shown against the output that it moves most."
     axis = outputs.pop() if len(outputs) == 1 else "prediction"
     return [Section("How the prediction responds", caption, Panels(list(panels.values()), axis))]
 

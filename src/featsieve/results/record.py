@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
+MOST_CLASSES_SHOWN = 6
+GIVEN_ROWS = "scored on the rows given"
 
 
 def number(value: Any) -> float | None:
@@ -50,9 +52,14 @@ class Setting:
     validation: str
     metric: str
     guessing: float
+    classes: tuple[tuple[str, int], ...] = ()  # Each with its number of rows.
 
     def __str__(self) -> str:
         task = self.task if self.task == "regression" else f"{self.task} classification"
+        if self.classes:
+            sizes = [f"{label} {size:,}" for label, size in self.classes[:MOST_CLASSES_SHOWN]]
+            more = "; ..." if len(self.classes) > MOST_CLASSES_SHOWN else ""
+            task += f" ({'; '.join(sizes)}{more})"
         return f"Target `{self.target}`: {task}, {self.n_rows:,} rows, {self.validation}."
 
 
@@ -69,14 +76,45 @@ class Result(ABC):
         """What the report, the terminal and `plot` show."""
 
     def to_frame(self, by: str = "feature") -> pd.DataFrame:
-        """One row per feature, in input order, or another view named by `by`."""
+        """One row per feature, in input order, or another view named by `by`.
+
+        Parameters
+        ----------
+        by : str
+            One of `views`, such as "size" for a selection or "point" for response curves.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> selection.to_frame().verdict.tolist()
+        ['needed', 'needed', 'irrelevant']
+        >>> selection.to_frame(by="size")["size"].tolist()
+        [1, 2, 3]
+        """
         if by not in self.views:
             raise ValueError(f"by is {by!r}, but this result has {listed(self.views, 9)}.")
         field = self.views[by]
         return _frame(getattr(self, field), get_args(get_type_hints(type(self))[field])[0])
 
     def plot(self, chart: int = 0) -> "Figure":
-        """One of the report's charts as a matplotlib figure, counted from 0."""
+        """One of the report's charts, which shows itself in a notebook.
+
+        Parameters
+        ----------
+        chart : int
+            Its place in the report, counted from 0.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> selection.plot(1).savefig(folder / "contributions.png")
+        """
         from featsieve.report.plots import figure
 
         charts = [section.chart for section in self.summary().sections if section.chart]
@@ -85,7 +123,22 @@ class Result(ABC):
         return figure(charts[chart])
 
     def to_html(self, path: PathLike | None = None) -> str:
-        """The report as one offline page, also written to `path` if given."""
+        """The report as one offline page.
+
+        Parameters
+        ----------
+        path : path, optional
+            A file to write it to, whole or not at all.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> "Kept 2 of 3 features." in selection.to_html(folder / "report.html")
+        True
+        """
         from featsieve.report.page import page
 
         text = page(self.summary())
@@ -100,11 +153,25 @@ class Result(ABC):
         return msgspec.json.format(msgspec.json.encode(content), indent=1).decode() + "\n"
 
     def save(self, path: PathLike) -> None:
-        """Write plain JSON that `featsieve.load` reads back."""
+        """Write plain JSON that `featsieve.load` reads back.
+
+        Parameters
+        ----------
+        path : path
+
+        Examples
+        --------
+        >>> import featsieve as fs
+        >>> selection.save(folder / "result.json")
+        >>> fs.load(folder / "result.json") == selection
+        True
+        """
         _write(path, self.to_json())
 
     def __repr__(self) -> str:
-        return self.summary().text()
+        from featsieve.report.text import plain_text
+
+        return plain_text(self.summary())
 
     def _repr_html_(self) -> str:
         from featsieve.report.page import framed

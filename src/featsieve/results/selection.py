@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from featsieve.data.columns import keep_columns
-from featsieve.data.names import counted
-from featsieve.report.summary import Bars, Detail, Grid, Section, SizeCurve, Sizes, Summary, shown
+from featsieve.data.names import counted, listed
+from featsieve.report.summary import Bars, Detail, Grid, Section, SizeCurve, Sizes, Summary
+from featsieve.results import terms
 from featsieve.results.parts import (
     MOST_BARS,
     MOST_ROW_CURVES,
@@ -16,10 +17,14 @@ from featsieve.results.parts import (
     curve_panels,
     curves_section,
     groups_section,
+    others_line,
 )
 from featsieve.results.record import Result, Score, Setting
 
 MOST_LISTED = 5000
+MOST_ALSO_KEPT = 30
+SLIGHT_LOSS = 0.05  # Of the lead over guessing.
+STEADY = 0.8  # Of the folds.
 
 Verdict = Literal[
     "needed", "uncertain", "forced", "redundant", "weak", "irrelevant", "constant", "identifier"
@@ -57,7 +62,25 @@ def points_unit(task: str) -> str:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Selection(Result):
-    """The kept features, a verdict and a reason for every feature, and held-out scores."""
+    """The kept features, a verdict and a reason for every feature, and held-out scores.
+
+    Attributes
+    ----------
+    selected : tuple of str
+        The kept features, in input order.
+    score, score_all, score_change : Score
+        Held out: with the kept features, with all, and the difference. Each has a `value`, and
+        a 95% interval from `low` to `high`.
+    warnings, notes : tuple of str
+        What to read first, and what was repaired or assumed.
+
+    Examples
+    --------
+    >>> import featsieve as fs
+    >>> selection = fs.FeatureSieve().fit(X, y).result_
+    >>> selection.selected, selection.score.low > 0.95
+    (('dose', 'age'), True)
+    """
 
     kind: ClassVar[str] = "selection"
     views: ClassVar[dict[str, str]] = {
@@ -84,12 +107,43 @@ class Selection(Result):
             raise ValueError("`selected` does not match the features that are marked as kept")
 
     def transform(self, X: Any) -> Any:
-        """X with only the kept features: by name for frames, by position for arrays."""
+        """X with only the kept features: by name for frames, by position for arrays.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix or tensor
+            A frame may have other columns too, in any order, and may lack dropped ones.
+
+        Returns
+        -------
+        The same kind of container.
+
+        Examples
+        --------
+        >>> list(selection.transform(X.assign(id=1)))
+        ['dose', 'age']
+        """
         names = [row.feature for row in self.features]
         return keep_columns(X, names, self.selected, self.feature_axis)
 
     def top(self, size: int) -> list[str]:
-        """The best `size` features, in input order, without fitting again."""
+        """The best features at another size, without fitting again.
+
+        Parameters
+        ----------
+        size : int
+            A number of columns. `to_frame(by="size")` has the scores of the sizes that were tried.
+
+        Returns
+        -------
+        list of str
+            In input order.
+
+        Examples
+        --------
+        >>> selection.top(1)
+        ['dose']
+        """
         if not 0 <= size <= len(self.features):
             raise ValueError(f"size is {size}, but must be from 0 to {len(self.features)}.")
         return [row.feature for row in self.features if row.rank <= size]
@@ -100,111 +154,142 @@ class Selection(Result):
         ranked[: len(kept)] = kept
         verdicts = Counter(row.verdict for row in ranked)
         top = [(row.feature, row.verdict, row.reason) for row in (kept or ranked)[:TOP_ROWS]]
+        also = listed([row.feature for row in kept[TOP_ROWS:]], MOST_ALSO_KEPT)
         return Summary(
             title=f"Feature selection for {self.setting.target}",
             answer=f"Kept {len(kept):,} of {counted(len(ranked), 'feature')}.",
+            trust=f"{self._judgement()}{_steadiness(kept)}",
             warnings=self.warnings,
             facts=[
                 f"Held-out {self.setting.metric}: {self.score} after, {self.score_all} before "
-                f"(all features), {self.setting.guessing:z.3f} by guessing.",
-                f"{self._judgement()} Change: {self.score_change} (95% intervals).",
+                f"(all features), {self.setting.guessing:z.3f} by guessing. "
+                f"Change: {self.score_change}.",
                 str(self.setting),
                 f"Verdicts: {', '.join(f'{n:,} {name}' for name, n in verdicts.items())}.",
             ],
             notes=self.notes,
             kept=[row.feature for row in kept],
             top=Grid(["Feature", "Verdict", "Reason"], top),
+            rest=f"Also kept: {also}." if also else "" if kept else others_line(len(ranked)),
             sections=[
                 *self._evidence(ranked),
                 groups_section(self.groups, self.selected),
-                _all(ranked[:MOST_LISTED], self.curves),
+                self._every_feature(ranked[:MOST_LISTED]),
             ],
+            terms={verdict: terms.VERDICTS[verdict] for verdict in verdicts}
+            | terms.score_terms(self.setting)
+            | self._method_terms()
+            | terms.CAUSE,
         )
-
-    def _choices(self) -> Sizes:
-        """Sizes count a group of columns once, so with groups only the kept set is offered."""
-        ranked = [row.feature for row in sorted(self.features, key=lambda row: row.rank)]
-        scores = {
-            s.size: f"{self.setting.metric} {Score(s.score, s.low, s.high)}"
-            for s in self.sizes
-            if not self.has_groups
-        }
-        scores[len(self.selected)] = f"{self.setting.metric} {self.score}, as selected"
-        return Sizes(ranked[: max(scores)], dict(sorted(scores.items())), len(self.selected))
 
     def _judgement(self) -> str:
         if not self.selected:
             return "With no features, the score is that of guessing."
+        opening = "On rows that they had not seen, models with this many features predicted"
+        if self.score.low <= self.setting.guessing:
+            return f"{opening} little better than guessing, so treat the choice with care."
         if self.score_change.low > 0:
-            return "That is better than with all features."
+            return f"{opening} better than with all."
+        lead = self.score_all.value - self.setting.guessing
         if self.score_change.high < 0:
-            return "That is measurably below all features."
-        return "No clear loss from selecting."
+            is_slight = -self.score_change.value < SLIGHT_LOSS * lead
+            return f"{opening} {'slightly ' if is_slight else ''}worse than with all."
+        if -self.score_change.low > SLIGHT_LOSS * lead:
+            return f"{opening} about as well as with all, though more rows might show a loss."
+        return f"{opening} as well as with all."
+
+    def _method_terms(self) -> dict[str, str]:
+        return terms.FOLD | terms.SHUFFLING | terms.POINTS
 
     def _evidence(self, ranked: list[SelectedFeature]) -> list[Section]:
-        sections = []
-        if self.sizes:
-            sizes, scores, low, high = zip(
-                *((s.size, s.score, s.low, s.high) for s in self.sizes), strict=True
-            )
-            curve = SizeCurve(
-                sizes,
-                scores,
-                low,
-                high,
-                len(self.selected),
-                self.setting.guessing,
-                self.setting.metric,
-            )
-            caption = (
-                "Each fold ranks the features on its training rows, and is scored on rows that it "
-                "has not seen. The band is a 95% interval."
-            )
-            sections.append(
-                Section("Score against number of features", caption, curve, sizes=self._choices())
-            )
-        if leading := [row for row in ranked if row.contribution is not None][:MOST_BARS]:
-            unit = points_unit(self.setting.task)
-            bars = Bars(
-                labels=[row.feature for row in leading],
-                values=[100 * (row.contribution or 0) for row in leading],
-                low=[100 * (row.low or 0) for row in leading],
-                high=[100 * (row.high or 0) for row in leading],
-                kinds=[row.verdict for row in leading],
-                axis=f"points of {unit} lost when shuffled",
-            )
-            caption = (
-                f"What shuffling each of the top {len(leading)} costs on held-out rows, with 95% "
-                f"intervals. {unit} runs from 0 points for guessing to 100 for perfect predictions."
-            )
-            sections.append(Section("Contributions", caption, bars))
-        return [*sections, *curves_section(self.curves, [row.feature for row in ranked])]
+        kept = [row.feature for row in ranked if row.kept]
+        return [*self._by_size(), *self._contributions(ranked), *curves_section(self.curves, kept)]
+
+    def _by_size(self) -> list[Section]:
+        if not self.sizes:
+            return []
+        curve = SizeCurve(
+            sizes=[one.size for one in self.sizes],
+            scores=[one.score for one in self.sizes],
+            low=[one.low for one in self.sizes],
+            high=[one.high for one in self.sizes],
+            chosen=len(self.selected),
+            guessing=self.setting.guessing,
+            axis=self.setting.metric,
+        )
+        caption = (
+            "Each fold ranks the features on its training rows, and is scored on rows that it has "
+            "not seen. The band is a 95% interval. The score at the top can differ a little, as "
+            "there each fold is scored at the size that the other folds choose."
+        )
+        return [Section("Score against number of features", caption, curve, sizes=self._choices())]
+
+    def _choices(self) -> Sizes:
+        """Sizes count a group of columns once, so with groups only the kept set is offered."""
+        ranked = [row.feature for row in sorted(self.features, key=lambda row: row.rank)]
+        tried = () if self.has_groups else self.sizes
+        scores = {len(self.selected): self.score} | {
+            one.size: Score(one.score, one.low, one.high) for one in tried
+        }
+        lines = {size: f"{self.setting.metric} {scores[size]}" for size in sorted(scores)}
+        lines[len(self.selected)] += ", as selected"
+        return Sizes(ranked[: max(lines)], lines, len(self.selected))
+
+    def _contributions(self, ranked: list[SelectedFeature]) -> list[Section]:
+        if not (leading := [row for row in ranked if row.contribution is not None][:MOST_BARS]):
+            return []
+        bars = Bars(
+            labels=[row.feature for row in leading],
+            values=[100 * (row.contribution or 0) for row in leading],
+            low=[100 * (row.low or 0) for row in leading],
+            high=[100 * (row.high or 0) for row in leading],
+            kinds=[row.verdict for row in leading],
+            axis=f"points of {points_unit(self.setting.task)} lost when shuffled",
+        )
+        caption = (
+            f"What shuffling each of the top {len(leading)} costs on held-out rows, with 95% "
+            "intervals. A dropped feature was measured while it was still in the models, so it "
+            "can have a long bar and yet be replaced by kept ones."
+        )
+        return [Section("Contributions", caption, bars)]
+
+    def _numbers(self, row: SelectedFeature) -> dict[str, float | None]:
+        """The table's columns of numbers."""
+        return {
+            "Points": None if row.contribution is None else 100 * row.contribution,
+            "Correlation with target": row.label_correlation,
+            "Share of folds kept": row.stability,
+        }
+
+    def _details(self, row: SelectedFeature) -> list[str]:
+        facts = [f"Rank {row.rank:,}."]
+        if row.low is not None and row.high is not None:
+            facts.append(f"From {100 * row.low:z.2f} to {100 * row.high:z.2f} points.")
+        if row.share:
+            facts.append(f"{row.share:.1%} of all contributions.")
+        if row.stand_ins:
+            facts.append(f"Stand-ins: {', '.join(row.stand_ins)}.")
+        if row.group:
+            facts.append(f"In correlation group {row.group}.")
+        return facts
+
+    def _every_feature(self, ranked: list[SelectedFeature]) -> Section:
+        curves = curve_panels(self.curves, [row.feature for row in ranked], MOST_ROW_CURVES)
+        grid = Grid(
+            header=["Feature", "Verdict", "Reason", *self._numbers(ranked[0])],
+            rows=[(r.feature, r.verdict, r.reason, *self._numbers(r).values()) for r in ranked],
+            searchable=True,
+            details=[Detail(" ".join(self._details(r)), curves.get(r.feature)) for r in ranked],
+        )
+        caption = "Kept ones first. Open a row for its numbers and, if it has one, its curve."
+        if len(self.features) > MOST_LISTED:
+            caption += f" Only {MOST_LISTED:,} are listed; the saved result has all."
+        return Section("Every feature", caption, grid=grid)
 
 
-def _all(ranked: list[SelectedFeature], points: tuple[CurvePoint, ...]) -> Section:
-    has_folds = any(row.stability is not None for row in ranked)
-    header = ["Feature", "Verdict", "Reason", "Contribution", "Label correlation", "Stability"]
-    rows = [
-        (r.feature, r.verdict, r.reason, r.contribution, r.label_correlation, r.stability)
-        for r in ranked
-    ]
-    curves = curve_panels(points, [row.feature for row in ranked], MOST_ROW_CURVES)
-    details = [Detail(_numbers(row), curves.get(row.feature)) for row in ranked]
-    caption = "Best first. Open a row for its numbers and its response curve."
-    if len(ranked) == MOST_LISTED:
-        caption += f" At most {MOST_LISTED:,} are listed; the saved result has all."
-    if has_folds:
-        caption += " Contribution is a share of the loss of guessing; stability, of the folds."
-    grid = Grid(header[: 5 + has_folds], [row[: 5 + has_folds] for row in rows], True, details)
-    return Section("Every feature", caption, grid=grid)
-
-
-def _numbers(row: SelectedFeature) -> str:
-    facts = {
-        f"Rank {row.rank:,}.": True,
-        f"Contribution from {shown(row.low)} to {shown(row.high)} (95%).": row.low is not None,
-        f"{row.share or 0:.1%} of all contributions.": row.share,
-        f"Stand-ins: {', '.join(row.stand_ins)}.": row.stand_ins,
-        f"In correlation group {row.group}.": row.group,
-    }
-    return " ".join(fact for fact, holds in facts.items() if holds)
+def _steadiness(kept: list[SelectedFeature]) -> str:
+    if not (shares := [row.stability for row in kept if row.stability is not None]):
+        return ""
+    if not (n_shaky := sum(share < STEADY for share in shares)):
+        return " Trials on different rows agreed on which to keep."
+    return f" With other rows, {n_shaky:,} of those kept might well give way to others."

@@ -1,17 +1,37 @@
 """The result of a spatial study."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from featsieve.report.summary import Grid, HeatMap, MapLayer, Maps, Section, Summary
+from featsieve.data.names import counted
+from featsieve.report.summary import Cell as TableCell
+from featsieve.report.summary import (
+    Grid,
+    HeatMap,
+    MapLayer,
+    Maps,
+    Panel,
+    Panels,
+    Section,
+    Summary,
+    shown,
+)
 from featsieve.results.bottleneck import Bottleneck, RebuiltFeature
 from featsieve.results.importance import stands_out
 from featsieve.results.record import Score
 
 MOST_LAGGED = 15
-NOTHING_ADDED = "No ranking is claimed: the features add nothing clear to the calendar."
+MOST_EFFECTS = 9
+FEW_DAYS = 180
+NOTHING_ADDED = "No ranking is claimed: this data shows no clear gain over the hour and weekday."
+THREE_RANKINGS = (
+    "Our ranking beside two simpler ones, which each credit only one of two like features: a "
+    "decision tree's on each cell's own features, and the R² that is lost when the feature is "
+    "dropped and the network briefly retrained. The error is the measure of Chu and colleagues."
+)
 
 
 @dataclass(frozen=True)
@@ -51,12 +71,29 @@ class Kept:
     by_cell: tuple[float, ...]
 
 
+@dataclass(frozen=True)
+class Effect:
+    """The target less what is usual, where a feature is at `level` or near `value`."""
+
+    feature: str
+    level: str | None
+    value: float
+    share: float  # Of the data.
+    change: float
+    low: float
+    high: float
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class SpatialImportance(Bottleneck):
     """How much of each feature the raster network keeps, where, and at which lag."""
 
     kind: ClassVar[str] = "spatial"
-    views: ClassVar[dict[str, str]] = Bottleneck.views | {"lag": "lags", "cell": "cells"}
+    views: ClassVar[dict[str, str]] = Bottleneck.views | {
+        "effect": "effects",
+        "lag": "lags",
+        "cell": "cells",
+    }
 
     features: tuple[SpatialFeature, ...]
     lags: tuple[Lag, ...]
@@ -68,59 +105,136 @@ class SpatialImportance(Bottleneck):
     shape: tuple[int, int]
     extent: tuple[float, float, float, float]
     shown_time: str
+    effects: tuple[Effect, ...] = ()
+    effects_are_shares: bool = False  # Of what is usual; else in the target's units.
+    n_days: int | None = None
 
     def summary(self) -> Summary:
         plain = super().summary()
+        *facts, setting = plain.facts
         rivals = (
             f"For comparison: {self.score_calendar} from the cell, hour and weekday alone, and "
             f"{self.score_own_cell} from trees that see only each cell's own features."
         )
         return replace(
             plain,
-            title="Spatial importance",
+            title=f"Spatial importance for {self._target}",
             answer=plain.answer if self.believable or self.published else NOTHING_ADDED,
-            facts=[*plain.facts[:-1], rivals, plain.facts[-1].replace(" rows,", " times,")],
+            trust=plain.trust + self._time_caveat(),
+            facts=[*facts, rivals, setting.replace(" rows,", " times,")],
             sections=[*plain.sections[:-1], self._target_maps(), plain.sections[-1]],
+            terms={"Usual": "The mean for that cell, hour and weekday.", **plain.terms},
         )
+
+    @property
+    def _target(self) -> str:
+        return self.setting.target if self.setting else "the target"
+
+    def _time_caveat(self) -> str:
+        if self.n_days is None:
+            return ""
+        if self.n_days < FEW_DAYS:
+            return (
+                f" There are only {counted(self.n_days, 'day')}; for something as slow as weather, "
+                "another stretch may well give another answer."
+            )
+        return " The season is not taken out, so what follows the season gets credit for it."
+
+    @cached_property
+    def _effects_of(self) -> dict[str, list[Effect]]:
+        found: dict[str, list[Effect]] = {}
+        for effect in self.effects:
+            found.setdefault(effect.feature, []).append(effect)
+        for own in found.values():
+            own.sort(key=lambda effect: effect.change if effect.level else effect.value)
+        return found
+
+    def _cells(self, row: Any) -> dict[str, TableCell]:
+        cells = super()._cells(row)
+        if self.effects:
+            del cells["Buckets"]
+            own = self._effects_of.get(row.feature, [])
+            cells["Target against usual"] = "; ".join(map(self._worded, own[:1] + own[1:][-1:]))
+        return cells
+
+    def _worded(self, effect: Effect) -> str:
+        change = f"{effect.change:+.0%}" if self.effects_are_shares else f"{effect.change:+.3g}"
+        is_clear = effect.low > 0 or effect.high < 0
+        return f"{change if is_clear else 'unclear'} at {effect.level or shown(effect.value)}"
+
+    def _details(self, row: RebuiltFeature) -> str:
+        buckets = f" Buckets: {', '.join(row.buckets)}." if row.buckets else ""
+        return super()._details(row) + buckets
+
+    def _row_curves(self, rows: list[RebuiltFeature]) -> dict[str, Panel]:
+        scale = 100 if self.effects_are_shares else 1
+        panels = {}
+        for name in (row.feature for row in rows if row.feature in self._effects_of):
+            own = self._effects_of[name]
+            levels = [effect.level for effect in own if effect.level]
+            panels[name] = Panel(
+                title=name,
+                x=range(len(own)) if levels else [effect.value for effect in own],
+                y=[scale * effect.change for effect in own],
+                low=[scale * effect.low for effect in own],
+                high=[scale * effect.high for effect in own],
+                ticks=levels,
+                joined=not levels,
+            )
+        return panels
 
     def _evidence(self, ranked: list[Any]) -> list[Section]:
         rows = [
-            (r.feature, r.reconstruction_error, r.importance, r.tree, r.drop_channel)
+            (r.feature, r.importance, r.reconstruction_error, r.tree, r.drop_channel)
             for r in ranked
         ]
-        grid = Grid(["Feature", "Error", "Importance", "Decision tree", "Drop channel"], rows)
+        grid = Grid(["Feature", "Importance", "Error", "Decision tree", "R² lost if dropped"], rows)
+        return [
+            *self._directions(ranked),
+            Section("Three rankings", THREE_RANKINGS, grid=grid),
+            *super()._evidence(ranked),
+            *self._by_lag(ranked),
+            *self._where_kept(ranked),
+        ]
+
+    def _directions(self, ranked: list[RebuiltFeature]) -> list[Section]:
+        if not (panels := list(self._row_curves(ranked).values())[:MOST_EFFECTS]):
+            return []
         caption = (
-            "The error is the paper's measure: RMSE of the rebuilt feature over that of its mean. "
-            "Beside it, a decision tree's importance on each cell's own features, and the R² lost "
-            "when the feature is dropped and the network briefly retrained. Both miss twins."
+            f"How far {self._target} lies from what is usual for the cell, hour and weekday, at "
+            "each level of a feature, with a 95% interval. These are plain averages: each also "
+            "holds the effect of whatever comes with that feature."
         )
-        sections = [Section("Three rankings", caption, grid=grid), *super()._evidence(ranked)]
-        if n_lags := max(lag.lag for lag in self.lags):
-            by_name = {
-                row.feature: [g.importance for g in self.lags if g.feature == row.feature]
-                for row in ranked
-            }
-            names = [name for name, values in by_name.items() if values][:MOST_LAGGED]
-            chart = HeatMap(
-                names,
-                [f"lag {lag}" for lag in range(n_lags + 1)],
-                np.array([by_name[name] for name in names]),
-                "importance",
-                signed=False,
-            )
-            caption = "A lag is a number of time steps. A slow feature also scores at nearby lags."
-            sections.append(Section("Importance by lag", caption, chart))
+        axis = "% from usual" if self.effects_are_shares else "change from usual"
+        return [Section("Which way, and how far", caption, Panels(panels, axis))]
+
+    def _by_lag(self, ranked: list[RebuiltFeature]) -> list[Section]:
+        if not (longest := max(one.lag for one in self.lags)):
+            return []
+        by_name: dict[str, list[float]] = {}
+        for one in self.lags:
+            by_name.setdefault(one.feature, []).append(one.importance)
+        names = [row.feature for row in ranked if row.feature in by_name][:MOST_LAGGED]
+        lags = [f"lag {lag}" for lag in range(longest + 1)]
+        cells = np.array([by_name[name] for name in names])
+        caption = "A lag is a number of time steps. A slow feature also scores at nearby lags."
+        chart = HeatMap(names, lags, cells, "importance", signed=False)
+        return [Section("Importance by lag", caption, chart)]
+
+    def _where_kept(self, ranked: list[RebuiltFeature]) -> list[Section]:
         clear = {row.feature for row in ranked if stands_out(row, ranked)}
-        if layers := [
-            self._layer(k.feature, k.by_cell, (0, max(*k.by_cell, 0.01)))
-            for k in self.kept
-            if k.feature in clear
-        ]:
-            caption = "1 - reconstruction error in each cell: 1 is rebuilt perfectly, 0 not at all."
-            sections.append(
-                Section("Where each feature is kept", caption, Maps(layers, self.extent))
-            )
-        return sections
+        if not (kept := [one for one in self.kept if one.feature in clear]):
+            return []
+        has_target = [cell.coverage > 0 for cell in self.cells]
+        limits = (0, max(0.01, *(max(one.by_cell) for one in kept)))
+        layers = [
+            self._layer(k.feature, np.where(has_target, k.by_cell, np.nan), limits) for k in kept
+        ]
+        caption = (
+            "How well the feature is rebuilt in each cell that has a target: 1 is perfectly, and "
+            "0 not at all."
+        )
+        return [Section("Where each feature is kept", caption, Maps(layers, self.extent))]
 
     def _target_maps(self) -> Section:
         real = [c.real for c in self.cells]

@@ -17,9 +17,7 @@ class Selector(SelectorMixin, BaseEstimator):
     def _store(self, X: Any, result: Selection) -> None:
         self.__dict__.pop("feature_names_in_", None)
         if _has_names(X):
-            self.feature_names_in_ = np.array(
-                [row.feature for row in result.features], dtype=object
-            )
+            self.feature_names_in_ = np.array([row.feature for row in result.features], object)
         self.n_features_in_ = len(result.features)
         self.result_ = result
         self.support_ = np.array([row.kept for row in result.features])
@@ -32,6 +30,21 @@ class Selector(SelectorMixin, BaseEstimator):
 
         A pandas frame of one numeric type follows scikit-learn's rule, and gives an array of that
         type unless `set_output(transform="pandas")` was called.
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix or tensor
+            With the columns that were fitted. `result_.transform` takes others too.
+
+        Returns
+        -------
+        The kept features.
+
+        Examples
+        --------
+        >>> import featsieve as fs
+        >>> fs.FeatureSieve().fit(X, y).transform(X).shape
+        (400, 2)
         """
         check_is_fitted(self)
         if not hasattr(X, "shape") or isinstance(X, np.ndarray):
@@ -40,6 +53,13 @@ class Selector(SelectorMixin, BaseEstimator):
             validate_data(self, X, reset=False, skip_check_array=True)
         kept = self.result_.transform(X)
         return kept.to_numpy(X.dtypes.iloc[0]) if is_uniform_pandas(X) else kept
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The kept features' names: a frame's, those given as `feature_names`, or x0, x1, ..."""
+        check_is_fitted(self)
+        if input_features is None and getattr(self, "feature_names", None) is not None:
+            return np.array(self.result_.selected, dtype=object)
+        return super().get_feature_names_out(input_features)
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

@@ -11,7 +11,7 @@ from featsieve.data.rows import RowFacts
 from featsieve.data.study import Study
 from featsieve.importance.estimator_judge import EstimatorJudge
 from featsieve.models.estimators import task_for
-from featsieve.models.hardware import choose_device
+from featsieve.models.hardware import device_for
 from featsieve.models.judges import FoldData, Judge, NetworkJudge, TreeJudge
 from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.models.workers import Workers
@@ -53,7 +53,8 @@ class FeatureSieve(Selector):
     cv : int, splitter or list of splits, optional
         By default 5 folds: stratified, by group, or forward in time.
     device : str
-        Where networks train. "auto" takes a CUDA device if there is one and the data is large.
+        Where networks train. "auto" takes a CUDA device if there is one, for sequences,
+        images and wide tables.
     n_jobs : int, optional
         Threads to use; by default all. It never changes the answer. Under joblib's Dask
         backend, folds go to the cluster.
@@ -130,7 +131,19 @@ class FeatureSieve(Selector):
         time : one number or date per row, optional
             Models then train on the past and are tested on the future.
         sample_weight : one number per row, optional
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import featsieve as fs
+        >>> fs.FeatureSieve().fit(X, y, time=range(len(y))).result_.setting.validation
+        '5 folds forward in time'
         """
+        if self.feature_names is not None and hasattr(X, "columns"):
+            raise ValueError("feature_names is for arrays. A frame's columns name themselves.")
         population = Population(
             X,
             y,
@@ -161,7 +174,7 @@ class FeatureSieve(Selector):
         return replace(result, feature_axis=self.feature_axis), outcome.explained_share
 
     def _judges(self, study: Study, folds: Sequence[FoldData]) -> list[Judge]:
-        device = choose_device(self.device, study.table.values.size)
+        device = device_for(self.device, study.table)
         if self.estimator is not None:
             return [EstimatorJudge(study, folds, self.estimator, self.feature_axis, device)]
         return [NetworkJudge(study, folds, device), TreeJudge(study, folds)]

@@ -1,7 +1,7 @@
 """Records as one image per time step."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ import xarray
 from featsieve.data.output import PathLike
 from featsieve.data.partitions import is_partitioned
 from featsieve.spatial.images import MAX_CELLS, labelled, lay_out, mean_angle
+from featsieve.spatial.layout import Layout, RoleNames
 from featsieve.spatial.partitioned import Reader, embed_parts
-from featsieve.spatial.records import Layout, as_frame, check_named_columns, read_records
+from featsieve.spatial.records import as_frame, read_records
 
 logger = logging.getLogger("featsieve")
 
@@ -23,7 +24,8 @@ def embed(
     bits: int | None = None,
     step: Any = None,
     angles: Sequence[str] = (),
-    columns: Mapping[str, str] | None = None,
+    columns: RoleNames | None = None,
+    time_zone: str | None = None,
     store: PathLike | None = None,
 ) -> xarray.DataArray:
     """Turn located, timed records into images whose pixels are geohash cells.
@@ -42,7 +44,10 @@ def embed(
     angles : names
         Columns of directions in degrees, beyond those whose names say so.
     columns : dict, optional
-        Other names for the roles, as in `{"time": "measured_at"}`.
+        Other names for the roles, as in `{"time": "measured_at"}`. A role may list several: the
+        first that a table has is used, and a date is joined with a time of day.
+    time_zone : str, optional
+        The zone of times that have none, such as "Europe/Paris". Others are converted to it.
     store : path, optional
         Write the images to this new zarr folder, and return them unread. For those that are larger
         than memory; it needs the `dask` extra.
@@ -63,7 +68,7 @@ def embed(
     >>> images.item(), images.geohash.item()
     (40.0, 'u09tu')
     """
-    layout = Layout(columns or {}, step, angles)
+    layout = Layout(columns or {}, step, angles, time_zone)
     if is_partitioned(records) or store is not None:
         images = embed_parts(records, Reader(layout, "records"), bits, store)
     else:
@@ -74,7 +79,7 @@ def embed(
 
 
 def _embed_at_once(frame: pd.DataFrame, layout: Layout, bits: int | None) -> xarray.DataArray:
-    check_named_columns(layout, frame)
+    layout.check(frame)
     found = read_records(frame, layout, "records")
     grid, footprint = lay_out(found, bits, len(found.times) * len(found.values), MAX_CELLS)
     images = np.full((len(found.times), grid.n_cells, len(found.values)), np.nan)

@@ -17,10 +17,13 @@ from featsieve.data.output import PathLike, replacing
 from featsieve.data.partitions import map_parts
 from featsieve.spatial.geohash import Depth, Grid, suitable_depth
 from featsieve.spatial.images import MAX_CELLS, MAX_VALUES, check_size, labelled, mean_angle
-from featsieve.spatial.records import Layout, Records, as_frame, read_records
+from featsieve.spatial.layout import Layout
+from featsieve.spatial.records import Records, as_frame, read_records
 
 CORNERS_PER_PART = 20_000
 VALUES_PER_CHUNK = 2_000_000
+# The totals of each cell. For an angle, the sum is of cosines.
+WEIGHT, SUM, SINES, N_TOTALS = range(4)
 
 
 @dataclass(frozen=True)
@@ -40,39 +43,25 @@ class Reader:
 def embed_parts(
     table: Any, read: Reader, bits: int | None, store: PathLike | None = None
 ) -> xarray.DataArray:
+    """One pass finds the times and cells, and a second adds up each part's sums."""
     depth = Depth(bits) if bits is not None else _depth_for(table, read)
     if not (surveys := list(map_parts(partial(_survey, read, depth), table))):
         raise ValueError(f"{read.where} has no rows.")
-    times = surveys[0].times.append([one.times for one in surveys[1:]]).unique().sort_values()
-    names = [name for name in surveys[0].names if all(name in one.names for one in surveys)]
-    angles = sorted(set(names) & {name for one in surveys for name in one.angles})
-    rows, columns = np.divmod(
-        np.unique(np.concatenate([one.keys for one in surveys])), depth.n_columns
-    )
+    whole = _Survey.joined(surveys)
+    times, names, angles = whole.times, whole.names, sorted(whole.angles)
+    rows, columns = np.divmod(whole.keys, depth.n_columns)
     grid = Grid.around(depth, rows, columns)
-    room = MAX_CELLS if store else min(MAX_CELLS, MAX_VALUES // (3 * len(times) * len(names)))
+    room = (
+        MAX_CELLS if store else min(MAX_CELLS, MAX_VALUES // (N_TOTALS * len(times) * len(names)))
+    )
     check_size(grid, room, len(times), lambda: depth.centres(rows, columns))
-    shape = (len(times), *grid.shape, len(names))
+    shape = (len(times), *grid.shape, len(names), N_TOTALS)
     step = max(1, VALUES_PER_CHUNK // (grid.n_cells * len(names)))
-
+    is_angle = np.isin(names, angles)
     with ExitStack() as stack:
-        # Along the last axis: the weight, the weighted sum and, for angles, that of the sine.
-        totals: Any = (
-            np.zeros((*shape, 3))
-            if store is None
-            else _on_disk(stack, Path(store), (*shape, 3), step)
-        )
-        for own_times, rows, columns, sums in map_parts(
-            partial(_sums, read, depth, names, angles), table
-        ):
-            at = times.get_indexer(own_times)
-            (up, across) = np.divmod(grid.cell(rows, columns), grid.shape[1])
-            for start in np.unique(at // step) * step:
-                inside = (at >= start) & (at < start + step)
-                block = totals[start : start + step]
-                block[at[inside, None] - start, up, across] += sums[inside]
-                totals[start : start + step] = block
-        is_angle = np.isin(names, angles)
+        totals = np.zeros(shape) if store is None else _on_disk(stack, Path(store), shape, step)
+        for part in map_parts(partial(_sums, read, depth, names, angles), table):
+            part.add_to(totals, times, grid, step)
         if store is None:
             images = labelled(_means(totals, is_angle), grid, times, names)
         else:
@@ -81,11 +70,15 @@ def embed_parts(
             lazy = dask.array.from_zarr(totals).map_blocks(
                 _means, is_angle, drop_axis=4, dtype=float
             )
-            with replacing(store) as scratch:
-                dataset = labelled(lazy, grid, times, names).to_dataset(name="images")
-                dataset.to_zarr(scratch, zarr_format=2, compute=False).compute(scheduler="threads")
-            images = xarray.open_zarr(store)["images"]
+            images = _stored(labelled(lazy, grid, times, names), store)
     return images.assign_attrs(angles=angles) if angles else images
+
+
+def _stored(images: xarray.DataArray, store: PathLike) -> xarray.DataArray:
+    with replacing(store) as scratch:
+        writing = images.to_dataset(name="images").to_zarr(scratch, zarr_format=2, compute=False)
+        writing.compute(scheduler="threads")
+    return xarray.open_zarr(store)["images"]
 
 
 def _on_disk(stack: ExitStack, store: Path, shape: tuple[int, ...], step: int) -> Any:
@@ -103,10 +96,9 @@ def _on_disk(stack: ExitStack, store: Path, shape: tuple[int, ...], step: int) -
 
 
 def _means(totals: np.ndarray, is_angle: np.ndarray) -> np.ndarray:
-    means = totals[..., 1] / np.where(totals[..., 0] > 0, totals[..., 0], np.nan)
-    sines = totals[..., is_angle, 2] / np.where(
-        totals[..., is_angle, 0] > 0, totals[..., is_angle, 0], np.nan
-    )
+    weights = np.where(totals[..., WEIGHT] > 0, totals[..., WEIGHT], np.nan)
+    means = totals[..., SUM] / weights
+    sines = totals[..., is_angle, SINES] / weights[..., is_angle]
     means[..., is_angle] = mean_angle(sines, means[..., is_angle])
     return means
 
@@ -127,6 +119,16 @@ class _Survey:
     names: list[str]
     angles: frozenset[str]
 
+    @classmethod
+    def joined(cls, parts: list["_Survey"]) -> "_Survey":
+        names = [name for name in parts[0].names if all(name in one.names for one in parts)]
+        return cls(
+            times=parts[0].times.append([one.times for one in parts[1:]]).unique().sort_values(),
+            keys=np.unique(np.concatenate([one.keys for one in parts])),
+            names=names,
+            angles=frozenset(name for one in parts for name in one.angles if name in names),
+        )
+
 
 def _survey(read: Reader, depth: Depth, part: Any) -> _Survey:
     records = read(part)
@@ -135,16 +137,32 @@ def _survey(read: Reader, depth: Depth, part: Any) -> _Survey:
     return _Survey(records.times, keys, list(records.values), records.angles)
 
 
-def _sums(
-    read: Reader, depth: Depth, names: list[str], angles: list[str], part: Any
-) -> tuple[Any, ...]:
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    times: pd.Index
+    rows: np.ndarray
+    columns: np.ndarray
+    totals: np.ndarray  # (times, occupied cells, features, N_TOTALS)
+
+    def add_to(self, totals: Any, times: pd.Index, grid: Grid, step: int) -> None:
+        """A chunk of `step` times at once, since `totals` may be on disk."""
+        at = times.get_indexer(self.times)
+        up, across = np.divmod(grid.cell(self.rows, self.columns), grid.shape[1])
+        for start in np.unique(at // step) * step:
+            inside = (at >= start) & (at < start + step)
+            chunk = totals[start : start + step]
+            chunk[at[inside, None] - start, up, across] += self.totals[inside]
+            totals[start : start + step] = chunk
+
+
+def _sums(read: Reader, depth: Depth, names: list[str], angles: list[str], part: Any) -> _Sums:
     records = read(part)
     footprint = records.places.footprint(depth)
-    sums = np.zeros((len(records.times), len(footprint.rows), len(names), 3))
+    totals = np.zeros((len(records.times), len(footprint.rows), len(names), N_TOTALS))
     for channel, name in enumerate(names):
         values = records.values[name]
         if name in angles:
-            sums[..., channel, 2] = records.sums(np.sin(np.radians(values)), footprint)[0]
+            totals[..., channel, SINES] = records.sums(np.sin(np.radians(values)), footprint)[0]
             values = np.cos(np.radians(values))
-        sums[..., channel, 1], sums[..., channel, 0] = records.sums(values, footprint)
-    return records.times, footprint.rows, footprint.columns, sums
+        totals[..., channel, SUM], totals[..., channel, WEIGHT] = records.sums(values, footprint)
+    return _Sums(records.times, footprint.rows, footprint.columns, totals)

@@ -47,6 +47,10 @@ class Points:
         distinct = pd.unique(self._longitude + 1j * self._latitude)
         return distinct.imag, distinct.real
 
+    @property
+    def of_record(self) -> np.ndarray:
+        return pd.factorize(self._longitude + 1j * self._latitude)[0]
+
     def footprint(self, depth: Depth) -> Footprint:
         keys = np.empty(len(self._latitude), dtype=np.int64)
         for start in range(0, len(keys), CACHED_RECORDS):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featsieve.data.names import counted
 from featsieve.data.table import MAX_COLUMNS
 
 HEAD_ROWS = 100
@@ -18,6 +19,11 @@ ALWAYS_UNPACKED_BYTES = 64 * 2**20
 NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 SPACED_QUOTES = r'^\s+"(.*)"\s*$'  # After a space, a quote is not read as one.
 UNNAMED = "Unnamed: "
+REMEDIES = (
+    "Correct it, name it as a missing value with --missing, or leave the column out with --ignore "
+    "(in Python, missing= and ignore=)."
+)
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "?", "NULL", "null", "NaN", "nan", "<NA>")
 
 
 class TableFile(ABC):
@@ -28,6 +34,7 @@ class TableFile(ABC):
     notes: list[str]
     separator: str | None = None
     typed_by_hand = True
+    missing: Sequence[str] = ()  # The user's own marks of a missing value.
 
     def n_bytes(self) -> int:
         """About how much memory its cells take, where they need not all be read at once."""
@@ -36,6 +43,17 @@ class TableFile(ABC):
     @abstractmethod
     def batches(self, columns: Sequence[int]) -> Iterator[pa.Table]:
         """These columns, some rows at a time. There is always at least one batch."""
+
+
+def empty_file(path: Path) -> ValueError:
+    return ValueError(f"{path} is empty. It needs a header row and rows of data.")
+
+
+def skipped_note(texts: Sequence[str]) -> list[str]:
+    shown = " and ".join(repr(text[:40]) for text in texts[:2])
+    return (
+        [f"Skipped {counted(len(texts), 'line')} of totals or remarks: {shown}."] if texts else []
+    )
 
 
 def header_row(rows: Sequence[Sequence[str]]) -> int:
@@ -80,6 +98,14 @@ def check_unpacked_size(path: Path, unpacked: int, most: int = MAX_UNPACKED_BYTE
 
 def is_text(column: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def cleaned(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text without stray spaces, and with null for the usual marks of a missing value."""
+    if (column[0].as_py() or "").startswith(' "'):
+        column = pc.replace_substring_regex(column, SPACED_QUOTES, r"\1")
+    trimmed = pc.utf8_trim_whitespace(column)
+    return pc.if_else(pc.is_in(trimmed, pa.array(MISSING)), None, trimmed)
 
 
 def written_rows(table: pa.Table) -> pa.Table:

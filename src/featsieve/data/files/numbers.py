@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featsieve.data.files.layout import REMEDIES
 from featsieve.data.table import NOT_A_NUMBER
 
 PROBE_ROWS = 200
@@ -64,20 +65,14 @@ def as_numerals(text: pa.ChunkedArray, name: str) -> Numerals | None:
             return Numerals(text, ".", is_plain=True)
         except pa.ArrowInvalid:
             pass
-    if (
-        len(probe)
-        and pc.mean(pc.match_substring_regex(probe, r"^\P{L}*\d|^\P{L}*$")).as_py() < 0.05
-    ):
+    starts_like_a_number = pc.match_substring_regex(probe, r"^\P{L}*\d|^\P{L}*$")
+    if len(probe) and pc.mean(starts_like_a_number).as_py() < 0.05:
         return None
     tidy = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(NOT_A_NUMBER)), None, text)
     if _all(tidy, r"^-?\d+$"):
         return Numerals(tidy, ".,", is_plain=True)
-    if unit := UNIT.search(tidy.drop_null()[0].as_py()):
-        tidy = (
-            pc.replace_substring_regex(tidy, re.escape(unit[1]) + "$", "")
-            if len(tidy.unique()) > FEW_VALUES
-            else tidy
-        )
+    if (unit := UNIT.search(tidy.drop_null()[0].as_py())) and len(tidy.unique()) > FEW_VALUES:
+        tidy = pc.replace_substring_regex(tidy, re.escape(unit[1]) + "$", "")
     for pattern, replacement in TIDYING:
         tidy = pc.replace_substring_regex(tidy, pattern, replacement)
     fits = {
@@ -92,9 +87,10 @@ def as_numerals(text: pa.ChunkedArray, name: str) -> Numerals | None:
         return None
     row = odd[0] if len(odd) else np.flatnonzero(~max(fits.values(), key=np.sum))[0]
     cause = "is not a number" if len(odd) else "has another decimal mark than the rest"
+    others = f" ({len(odd):,} such cells in all)" if len(odd) > 1 else ""
     raise ValueError(
         f"Column `{name}` holds numbers, but {text[int(row)].as_py()[:40]!r} in data row {row + 1} "
-        f"{cause}. Correct it, empty the cell, or leave the column out with --ignore."
+        f"{cause}{others}. {REMEDIES}"
     )
 
 

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,15 +13,21 @@ import pyarrow.compute as pc
 from featsieve.data.files import layout, numbers, words
 from featsieve.data.files.parquet import ParquetFile
 from featsieve.data.files.text import TextFile
-from featsieve.data.names import require_distinct
+from featsieve.data.names import find_columns, require_distinct
 from featsieve.data.output import PathLike
 
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "?", "NULL", "null", "NaN", "nan", "<NA>")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 logger = logging.getLogger("featsieve")
 
 
-def read_table(path: PathLike, *, sheet: str | int | None = None) -> pd.DataFrame:
+def read_table(
+    path: PathLike,
+    *,
+    sheet: str | int | None = None,
+    ignore: Sequence[str] = (),
+    missing: Sequence[Any] = (),
+) -> pd.DataFrame:
     """Read a table as people really save them.
 
     Parameters
@@ -28,6 +36,10 @@ def read_table(path: PathLike, *, sheet: str | int | None = None) -> pd.DataFram
         CSV, TSV or other delimited text (also gzipped), Parquet (also a folder), or xlsx.
     sheet : name or position, optional
         Needed only if several sheets of a workbook hold a table.
+    ignore : names
+        Columns that are left unread.
+    missing : words or numbers
+        Further marks of a missing value, such as "tbc" or -9999.
 
     Returns
     -------
@@ -42,8 +54,9 @@ def read_table(path: PathLike, *, sheet: str | int | None = None) -> pd.DataFram
     >>> fs.read_table(folder / "prices.csv").price.tolist()
     [1234.5, nan]
     """
-    file = open_table(path, sheet)
-    frame, notes = typed_frame(pa.concat_tables(file.batches(range(len(file.names)))), file)
+    file = open_table(path, sheet, missing=missing)
+    ignored = find_columns(ignore, file.names, "a column to ignore")
+    frame, notes = read_columns(file, [c for c in range(len(file.names)) if c not in ignored])
     for note in notes:
         logger.warning("%s: %s", path, note)
     frame.attrs["notes"] = notes
@@ -51,19 +64,22 @@ def read_table(path: PathLike, *, sheet: str | int | None = None) -> pd.DataFram
 
 
 def open_table(
-    path: PathLike, sheet: str | int | None = None, needed: Sequence[str] = ()
+    path: PathLike,
+    sheet: str | int | None = None,
+    needed: Sequence[str] = (),
+    missing: Sequence[Any] = (),
 ) -> layout.TableFile:
     """`needed` names columns that tell a workbook's sheets apart."""
     path = Path(path)
     if not path.exists():
         raise ValueError(f"There is no file {path}. Check the path.")
     if path.is_file() and not path.stat().st_size:
-        raise ValueError(f"{path} is empty. It needs a header row and rows of data.")
+        raise layout.empty_file(path)
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".zip", ".pkl", ".pickle", ".json", ".jsonl"):
         raise ValueError(f"{path} is a {suffix} file. Save it as CSV, TSV, Parquet or xlsx.")
     file: layout.TableFile
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in WORKBOOK_SUFFIXES:
         from featsieve.data.files.workbook import Workbook
 
         file = Workbook(path, sheet, needed)
@@ -72,19 +88,26 @@ def open_table(
     else:
         file = ParquetFile(path) if path.is_dir() or suffix in PARQUET_SUFFIXES else TextFile(path)
     require_distinct(file.names)
+    file.missing = [str(mark) for mark in np.atleast_1d(np.array(missing, dtype=object))]
     return file
+
+
+def read_columns(file: layout.TableFile, columns: Sequence[int]) -> tuple[pd.DataFrame, list[str]]:
+    return typed_frame(pa.concat_tables(file.batches(columns)), file)
 
 
 def typed_frame(cells: pa.Table, file: layout.TableFile) -> tuple[pd.DataFrame, list[str]]:
     """The cells as a frame, and notes on what was repaired."""
     if not len(cells):
         raise ValueError(f"{file.path} has a header but no rows of data.")
-    if not file.typed_by_hand:
-        return pd.DataFrame(
-            dict(zip(cells.column_names, map(_series, cells.columns), strict=True))
-        ), []
     columns = dict(zip(cells.column_names, cells.columns, strict=True))
-    text = {name: cleaned(column) for name, column in columns.items() if layout.is_text(column)}
+    if file.missing:
+        columns = {name: _emptied(column, file.missing) for name, column in columns.items()}
+    if not file.typed_by_hand:
+        return pd.DataFrame({name: _series(column) for name, column in columns.items()}), []
+    text = {
+        name: layout.cleaned(column) for name, column in columns.items() if layout.is_text(column)
+    }
     numerals = {n: found for n, c in text.items() if (found := numbers.as_numerals(c, n))}
     seen = {column.marks for column in numerals.values() if len(column.marks) == 1}
     typed = {}
@@ -93,15 +116,23 @@ def typed_frame(cells: pa.Table, file: layout.TableFile) -> tuple[pd.DataFrame, 
         if name.startswith(layout.UNNAMED) and column.null_count == len(column):
             continue
         if name in numerals:
-            column = numerals[name].read(
-                numbers.decimal_mark(name, numerals[name], seen, file.separator)
-            )
+            mark = numbers.decimal_mark(name, numerals[name], seen, file.separator)
+            column = numerals[name].read(mark)
         series = _series(column)
         if name in text and name not in numerals:
             series, note = _typed_words(name, series, columns[name])
             notes += note
         typed[name] = series
     return pd.DataFrame(typed), notes
+
+
+def _emptied(column: pa.ChunkedArray, marks: Sequence[str]) -> pa.ChunkedArray:
+    """With null for each mark: a word in any case, or a number in any plain spelling."""
+    cells = column.to_pandas().astype("string").str.strip()
+    amounts = pd.to_numeric(pd.Series(marks), errors="coerce").dropna()
+    is_mark = cells.str.casefold().isin([mark.strip().casefold() for mark in marks])
+    is_mark |= pd.to_numeric(cells.str.replace(",", "."), errors="coerce").isin(amounts)
+    return pc.if_else(is_mark.to_numpy(bool), None, column) if is_mark.any() else column
 
 
 def _typed_words(
@@ -118,15 +149,8 @@ def _typed_words(
         return labels, []
     merged = [repr(label) for label in spellings[~spellings.isin(labels)]]
     return labels, [
-        f"In `{name}`, merged labels that differ by spaces or case: {', '.join(merged[:5])}."
+        f"In `{name}`, merged labels that were spelled in several ways: {', '.join(merged[:5])}."
     ]
-
-
-def cleaned(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if (column[0].as_py() or "").startswith(' "'):
-        column = pc.replace_substring_regex(column, layout.SPACED_QUOTES, r"\1")
-    trimmed = pc.utf8_trim_whitespace(column)
-    return pc.if_else(pc.is_in(trimmed, pa.array(MISSING)), None, trimmed)
 
 
 def _series(column: pa.ChunkedArray) -> pd.Series:

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from featsieve.data.files.layout import TableFile
-from featsieve.data.files.reading import open_table, read_table, typed_frame
-from featsieve.data.names import find_column, find_columns
+from featsieve.data.files.reading import WORKBOOK_SUFFIXES, open_table, read_columns, typed_frame
+from featsieve.data.names import counted, find_column, find_columns
 from featsieve.data.output import PathLike
 
 ROLES = {
@@ -36,11 +38,11 @@ class UnreadColumns:
         positions = self._positions if columns is None else [self._positions[c] for c in columns]
         parts, start = [], 0
         for batch in self._file.batches(positions):
-            first, last = np.searchsorted(
-                rows if rows is not None else (), (start, start + len(batch))
-            )
-            parts.append(batch if rows is None else batch.take(rows[first:last] - start))
-            start += len(batch)
+            end = start + len(batch)
+            if rows is not None:
+                batch = batch.take(rows[slice(*np.searchsorted(rows, (start, end)))] - start)
+            parts.append(batch)
+            start = end
         frame, notes = typed_frame(pa.concat_tables(parts), self._file)
         self._notes += [note for note in notes if note not in self._notes]
         return frame.reindex(columns=[self._file.names[position] for position in positions])
@@ -54,11 +56,15 @@ class Job:
 
 
 def read_job(
-    path: PathLike, roles: dict[str, str | None], ignore: Sequence[str], sheet: str | None
+    path: PathLike,
+    roles: dict[str, str | None],
+    ignore: Sequence[str],
+    sheet: str | None,
+    missing: Sequence[str],
 ) -> Job:
     """`roles` maps keys of ROLES to column names. A column with a role is not a feature."""
     given = {role: name for role, name in roles.items() if name is not None}
-    file = open_table(path, sheet, list(given.values()))
+    file = open_table(path, sheet, list(given.values()), missing)
     named = {role: find_column(name, file.names, ROLES[role]) for role, name in given.items()}
     if list(named.values()).count(named["y"]) > 1:
         raise ValueError(f"`{file.names[named['y']]}` is the target, so it can have no other role.")
@@ -66,17 +72,29 @@ def read_job(
     features = [column for column in range(len(file.names)) if column not in ignored]
     is_large = file.n_bytes() > BYTES_READ_AT_ONCE
     wanted = sorted({*named.values(), *([] if is_large else features)})
-    frame, notes = typed_frame(pa.concat_tables(file.batches(wanted)), file)
-    X = (
-        UnreadColumns(file, features, len(frame), notes)
-        if is_large
-        else frame.drop(columns=[file.names[c] for c in named.values()])
-    )
+    frame, notes = read_columns(file, wanted)
+    X = frame.drop(columns=[file.names[column] for column in named.values()])
+    if is_large:
+        X = UnreadColumns(file, features, len(frame), notes)
     if not X.shape[1]:
         raise ValueError(f"{path} has no columns left to use as features.")
     return Job(X, {role: frame[file.names[column]] for role, column in named.items()}, notes)
 
 
-def read_unless_large(path: PathLike) -> pd.DataFrame | TableFile:
-    file = open_table(path)
-    return file if file.n_bytes() > BYTES_READ_AT_ONCE else read_table(path)
+def read_pair(
+    paths: Sequence[Path], sheets: Sequence[str], missing: Sequence[str]
+) -> tuple[list[pd.DataFrame | TableFile], list[str]]:
+    """Each file, read unless it is large, and notes on repairs. `sheets` are the workbooks'."""
+    workbooks = [i for i, path in enumerate(paths) if path.suffix.lower() in WORKBOOK_SUFFIXES]
+    if sheets and not 1 <= len(sheets) <= len(workbooks):
+        books = counted(len(workbooks), "workbook")
+        raise ValueError(f"--sheet names {counted(len(sheets), 'sheet')} for {books}.")
+    sheet_of = dict(zip(workbooks, cycle(sheets)))
+    tables, notes = [], []
+    for number, path in enumerate(paths):
+        file = open_table(path, sheet_of.get(number), missing=missing)
+        is_large = file.n_bytes() > BYTES_READ_AT_ONCE
+        table, repairs = (file, []) if is_large else read_columns(file, range(len(file.names)))
+        tables.append(table)
+        notes += [f"{path.name}: {note}" for note in repairs]
+    return tables, notes

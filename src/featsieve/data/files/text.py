@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from featsieve.data.files import layout
+from featsieve.data.files.footer import without_footer
 
 SEPARATORS = "\t;|,"
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Strictest first: most bytes are valid in the last.
@@ -46,17 +47,16 @@ class TextFile(layout.TableFile):
         if not any(cell.strip() for row in rows for cell in row):
             if any(line.strip(SEPARATORS + " \n") for line in lines):
                 raise _too_long(path)
-            raise ValueError(f"{path} is empty. It needs a header row and rows of data.")
+            raise layout.empty_file(path)
         header = layout.header_row(rows)
         self._skipped_lines = ends[header]
         widths = Counter(len(row) for row in rows[header:] if len(row) > 1)
-        self._n_named = len(rows[header])
+        n_named = len(rows[header])
         width = widths.most_common(1)[0][0] if widths else 1
-        if any(
-            cell.strip() for row in rows[header:][:2] for cell in row[min(width, self._n_named) :]
-        ):
+        beyond = [cell for row in rows[header:][:2] for cell in row[min(width, n_named) :]]
+        if any(cell.strip() for cell in beyond):
             raise ValueError(
-                f"{path}: the header on line {ends[header]} has {self._n_named} cells, but the "
+                f"{path}: the header on line {ends[header]} has {n_named} cells, but the "
                 "rows below it do not. Give every column one name, and quote cells that hold "
                 f"{self.separator!r}."
             )
@@ -83,10 +83,20 @@ class TextFile(layout.TableFile):
         return sample[: end + (end % 2)]
 
     def batches(self, columns: Sequence[int]) -> Iterator[pa.Table]:
+        names = [self.names[column] for column in columns]
+        skipped: list[str] = []
+        for batch in without_footer(self._written_rows(skipped), skipped):
+            table = batch.select(columns).rename_columns(names)
+            for name, column in zip(names, table.columns, strict=True):
+                if (pc.max(pc.binary_length(column)).as_py() or 0) > layout.MAX_CELL_LENGTH:
+                    raise _too_long(f"Column `{name}` of {self.path}")
+            yield table
+        self.notes = layout.skipped_note(skipped)
+
+    def _written_rows(self, remarks: list[str]) -> Iterator[pa.Table]:
+        """`remarks` gets the lines that hold one piece of text, and so are no rows."""
         keys = [str(position) for position in range(len(self.names))]
         schema = pa.schema(dict.fromkeys(keys, pa.string()))
-        names = [self.names[column] for column in columns]
-        remarks = []
         faults = []
 
         def on_odd_row(row: Any) -> str:
@@ -97,15 +107,11 @@ class TextFile(layout.TableFile):
             remarks.extend(cells)
             return "skip"
 
-        yield schema.empty_table().select(columns).rename_columns(names)
+        yield schema.empty_table()
         try:
             for batch in self._open(schema, on_odd_row) if self._has_rows else ():
                 self._check_quotes(batch.columns[-1])
-                table = layout.written_rows(pa.Table.from_batches([batch])).select(columns)
-                for name, column in zip(names, table.columns, strict=True):
-                    if (pc.max(pc.binary_length(column)).as_py() or 0) > layout.MAX_CELL_LENGTH:
-                        raise _too_long(f"Column `{name}` of {self.path}")
-                yield table.rename_columns(names)
+                yield layout.written_rows(pa.Table.from_batches([batch]))
         except (pa.ArrowInvalid, UnicodeError) as error:
             if not faults:
                 raise ValueError(f"Cannot read {self.path} as a table: {error}") from error
@@ -114,8 +120,6 @@ class TextFile(layout.TableFile):
                 f"the header has {len(keys)}: {faults[0].text[:60]!r}. Complete the row, or quote "
                 f"cells that hold {self.separator!r}."
             ) from error
-        if remarks:
-            self.notes = [f"Skipped text that is not a row, such as {remarks[0][:40]!r}."]
 
     def _check_quotes(self, last_cells: pa.Array) -> None:
         """A quote that opens in a row's last cell, and never closes, takes in the rows below."""

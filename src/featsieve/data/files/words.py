@@ -5,6 +5,7 @@ import warnings
 
 import pandas as pd
 
+from featsieve.data.files.layout import REMEDIES
 from featsieve.data.names import fold_name
 
 CLOCK = (
@@ -22,6 +23,8 @@ DATE = re.compile(
 )
 GENOTYPE = re.compile(r"(?:(.)\1)+")
 FEW = 0.25
+ANSWERS = {"y": "yes", "n": "no", "yes": "yes", "no": "no"}
+SHORTEST_WORD = 4
 
 
 def as_dates(text: pd.Series, name: str) -> pd.Series | None:
@@ -43,10 +46,7 @@ def as_dates(text: pd.Series, name: str) -> pd.Series | None:
     if moments.isna().mean() > 0.1:  # Such as version numbers.
         return None
     if odd := odd or list(values[moments.isna()]):
-        raise ValueError(
-            f"Column `{name}` holds dates, but {odd[0][:40]!r} is not one. "
-            "Correct it, empty the cell, or leave the column out with --ignore."
-        )
+        raise ValueError(f"Column `{name}` holds dates, but {odd[0][:40]!r} is not one. {REMEDIES}")
     has_zone = values.str.contains(r"(?i)\d:\d\d.*(?:z|utc|[-+]\d\d:?(?:\d\d)?)$").any()
     moments = moments if has_zone else moments.dt.tz_localize(None)
     return pd.Series(moments.array.take(codes, allow_fill=True))
@@ -91,17 +91,28 @@ def as_truth_values(text: pd.Series) -> pd.Series | None:
 
 
 def respellings(text: pd.Series) -> dict[str, str]:
-    """Labels that are a rare spelling, in another case or spacing, of a common one.
+    """Labels that are another spelling, in case or spacing, of a commoner one.
 
-    Case can carry meaning, as in the genotypes AA, Aa and aa, so only a few rows may differ.
+    In a code, case can carry meaning, as in the genotypes AA, Aa and aa. So unless the label is
+    a word, only a few rows may differ.
     """
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     folded = counts.index.map(fold_name)
+    if are_answers := folded.isin(ANSWERS).all():
+        folded = folded.map(ANSWERS)
     if folded.nunique() == 1:
         return {}
     shared = folded.duplicated(keep=False)
     merged = {}
     for key, spellings in counts[shared].groupby(folded[shared]):
-        if spellings.iloc[1:].sum() <= FEW * spellings.sum() and not GENOTYPE.fullmatch(str(key)):
+        are_few = spellings.iloc[1:].sum() <= FEW * spellings.sum()
+        is_safe = are_few or all(map(_is_a_word, spellings.index))
+        if are_answers or (is_safe and not GENOTYPE.fullmatch(str(key))):
             merged.update(dict.fromkeys(spellings.index[1:], spellings.index[0]))
     return merged
+
+
+def _is_a_word(label: str) -> bool:
+    usual_cases = (label.lower(), label.upper(), label.title(), label.capitalize())
+    is_long = len(label) >= SHORTEST_WORD or label.lower() in ("yes", "no")
+    return is_long and label in usual_cases and not any(map(str.isdigit, label))

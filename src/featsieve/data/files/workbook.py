@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import logging
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,10 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featsieve.data.files import layout
+from featsieve.data.files.footer import without_footer
 from featsieve.data.names import find_column, fold_name, listed
 
 MAX_WORKBOOK_BYTES = 2**30
 FEWEST_ROWS_OF_A_TABLE = 10
+
+# It reports each empty column, which would otherwise go straight to standard error.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 class Workbook(layout.TableFile):
@@ -35,11 +40,12 @@ class Workbook(layout.TableFile):
                 f"{path} is not a workbook that can be read: {error}. Save it again as xlsx."
             ) from error
         if not heads:
-            raise ValueError(f"{path} is empty. It needs a header row and rows of data.")
+            raise layout.empty_file(path)
         self._sheet = _choose_sheet(heads, needed, path)
         self._header = layout.header_row(rows := heads[self._sheet])
         self.names = layout.column_names(rows[self._header], len(rows[0]), path)
-        self.notes = [f"Read sheet `{self._sheet}`."] if len(sheets) > 1 else []
+        self._sheet_note = [f"Read sheet `{self._sheet}`."] if len(sheets) > 1 else []
+        self.notes = self._sheet_note
 
     def _head(self, sheet: str) -> list[list[str]]:
         cells = self._book.load_sheet(
@@ -55,10 +61,14 @@ class Workbook(layout.TableFile):
         mixed = [i for i in columns if layout.is_text(table[i]) and _has_fractions(table[i])]
         numbers = self._cells("float") if mixed else table
         restored = [
-            _full_digits(column, numbers[i]) if i in mixed else _whole_if_possible(column)
-            for i, column in enumerate(table.columns)
+            _full_digits(c, numbers[i]) if i in mixed else c for i, c in enumerate(table.columns)
         ]
-        yield layout.written_rows(pa.table(restored, names=self.names)).select(columns)
+        skipped: list[str] = []
+        rows = layout.written_rows(pa.table(restored, names=self.names))
+        (body,) = without_footer(iter([rows]), skipped)
+        body = body.select(columns)
+        self.notes = [*self._sheet_note, *layout.skipped_note(skipped), *_empty_note(body)]
+        yield pa.table(list(map(_whole_if_possible, body.columns)), body.column_names)
 
     def _cells(self, dtype: "fastexcel.DType | None") -> pa.Table:
         sheet = self._book.load_sheet(
@@ -85,6 +95,16 @@ def _choose_sheet(heads: dict[str, list[list[str]]], needed: Sequence[str], path
             "Choose one with --sheet (in Python, sheet=)."
         )
     return fitting[0]
+
+
+def _empty_note(table: pa.Table) -> list[str]:
+    empty = [name for name in table.column_names if table[name].null_count == len(table)]
+    if not (empty := [name for name in empty if not name.startswith(layout.UNNAMED)]):
+        return []
+    return [
+        f"No values in {listed(empty)}. Formulas have none until the workbook is opened and "
+        "saved in a spreadsheet program."
+    ]
 
 
 def _has_fractions(text: pa.ChunkedArray) -> bool:

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from featsieve.data.files import numbers, words
-from featsieve.data.files.layout import TableFile, is_text
-from featsieve.data.files.reading import PARQUET_SUFFIXES, cleaned
+from featsieve.data.files.layout import TableFile, cleaned, is_text
+from featsieve.data.files.reading import PARQUET_SUFFIXES
+from featsieve.data.names import listed
 from featsieve.data.output import replacing
 
 ORNAMENT = r"^\+|[^-+\d.,eE]"
@@ -31,11 +32,12 @@ def copy_columns(source: TableFile, columns: Sequence[int], out: Path) -> int:
         raise ValueError(
             f"Cannot tell the format of {out}. End it in .csv, .tsv, .parquet or .xlsx."
         )
+    if name.endswith(".xlsx") and out.exists():
+        _refuse_other_sheets(out)
     if source.typed_by_hand and not as_text:
         cells = pa.concat_tables(batches)
-        batches = iter(
-            [pa.table(list(map(_typed_if_nothing_is_lost, cells.columns)), cells.column_names)]
-        )
+        typed = [_typed_if_nothing_is_lost(column) for column in cells.columns]
+        batches = iter([pa.table(typed, cells.column_names)])
     n_rows = 0
 
     def count(batch: pa.Table) -> pa.Table:
@@ -55,6 +57,17 @@ def copy_columns(source: TableFile, columns: Sequence[int], out: Path) -> int:
     return n_rows
 
 
+def _refuse_other_sheets(workbook: Path) -> None:
+    import fastexcel
+
+    with suppress(fastexcel.FastExcelError):
+        if len(sheets := fastexcel.read_excel(workbook).sheet_names) > 1:
+            raise ValueError(
+                f"{workbook} has the sheets {listed(sheets)}, which would be lost. "
+                "Choose another --out."
+            )
+
+
 def _typed_if_nothing_is_lost(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     """Plain numbers, dates and truth values get their types. All else stays the text it was."""
     if not (is_text(column) and len(column)):
@@ -67,10 +80,10 @@ def _typed_if_nothing_is_lost(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.A
             typed = words.as_dates(text.to_pandas(), "") if typed is None else typed
             if typed is not None:
                 return pa.array(typed)
-        elif not pc.any(
-            pc.match_substring_regex(text, ORNAMENT + "|," * (numerals.marks == ".,"))
-        ).as_py():
-            return numerals.read(numerals.marks[0])
+        else:
+            unsafe = f"{ORNAMENT}|," if numerals.marks == ".," else ORNAMENT
+            if not pc.any(pc.match_substring_regex(text, unsafe)).as_py():
+                return numerals.read(numerals.marks[0])
     return pc.if_else(pc.equal(column, ""), None, column)
 
 
@@ -123,6 +136,8 @@ def _write_workbook(table: pa.Table, path: Path) -> None:
                 raise ValueError(f"`{name}` has text too long for a sheet. Write CSV or Parquet.")
             else:  # Never as a formula or a link.
                 sheet.write_string(row, column, str(cell))
+    sheet.freeze_panes(1, 0)
+    sheet.autofit()
     try:
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:

@@ -10,7 +10,7 @@ from featsieve.importance.bottleneck.built_in_network import of_built_in_network
 from featsieve.importance.bottleneck.own_network import of_own_network
 from featsieve.importance.built_in import study_of
 from featsieve.importance.subject import examine
-from featsieve.models.hardware import choose_device, limited_threads
+from featsieve.models.hardware import device_for, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.results.bottleneck import Bottleneck
 
@@ -88,7 +88,7 @@ def bottleneck_importance(
         feature_names=feature_names,
         random_state=seed,
     )
-    with showing_progress(verbose), limited_threads(1):
+    with showing_progress(verbose), repeatable():
         study = study_of(population)
-        chosen_device = choose_device(device, study.table.values.size)
+        chosen_device = device_for(device, study.table)
         return of_built_in_network(study, code_width, published, chosen_device)

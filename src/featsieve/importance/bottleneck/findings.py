@@ -8,7 +8,7 @@ import numpy as np
 
 from featsieve.data.batches import Batch, Features
 from featsieve.importance.bottleneck import buckets
-from featsieve.importance.bottleneck.originals import Scales
+from featsieve.importance.bottleneck.originals import N_BINS, Scales
 from featsieve.importance.bottleneck.reconstruction import Tally
 from featsieve.importance.engine import Shuffling, loss_rise
 from featsieve.models.model import Model
@@ -83,7 +83,11 @@ def findings(
             buckets=buckets.describe(scales, column, order, starts) if starts[1:] else (),
             bucket_edges=tuple(float(scales.edges[column, s - 1]) for s in starts[1:] if is_number),
         )
-        found.append(Finding(row, _bins(tally, scales, column, order, starts)))
+        # Such levels, perhaps people's names, say nothing and so should not be saved.
+        is_private = len(scales.levels.get(column, ())) > N_BINS and not is_kept[column]
+        found.append(
+            Finding(row, [] if is_private else _bins(tally, scales, column, order, starts))
+        )
     return found
 
 

@@ -1,12 +1,11 @@
 """Noise gates in front of a frozen network, learned from its own clean predictions."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from featsieve.data.batches import Batch
+from featsieve.importance.bottleneck.reconstruction import Rows
 from featsieve.models.networks.gates import NoiseGates
 from featsieve.models.networks.training import Weights, draw_batches, train
 from featsieve.models.torch_model import TorchModel
@@ -27,11 +26,15 @@ class _ScaledGates(nn.Module):
         squares = (sample - self._centre).double().square()
         self._spread = squares.nanmean(others, keepdim=True).nan_to_num().sqrt().to(sample.dtype)
         self.gates = NoiseGates((self._spread > 0).float(), generator)
+        if sample.ndim > 2:
+            self.gates.follow(self._scores(sample), others[1:])
 
     def forward(self, x: Tensor) -> Tensor:
-        scores = ((x - self._centre) / self._spread.clamp(min=1e-30)).float()
-        gated = self._centre + self._spread * self.gates(scores.nan_to_num()).to(x.dtype)
+        gated = self._centre + self._spread * self.gates(self._scores(x)).to(x.dtype)
         return torch.where(x.isnan(), x, gated)
+
+    def _scores(self, x: Tensor) -> Tensor:
+        return ((x - self._centre) / self._spread.clamp(min=1e-30)).float().nan_to_num()
 
 
 class _SwapGates(nn.Module):
@@ -40,72 +43,89 @@ class _SwapGates(nn.Module):
     def __init__(self, sample: Tensor, axis: int, generator: torch.Generator) -> None:
         super().__init__()
         self._sample, self._generator = sample, generator
-        self.is_open = torch.ones_like(
-            sample[:1].amax([d for d in range(sample.ndim) if d != axis], keepdim=True),
-            dtype=torch.bool,
-        )
+        shape = [size if dimension == axis else 1 for dimension, size in enumerate(sample.shape)]
+        self.is_open = sample.new_ones(shape, dtype=torch.bool)
 
     def forward(self, x: Tensor) -> Tensor:
         donors = torch.randint(len(self._sample), (len(x),), generator=self._generator)
         return torch.where(self.is_open, x, self._sample[donors])
 
 
-def learn_gates(
-    network: TorchModel,
-    data: Batch,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    clean: np.ndarray,
-    price: float,
-    rng: np.random.Generator,
-) -> Callable[[Sequence[Tensor]], list[Tensor]]:
-    """A function that gates each input. `clean` holds the predictions for every row."""
-    generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
-    sample_rows = draw_batches(rows, weights, 1, SAMPLE, rng)[0].numpy()
-    sample = network.tensors(data.take(sample_rows)).parts
-    gates = [
-        (_ScaledGates if part.is_floating_point() else _SwapGates)(part, axis, generator)
-        for part, axis in zip(sample, data.axes, strict=True)
-    ]
-    wanted = torch.tensor(clean, device=network.device)
-    variance = float(clean[rows].var(axis=0).mean()) or 1.0
+class InputGates:
+    """A gate on each feature of each input. `clean` holds the predictions for every row."""
 
-    def gated(parts: Sequence[Tensor]) -> list[Tensor]:
-        return [gate(part) for gate, part in zip(gates, parts, strict=True)]
-
-    def distortion(parts: Sequence[Tensor], at: np.ndarray) -> Tensor:
-        error = (network.forward(*parts) - wanted[at]).square().mean() / variance
-        return 0.5 * (error + FLOOR).log()
-
-    noise_gates = [gate.gates for gate in gates if isinstance(gate, _ScaledGates)]
-
-    def loss_on(at: Tensor) -> Tensor:
-        information = sum(gate.information().sum() for gate in noise_gates)
-        parts = network.tensors(data.take(at.numpy())).parts
-        if not (fit := distortion(gated(parts), at.numpy())).requires_grad:
-            raise ValueError(
-                "The model's output has no gradient, so gates cannot be learned. Have it return "
-                "scores, not labels, and without no_grad or detach; or use published=True."
+    def __init__(
+        self,
+        network: TorchModel,
+        data: Batch,
+        rows: Rows,
+        clean: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        self._network, self._data = network, data
+        self._rows, self._rng = rows, rng
+        self._clean = torch.tensor(clean, device=network.device)
+        self._variance = float(clean[rows.split.train].var(axis=0).mean()) or 1.0
+        generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
+        self._sample = draw_batches(rows.split.train, rows.weights, 1, SAMPLE, rng)[0].numpy()
+        parts = network.tensors(data.take(self._sample)).parts
+        self._gates = {
+            number: (_ScaledGates if part.is_floating_point() else _SwapGates)(
+                part, axis, generator
             )
-        return fit + price * information
+            for number, (part, axis) in enumerate(zip(parts, data.axes, strict=True))
+            if number not in data.fixed
+        }
 
-    swap_gates = {i: gate for i, gate in enumerate(gates) if isinstance(gate, _SwapGates)}
-    with torch.no_grad():
-        for number, gate in swap_gates.items():
-            for position in range(gate.is_open.numel()):
-                gate.is_open.view(-1)[position] = False
-                parts = [gate(p) if i == number else p.clone() for i, p in enumerate(sample)]
-                cost = distortion(parts, sample_rows) - 0.5 * np.log(FLOOR)
-                gate.is_open.view(-1)[position] = cost > 2 * price
-    if noise_gates:
-        size = int(np.clip(CELLS_PER_BATCH // data.cells_per_row, 16, BATCH))
+    def learn(self, price: float) -> None:
+        self._settle_codes(price)
+        if gates := [gate.gates for gate in self._gates.values() if isinstance(gate, _ScaledGates)]:
+            self._train(gates, price)
+
+    def gated(self, rows: np.ndarray, only: int | None = None) -> list[Tensor]:
+        """These rows of each input, through all gates or just one input's. Padding stays."""
+        batch = self._data.take(rows)
+        parts = list(self._network.tensors(batch).parts)
+        for number in self._gates if only is None else [only]:
+            gated = self._gates[number](parts[number])
+            if padding := batch.paddings.get(number):
+                stays = torch.tensor(padding.cells(batch.parts[number]).copy(), device=gated.device)
+                gated = torch.where(stays, parts[number], gated)
+            parts[number] = gated
+        return parts
+
+    def _distortion(self, rows: np.ndarray, only: int | None = None) -> Tensor:
+        output = self._network.forward(*self.gated(rows, only))
+        return 0.5 * ((output - self._clean[rows]).square().mean() / self._variance + FLOOR).log()
+
+    @torch.no_grad()
+    def _settle_codes(self, price: float) -> None:
+        for number, gate in self._gates.items():
+            if not isinstance(gate, _SwapGates):
+                continue
+            is_open = gate.is_open.view(-1)
+            for position in range(len(is_open)):
+                is_open[position] = False
+                cost = self._distortion(self._sample, only=number) - 0.5 * np.log(FLOOR)
+                is_open[position] = cost > 2 * price
+
+    def _train(self, gates: list[NoiseGates], price: float) -> None:
+        def loss_on(rows: Tensor) -> Tensor:
+            if not (fit := self._distortion(rows.numpy())).requires_grad:
+                raise ValueError(
+                    "The model's output has no gradient, so gates cannot be learned. Have it "
+                    "return scores, not labels, and without no_grad or detach; or use "
+                    "published=True."
+                )
+            return fit + price * sum(gate.information().sum() for gate in gates)
+
+        size = int(np.clip(CELLS_PER_BATCH // self._data.cells_per_row, 16, BATCH))
+        batches = draw_batches(self._rows.split.train, self._rows.weights, STEPS, size, self._rng)
         # cuDNN's recurrent layers give no gradients outside training mode.
         with torch.backends.cudnn.flags(enabled=False):
-            openness = Weights((gate.openness for gate in noise_gates), RATE)
-            train(loss_on, draw_batches(rows, weights, STEPS, size, rng), [openness])
-        if any(gate.openness.isnan().any() for gate in noise_gates):
+            train(loss_on, batches, [Weights((gate.openness for gate in gates), RATE)])
+        if any(gate.openness.isnan().any() for gate in gates):
             raise ValueError(
                 "The model returned NaN when noise was added to its inputs, so gates cannot be "
                 "learned. Give it inputs that may take any value, or use published=True."
             )
-    return gated

@@ -31,50 +31,28 @@ class Scales:
 
     @classmethod
     def learn(cls, training: Table) -> "Scales":
-        n_cells = int(np.prod(training.values.shape[2:]))
-        cells = training.dense().reshape(len(training), -1, n_cells)
-        # Cells of one image are alike, so the sample is spread over all rows.
-        n_sampled = min(len(training) * n_cells, MOST_CELLS)
-        row = np.arange(n_sampled) * len(training) // n_sampled
-        ordered = np.sort(
-            cells[row, :, np.arange(n_sampled) * LARGE_PRIME % n_cells].astype(float), axis=0
-        )
+        ordered = np.sort(_sample_cells(training), axis=0)
         present = np.ma.masked_invalid(ordered)
         edges = np.full((len(training.names), N_BINS - 1), np.inf)
-        levels = {}
         middles = np.tile(ordered[0], (N_BINS, 1))
-        in_bin = np.zeros((len(edges), N_BINS + 1))
-        in_bin[:, MISSING_BIN] = np.isnan(ordered).sum(axis=0)
+        counts = np.zeros((len(edges), N_BINS + 1))
+        counts[:, MISSING_BIN] = np.isnan(ordered).sum(axis=0)
+        levels = {}
         for column, name in enumerate(training.names):
-            distinct, counts = np.unique(present[:, column].compressed(), return_counts=True)
+            values = present[:, column].compressed()
             if name in training.levels:
-                levels[column] = distinct[np.argsort(-counts, kind="stable")].astype(int)
-                distinct = np.arange(min(len(distinct), N_BINS))
-            if len(distinct) > N_BINS:
-                distinct = distinct[_bin_ends(counts)]
-            edges[column, : max(len(distinct) - 1, 0)] = distinct[:-1]
-            if column in levels:
-                middles[: len(distinct), column] = levels[column][:N_BINS]
-                np.add.at(
-                    in_bin[column], np.arange(len(counts)).clip(max=N_BINS - 1), -np.sort(-counts)
-                )
+                levels[column], sizes = _level_bins(values)
+                tops, typical = np.arange(len(sizes)), levels[column][:N_BINS]
             else:
-                ends = np.append(0, np.searchsorted(ordered[:, column], distinct, side="right"))
-                middles[: len(distinct), column] = ordered[(ends[:-1] + ends[1:]) // 2, column]
-                in_bin[column, : len(distinct)] = np.diff(ends)
+                tops, typical, sizes = _number_bins(values)
+            edges[column, : max(len(sizes) - 1, 0)] = tops[:-1]
+            middles[: len(sizes), column] = typical
+            counts[column, : len(sizes)] = sizes
         centre = present.mean(axis=0).filled(0)
         spread = present.std(axis=0).filled(0)
         centre[list(levels)], spread[list(levels)] = 0, 1
-        return cls(
-            training,
-            ordered[0],
-            centre,
-            np.where(spread > 0, spread, 1),
-            edges,
-            middles,
-            in_bin,
-            levels,
-        )
+        spread[spread == 0] = 1
+        return cls(training, ordered[0], centre, spread, edges, middles, counts, levels)
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         """(rows, columns, *cells) of raw values to (rows, cells, columns) of z-scores."""
@@ -88,6 +66,32 @@ class Scales:
             rank[-1] = np.nan
             scores[..., column] = rank[np.nan_to_num(cells[..., column], nan=-1).astype(int)]
         return scores
+
+
+def _sample_cells(table: Table) -> np.ndarray:
+    """(cells, columns). Cells of one image are alike, so the sample is spread over all rows."""
+    n_cells = int(np.prod(table.values.shape[2:]))
+    cells = table.dense().reshape(len(table), -1, n_cells)
+    places = np.arange(min(len(table) * n_cells, MOST_CELLS))
+    sample = cells[places * len(table) // len(places), :, places * LARGE_PRIME % n_cells]
+    is_padding = np.isnan(sample).all(axis=1) & (n_cells > 1)
+    return sample[~is_padding].astype(float)
+
+
+def _level_bins(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The levels, commonest first, and the size of each bin. The last bin pools the rare ones."""
+    distinct, counts = np.unique(codes, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    sizes = np.bincount(np.arange(len(order)).clip(max=N_BINS - 1), counts[order])
+    return distinct[order].astype(int), sizes
+
+
+def _number_bins(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each bin's largest value, its middle value, and its size."""
+    tops, counts = np.unique(ordered, return_counts=True)
+    tops = tops[_bin_ends(counts)] if len(tops) > N_BINS else tops
+    ends = np.append(0, np.searchsorted(ordered, tops, side="right"))
+    return tops, ordered[(ends[:-1] + ends[1:]) // 2], np.diff(ends)
 
 
 def _bin_ends(counts: np.ndarray) -> np.ndarray:

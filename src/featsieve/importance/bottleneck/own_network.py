@@ -1,6 +1,5 @@
 """Reconstruction from a layer of the user's trained network."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,7 +17,7 @@ from featsieve.importance.bottleneck.findings import (
     saturation_warning,
     with_perturbation,
 )
-from featsieve.importance.bottleneck.gating import learn_gates
+from featsieve.importance.bottleneck.gating import InputGates
 from featsieve.importance.bottleneck.originals import Originals
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, reconstruct
 from featsieve.importance.engine import Shuffling
@@ -29,18 +28,12 @@ from featsieve.models.borrowing.layers import Layer, Tap
 from featsieve.models.borrowing.matching import usual_loss
 from featsieve.models.networks.decoders import FittedDecoder
 from featsieve.models.networks.gates import gate_price
-from featsieve.models.scoring.metrics import USUAL
-from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.results.bottleneck import Bottleneck
-from featsieve.results.record import Setting
 
 PRICE_FACTOR = 12  # A trained network has learned some noise, which must not be worth a gate.
 FEWEST_ROWS = 30
 HELD_OUT_SHARE = 0.25
 FEWEST_BLOCKS = 5
-
-
-Gate = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 
 
 def of_own_network(
@@ -50,13 +43,11 @@ def of_own_network(
     tap = Tap(model, layer, subject.borrowed, inputs.batch)
     clean = subject.predictions()
     rows = _split(subject)
-    gate = None
+    gates = None
     if not published:
-        price = PRICE_FACTOR * gate_price(len(inputs.names))
-        gate = learn_gates(
-            tap.network, inputs.batch, rows.split.train, rows.weights, clean, price, rng
-        )
-    found = _rebuild_each_input(subject, tap, gate, rows, is_keras(model))
+        gates = InputGates(tap.network, inputs.batch, rows, clean, rng)
+        gates.learn(PRICE_FACTOR * gate_price(len(inputs.names)))
+    found = _rebuild_each_input(subject, tap, gates, rows, is_keras(model))
     shuffling = Shuffling.draw(
         rows.weights, rows.blocks, rng, among=subject.rows, most_rows=PERTURBED_ROWS
     )
@@ -91,14 +82,18 @@ def _split(subject: Subject) -> Rows:
 
 
 def _rebuild_each_input(
-    subject: Subject, tap: Tap, gate: Gate | None, rows: Rows, channels_last: bool
+    subject: Subject, tap: Tap, gates: InputGates | None, rows: Rows, channels_last: bool
 ) -> list[Finding]:
-    """From the code as it is and, where there is a gate, also from the gated code."""
+    """From the code as it is and, where there are gates, also from the gated code."""
     inputs, rng = subject.inputs, subject.rng
 
-    def code_of(gate: Gate, cells: tuple[int, ...], at: Tensor) -> Tensor:
-        parts = tap.network.tensors(inputs.batch.take(at.numpy())).parts
-        return _channels_first(tap.run(*gate(parts))[1].float(), tap.layer, cells, channels_last)
+    def code_of(gates: InputGates | None, cells: tuple[int, ...], at: Tensor) -> Tensor:
+        parts = (
+            gates.gated(at.numpy())
+            if gates
+            else tap.network.tensors(inputs.batch.take(at.numpy())).parts
+        )
+        return _channels_first(tap.run(*parts)[1].float(), tap.layer, cells, channels_last)
 
     tables = inputs.tables(np.arange(len(inputs)))
     wanted = [Originals.of_table(table, rows.split.train, tap.network.device) for table in tables]
@@ -108,11 +103,11 @@ def _rebuild_each_input(
     for table, originals in zip(tables, wanted, strict=True):
         cells = table.values.shape[2:]
         make = partial(FittedDecoder, cells=cells, n_columns=len(table.names), n_bins=N_SLOTS)
-        ungated = reconstruct(partial(code_of, list, cells), make, originals, rows, rng)
-        if gate is None:
+        ungated = reconstruct(partial(code_of, None, cells), make, originals, rows, rng)
+        if gates is None:
             own = findings(ungated, originals.scales, published=True)
         else:
-            gated = reconstruct(partial(code_of, gate, cells), make, originals, rows, rng)
+            gated = reconstruct(partial(code_of, gates, cells), make, originals, rows, rng)
             positions = inputs.positions[len(found) : len(found) + len(table.names)]
             responses = sweep(subject.borrowed.model, some, grid, positions)
             own = findings(gated, originals.scales, published=False, responses=responses)
@@ -135,15 +130,7 @@ def _channels_first(
 
 def _scored(result: Bottleneck, subject: Subject, predictions: np.ndarray, task: str) -> Bottleneck:
     loss = usual_loss(subject.targets, predictions, subject.borrowed, task, "auto")
-    used = subject.rows
-    if loss.scorable is None:
+    if (standing := subject.standing(loss)) is None:
         return result
-    kind, truth, scores = loss.scorable
-    board = Scoreboard(USUAL[kind], truth[used], subject.weights[used], subject.blocks[used])
-    validation = "scored on the rows given"
-    return replace(
-        result,
-        setting=Setting("y", kind, len(used), validation, board.metric.name, board.guessing),
-        score=board.score(scores[used]),
-        believable=board.beats_guessing(scores[used]),
-    )
+    setting, score = standing
+    return replace(result, setting=setting, score=score, believable=score.low > setting.guessing)

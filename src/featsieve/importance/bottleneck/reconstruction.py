@@ -84,6 +84,7 @@ def reconstruct(
         value, logits = decoder(code, cells).split([1, N_SLOTS], dim=1)
         miss = (value[:, 0] - values.nan_to_num()) * (is_number & (bins != MISSING_BIN))
         likelihood = (logits + prior).log_softmax(1).gather(1, bins[:, None])
+        likelihood = likelihood * _is_real(bins, n_cells)
         return (miss.square().sum() - likelihood.sum()) / bins.numel()
 
     # A few passes over a small table are enough; more would learn its rows by heart.
@@ -117,7 +118,7 @@ def _temper(
         for loss, factor in zip(losses, factors, strict=True):
             logs = (factor * output[:, 1:] + prior).log_softmax(1)
             loss[:, 0] += (factor * output[:, 0] - values).square().nansum(1)
-            loss[:, 1] -= logs.gather(1, bins[:, None]).sum((1, 2))
+            loss[:, 1] -= (logs.gather(1, bins[:, None]) * _is_real(bins, n_cells)).sum((1, 2))
     best = factors[losses.argmin(0)].repeat_interleave(
         torch.tensor([1, N_SLOTS], device=prior.device), dim=1
     )
@@ -157,14 +158,22 @@ def _measure(
         )
         nats = (logs - prior).gather(1, right)[:, 0]
         weights = torch.tensor(rows.weights[at]).to(real).repeat_interleave(n_cells)
+        weights = weights * _is_real(bins, n_cells)
         weighted = (torch.stack([error, guess, nats]) * weights).unflatten(2, (-1, n_cells))
         sums += block_sums(weighted.sum(3).cpu().numpy(), n_blocks, rows.blocks[at])
-        weight += block_sums(n_cells * rows.weights[at], n_blocks, rows.blocks[at])
+        weight += block_sums(
+            weights.view(-1, n_cells).sum(1).cpu().numpy(), n_blocks, rows.blocks[at]
+        )
         by_cell += weighted[:2].sum(2).cpu().numpy()
         facts = torch.stack([torch.ones_like(real), real, rebuilt, rebuilt.square(), error], dim=1)
         membership = torch.zeros_like(shares).scatter_(1, right, weights.expand_as(right))
         by_bin += (membership @ torch.cat([facts, shares], dim=1).mT).cpu().numpy()
     return Tally(weight, sums[0], sums[1], sums[2], by_bin[..., :5], by_bin[..., 5:], by_cell)
+
+
+def _is_real(bins: Tensor, n_cells: int) -> Tensor:
+    """A step with nothing in it is padding, which a code can tell without knowing any feature."""
+    return (bins != MISSING_BIN).any(0) | (n_cells == 1)
 
 
 def _brier(shares: Tensor, right: Tensor) -> Tensor:

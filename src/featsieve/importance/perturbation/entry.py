@@ -17,7 +17,7 @@ from featsieve.importance.perturbation.built_in_network import of_built_in_netwo
 from featsieve.importance.perturbation.own_model import Measure, of_own_model
 from featsieve.importance.subject import examine
 from featsieve.models.borrowing.adapters import is_network
-from featsieve.models.hardware import choose_device, limited_threads
+from featsieve.models.hardware import device_for, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.results.importance import Importance
 
@@ -100,7 +100,9 @@ def perturbation_importance(
     seed = as_seed(random_state)
     with showing_progress(verbose):
         if is_partitioned(X):
-            table = partitioned.with_roles(X, {"y": y, **vars(facts)})
+            table = partitioned.with_roles(
+                X, {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
+            )
             if model is not None:
                 return partitioned.of_partitions(
                     table, partitioned.Job(model, measure, naming, seed)
@@ -109,8 +111,11 @@ def perturbation_importance(
             X, y, facts = partitioned.split_roles(sample)
         if model is not None:
             inputs = as_inputs(X, numeric=is_network(model), **naming)
-            return of_own_model(partial(examine, model, inputs, y, facts, seed), measure)
-        with limited_threads(1):
+            return of_own_model(
+                partial(examine, model, inputs, y, facts, seed, whole_targets=loss is not None),
+                measure,
+            )
+        with repeatable():
             study = study_of(Population(X, y, facts, task=task, random_state=seed, **naming))
-            chosen_device = choose_device(device, study.table.values.size)
+            chosen_device = device_for(device, study.table)
             return of_built_in_network(study, n_repeats, chosen_device)

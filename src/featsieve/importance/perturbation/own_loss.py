@@ -1,8 +1,9 @@
 """The rise in a loss that the user gives, which need not be a sum over rows."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,26 @@ def loss_name(loss: Any) -> str:
     if not callable(loss):
         raise ValueError(f"loss should be a function of (y, predictions), but is {loss!r}.")
     return str(getattr(loss, "__name__", type(loss).__name__)).replace("<lambda>", "your loss")
+
+
+def on_arrays(loss: Any, shapes: Sequence[tuple[int, ...]]) -> Callable[..., Any]:
+    """Any loss as a function of (y, predictions). `shapes` are those of the model's heads."""
+    if not (isinstance(loss, torch.nn.Module) or "torch" in str(getattr(loss, "__module__", ""))):
+        return loss
+
+    def of_arrays(y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        output, wanted = torch.from_numpy(predictions), torch.from_numpy(y)
+        are_classes = y.shape != predictions.shape
+        if are_classes and y.ndim == 2 and len(shapes) == 1:  # A class at each step or pixel.
+            output = output.view(len(y), *shapes[0])
+            output = output.movedim(-1, 1) if prod(shapes[0][:-1]) == y.shape[1] else output
+            output = output.flatten(2)
+        # A loss with class weights must be called where they are.
+        held = next(loss.buffers(), output) if isinstance(loss, torch.nn.Module) else output
+        wanted = wanted.to(held.device, torch.long if are_classes else output.dtype)
+        return as_array(loss(output.to(held.device), wanted))
+
+    return of_arrays
 
 
 def own_loss_rise(
@@ -59,16 +80,9 @@ def own_loss_rise(
 def _evaluate(loss: Any, y: np.ndarray, weights: np.ndarray, predictions: np.ndarray) -> float:
     y, predictions = (part[:, 0] if part.shape[1] == 1 else part for part in (y, predictions))
     is_weighted = bool(np.ptp(weights))
-    if isinstance(loss, torch.nn.Module) or "torch" in str(getattr(loss, "__module__", "")):
-        output = torch.from_numpy(predictions)
-        dtype = output.dtype if y.shape == predictions.shape else torch.long
-        # A loss with class weights must be called where they are.
-        held = next(loss.buffers(), output) if isinstance(loss, torch.nn.Module) else output
-        value = as_array(loss(output.to(held.device), torch.from_numpy(y).to(held.device, dtype)))
-    elif is_weighted and "sample_weight" in inspect.signature(loss).parameters:
+    if is_weighted and "sample_weight" in inspect.signature(loss).parameters:
         return float(loss(y, predictions, sample_weight=weights))
-    else:
-        value = as_array(loss(y, predictions))
+    value = as_array(loss(y, predictions))
     if value.shape[:1] == (len(y),):
         return float(np.average(value.reshape(len(y), -1).mean(axis=1), weights=weights))
     if value.size != 1 or is_weighted:

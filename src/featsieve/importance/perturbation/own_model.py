@@ -11,18 +11,20 @@ import numpy as np
 from featsieve.data.batches import Features
 from featsieve.importance.correlation import correlated_features, rank_basis
 from featsieve.importance.engine import Shuffling, loss_rise
-from featsieve.importance.perturbation.own_loss import loss_name, own_loss_rise
+from featsieve.importance.perturbation.own_loss import loss_name, on_arrays, own_loss_rise
 from featsieve.importance.perturbation.tabulation import tabulate
-from featsieve.importance.subject import Subject
+from featsieve.importance.subject import Standing, Subject
 from featsieve.models.borrowing.matching import usual_loss
 from featsieve.models.scoring.losses import Loss, error_rate, mean_squared_error
-from featsieve.models.scoring.metrics import USUAL
 from featsieve.models.scoring.uncertainty import Estimate
 from featsieve.models.workers import cluster_size, on_cluster
 from featsieve.results.importance import Importance
 
 ROWS_FOR_CORRELATION = 500
-BACKWARDS = "The model does far worse than guessing. Check that y is coded as in training."
+WORSE_THAN_GUESSING = (
+    "The model does worse than guessing on these rows. Check that X is scaled, and y is coded, as "
+    "in training."
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Measured:
     name: str
     rise: Estimate
     before: float
-    warnings: tuple[str, ...] = ()
+    standing: Standing | None = None
 
 
 Examination = Callable[[], AbstractContextManager[Subject]]
@@ -84,11 +86,15 @@ def written_up(
     subject: Subject, sets: list[np.ndarray], found: Measured, n_rows: int
 ) -> Importance:
     names = list(subject.inputs.features)
+    setting, score = found.standing or (None, None)
+    is_worse = setting and score and score.value < setting.guessing
     return replace(
         tabulate(names, range(len(names)), sets, found.rise, found.name),
         loss=found.before if subject.targets else None,
         details=f"Your model, on {n_rows:,} rows; intervals resample {subject.resampled}.",
-        warnings=found.warnings,
+        setting=setting,
+        score=score,
+        warnings=(WORSE_THAN_GUESSING,) if is_worse else (),
         notes=subject.notes,
     )
 
@@ -108,17 +114,10 @@ def _measure(subject: Subject, features: Features, measure: Measure) -> Measured
     if measure.loss is not None:
         name = f"rise in {loss_name(measure.loss)}"
         y = np.hstack(list(subject.targets.values()))
-        rise, before = own_loss_rise(model, data, features, measure.loss, y, baseline, shuffling)
+        own = on_arrays(measure.loss, list(subject.borrowed.outputs.shapes.values()))
+        rise, before = own_loss_rise(model, data, features, own, y, baseline, shuffling)
         return Measured(name, rise, before)
     loss = measure.row_loss(subject, baseline)
     rise = loss_rise(model, data, features, loss.of, baseline, shuffling)
     before = float(np.average(loss.of(baseline[used], used), weights=weights[used]))
-    return Measured(loss.name, rise, before, backwards_warning(loss, weights))
-
-
-def backwards_warning(loss: Loss, weights: np.ndarray) -> tuple[str, ...]:
-    if loss.scorable is None or loss.scorable.task == "multiclass":
-        return ()
-    task, truth, predictions = loss.scorable
-    score = USUAL[task].prepare(truth, predictions)(weights)
-    return (BACKWARDS,) if score < (0.3 if task == "binary" else -0.5) else ()
+    return Measured(loss.name, rise, before, subject.standing(loss))

@@ -26,7 +26,6 @@ from featsieve.importance.engine import LossRise, Shuffling
 from featsieve.importance.perturbation.own_model import (
     Measure,
     Measured,
-    backwards_warning,
     with_correlated_sets,
     written_up,
 )
@@ -100,8 +99,9 @@ def of_partitions(table: Any, job: Job) -> Importance:
     total = _Tally(LossRise(len(features), N_BLOCKS))
     for part in map_parts(partial(_tally, job, donors, features), table):
         total.absorb(part)
-    warnings = backwards_warning(loss, subject.weights)
-    found = Measured(loss.name, total.rise.estimate(), total.loss / total.weight, warnings)
+    found = Measured(
+        loss.name, total.rise.estimate(), total.loss / total.weight, subject.standing(loss)
+    )
     return written_up(subject, sets, found, total.n_rows)
 
 

@@ -117,9 +117,11 @@ def borrow(model: Any, inputs: Inputs) -> Iterator[Borrowed]:
             output = inputs.call(function, parts, packed=is_keras(model))
         except Exception as error:
             given = " and ".join(f"{type(p).__name__} of shape {tuple(p.shape)}" for p in parts)
+            wants_tensors = isinstance(parts[0], np.ndarray) and "ndarray" in str(error)
+            hint = " A function gets X's own type, so give X as a tensor." if wants_tensors else ""
             raise ModelError(
                 f"The model should predict from a batch of rows like X, but raised "
-                f"{type(error).__name__} on {given}: {error}"
+                f"{type(error).__name__} on {given}: {str(error).rstrip('.')}.{hint}"
             ) from error
         return outputs.join(output, parts[0].shape[0])
 

@@ -10,9 +10,17 @@ from featsieve.data.names import listed
 from featsieve.data.table import as_array, as_pandas, as_series
 from featsieve.data.target import TASK_CHOICES
 from featsieve.models.borrowing.adapters import Borrowed
-from featsieve.models.scoring.losses import Loss, Scorable, error_rate, log_loss, mean_squared_error
+from featsieve.models.scoring.losses import (
+    Loss,
+    Scorable,
+    error_rate,
+    log_loss,
+    log_probabilities,
+    mean_squared_error,
+)
 
 OWN_LOSS = "Or say how to compare them, with loss=."
+SURELY_NOT = -50.0  # As a logit.
 MEANINGS = ("auto", "logits", "probabilities", "values")
 
 
@@ -72,9 +80,13 @@ def usual_loss(
         classes = borrowed.classes
         if classes is not None and np.ndim(classes[0]):  # One list for each output.
             classes = classes[number]
-        if key in targets:
-            loss = _head_loss(targets[key], baseline[:, columns], classes, meaning, borrowed)
-            parts.append((columns, loss))
+        if key not in targets:
+            continue
+        y, output, shape = targets[key], baseline[:, columns], borrowed.outputs.shapes[key]
+        if len(shape) == 2 and 1 < y.shape[1] < width and y.shape[1] in shape:
+            parts.append((columns, _class_at_each_step(y.astype(float), output, shape, meaning)))
+        else:
+            parts.append((columns, _head_loss(y, output, classes, meaning, borrowed)))
     if task not in ("auto", "regression") and any(loss.task == "regression" for _, loss in parts):
         raise ValueError(f"task is {task!r}, but the model's output does not score y's classes.")
 
@@ -88,13 +100,17 @@ def usual_loss(
 def _head_loss(
     y: np.ndarray, output: np.ndarray, classes: Any, meaning: str, borrowed: Borrowed
 ) -> Loss:
-    is_soft = meaning in ("logits", "probabilities") and y.dtype.kind == "f" and bool((y % 1).any())
+    is_soft = (
+        meaning in ("logits", "probabilities") and y.dtype.kind == "f" and bool((y % 1 > 0).any())
+    )
     if y.shape[1] > 1 or (is_soft and output.shape[1] == 1 and _is_bounded(y)):
         return _column_by_column(y.astype(float), output, meaning, is_soft)
     labels = pd.Series(y[:, 0]).infer_objects()
     seen = pd.Index(labels.unique()).sort_values()
     if words := borrowed.outputs.labels:
         return _error_rate(np.array([words.setdefault(label, len(words)) for label in labels]))
+    if output.shape[1] > 1 and labels.dtype.kind == "f" and (labels % 1).any():
+        return _column_by_column(y.astype(float), output, meaning, is_soft)
     if output.shape[1] > 1:
         return _class_scores(labels, seen, output, classes, meaning)
     if labels.dtype.kind not in "biuf":
@@ -134,11 +150,52 @@ def _column_by_column(truth: np.ndarray, output: np.ndarray, meaning: str, is_so
             f"y has {truth.shape[1]} columns, but the model returns {output.shape[1]} per row. "
             + OWN_LOSS
         )
-    if meaning == "values" or not (is_soft or np.isin(truth, (0, 1)).all()):
-        return _amounts(truth, output)
+    known = ~np.isnan(truth)
+    filled = np.nan_to_num(truth)
+    if meaning == "values" or not (is_soft or np.isin(filled, (0, 1)).all()):
+        return _over_known_cells(_amounts(filled, output), known, 0.0)
     logits = meaning == "logits" or not _is_bounded(output)
     exclusive = np.allclose(truth.sum(axis=1), 1) and (logits or _sums_to_one(output))
-    return Loss("log loss", "classification", log_loss(truth, logits=logits, exclusive=exclusive))
+    loss = Loss("log loss", "classification", log_loss(filled, logits=logits, exclusive=exclusive))
+    return _over_known_cells(loss, known, SURELY_NOT if logits else 0.0)
+
+
+def _over_known_cells(loss: Loss, known: np.ndarray, right_for_zero: float) -> Loss:
+    """Gaps in y were filled with zero, so there the prediction becomes one that costs nothing."""
+    if known.all():
+        return loss
+    share = known.mean()
+
+    def of(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return loss.of(np.where(known[rows], predictions, right_for_zero), rows) / share
+
+    return Loss(loss.name, loss.task, of)
+
+
+def _class_at_each_step(
+    labels: np.ndarray, output: np.ndarray, shape: tuple[int, ...], meaning: str
+) -> Loss:
+    """For (steps, classes) or (classes, steps) a row. A label that is NaN or negative is a gap."""
+    class_axis = -1 if shape[0] == labels.shape[1] else -2
+
+    def by_step(predictions: np.ndarray) -> np.ndarray:
+        return np.moveaxis(predictions.reshape(*predictions.shape[:-1], *shape), class_axis, -1)
+
+    known = labels >= 0
+    if not np.isin(labels[known], range(n_classes := shape[class_axis])).all():
+        raise ValueError(
+            f"The model scores {n_classes} classes at each step, so y should hold whole numbers "
+            f"from 0 to {n_classes - 1}. {OWN_LOSS}"
+        )
+    logits = meaning == "logits" or not _sums_to_one(by_step(output).reshape(-1, n_classes))
+    truth = labels[..., None] == np.arange(n_classes)
+    steps_per_row = known.sum(axis=1).mean()
+
+    def of(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        logs = log_probabilities(by_step(predictions), logits)
+        return -np.einsum("...rsk,rsk->...r", logs, truth[rows]) / steps_per_row
+
+    return Loss("log loss", "classification", of)
 
 
 def _class_scores(

@@ -1,6 +1,7 @@
 """Whatever a user's model returns, as one matrix."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,31 @@ class ModelError(ValueError):
     """The user's model raised, or returned something that is not a prediction."""
 
 
+def require_rows_apart(predict: Callable[[list[int]], np.ndarray]) -> None:
+    """`predict` takes some of five rows. A model that draws random numbers cannot be checked."""
+    first, second, again = predict([0, 1, 2]), predict([3, 4, 2]), predict([0, 1, 2])
+    if first.shape != second.shape or not np.array_equal(first, again):
+        return
+    spread = np.ptp(np.vstack([first, second]), axis=0).max()
+    if np.abs(first[-1] - second[-1]).max() > 0.01 * spread + 1e-5 * np.abs(first).max():
+        raise ModelError(
+            "The model's prediction for a row depends on the other rows in its batch, as when it "
+            "takes steps first. Give X with rows first, and build recurrent and attention layers "
+            "with batch_first=True, or pass model=lambda x: network(x.transpose(0, 1))."
+        )
+
+
 class Outputs:
     """Joins whatever a model returns into (rows, outputs), and remembers how it was divided."""
 
     def __init__(self) -> None:
-        self.widths: dict[Any, int] = {}
+        self.shapes: dict[Any, tuple[int, ...]] = {}  # Of each head, for one row.
         self.labels: dict[Any, int] = {}  # Where the model answers in words: each word's code.
         self.rows_expected: int | None = None  # Where that is not the number of rows given.
+
+    @property
+    def widths(self) -> dict[Any, int]:
+        return {key: prod(shape) for key, shape in self.shapes.items()}
 
     def join(self, output: Any, n_rows: int) -> Any:
         heads = {}
@@ -31,11 +50,12 @@ class Outputs:
             if head.shape[:1] != (n_rows,):
                 raise ModelError(
                     f"The model was given {n_rows:,} rows and should return a prediction for each, "
-                    f"but returned shape {tuple(head.shape)}."
+                    f"but returned shape {tuple(head.shape)}. Rows must come first, in its input "
+                    "and its output."
                 )
-            heads[key] = head.reshape(n_rows, -1)
-        self.widths = {key: head.shape[1] for key, head in heads.items()}
-        parts: list[Any] = list(heads.values())
+            heads[key] = head
+        self.shapes = {key: tuple(head.shape[1:]) for key, head in heads.items()}
+        parts: list[Any] = [head.reshape(n_rows, -1) for head in heads.values()]
         if all(isinstance(part, Tensor) for part in parts):
             return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
         return np.hstack([as_array(part) for part in parts])

@@ -1,5 +1,8 @@
 """Noise gates, which put a price on the information that a network takes from each input."""
 
+from collections.abc import Sequence
+from math import prod
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -26,11 +29,25 @@ class NoiseGates(nn.Module):
         self.openness = nn.Parameter(torch.full_like(variance, OPEN))
         self._generator = generator
         self._pool = torch.empty(0)
+        self._shared: Tensor | None = None
+        self._cell_axes: Sequence[int] = ()
 
-    def forward(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
+    def follow(self, sample: Tensor, cell_axes: Sequence[int]) -> None:
+        """Make noise vary between a row's cells only as much as x does, or a network that pools
+        cells would average it away, and read a smooth feature through a shut gate."""
+        axes = (0, *cell_axes)
+        between_rows = sample.mean(tuple(cell_axes), keepdim=True).var(0, keepdim=True)
+        self._shared = (between_rows / sample.var(axes, keepdim=True).clamp(min=1e-6)).clamp(0, 1)
+        self._cell_axes = cell_axes
+
+    def forward(self, x: Tensor) -> Tensor:
         if not self.openness.requires_grad:
             return x
-        noise = self.noise(x) if noise is None else noise
+        noise = self._noise(x.shape, x)
+        if self._shared is not None:
+            shape = [1 if axis in self._cell_axes else size for axis, size in enumerate(x.shape)]
+            everywhere = self._shared.sqrt() * self._noise(shape, x)
+            noise = torch.addcmul(everywhere, (1 - self._shared).sqrt(), noise)
         return torch.addcmul(x * self.signal(), noise, self.openness.neg().sigmoid().sqrt())
 
     def open_wide(self) -> None:
@@ -49,10 +66,10 @@ class NoiseGates(nn.Module):
         self.log_variance = self.log_variance.gather(-1, positions)
         self.openness = nn.Parameter(self.openness.detach().gather(-1, positions).clamp(min=AJAR))
 
-    def noise(self, x: Tensor) -> Tensor:
+    def _noise(self, shape: Sequence[int], like: Tensor) -> Tensor:
         # Drawing fresh normals would cost more than the rest of a step, so slide over a pool.
-        size = x.numel()
+        size = prod(shape)
         if len(self._pool) < 2 * size:
-            self._pool = torch.randn(2 * size + 50_000, generator=self._generator).to(x)
+            self._pool = torch.randn(2 * size + 50_000, generator=self._generator).to(like)
         start = int(torch.randint(len(self._pool) - size, (), generator=self._generator))
-        return self._pool[start : start + size].view(x.shape)
+        return self._pool[start : start + size].view(*shape)

@@ -44,17 +44,20 @@ def error_rate(labels: np.ndarray) -> RowLoss:
     return lambda predictions, rows: 1.0 * (predictions != labels[rows]).any(axis=-1)
 
 
+def log_probabilities(predictions: np.ndarray, logits: bool) -> np.ndarray:
+    """Of classes along the last axis."""
+    if logits:
+        return special.log_softmax(predictions, -1)
+    return np.log(predictions.clip(np.finfo(predictions.dtype).eps))
+
+
 def log_loss(truth: np.ndarray, *, logits: bool = False, exclusive: bool = True) -> RowLoss:
     """`truth` has a column per class. Unless `exclusive`, each is a yes or no of its own."""
 
     def loss(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         wanted, tiny = truth[rows], np.finfo(predictions.dtype).eps
         if exclusive and truth.shape[1] > 1:
-            if logits:
-                logs = special.log_softmax(predictions, -1)
-            else:
-                logs = np.log(predictions.clip(tiny))
-            return -np.einsum("...rk,rk->...r", logs, wanted)
+            return -np.einsum("...rk,rk->...r", log_probabilities(predictions, logits), wanted)
         if logits:
             return (np.logaddexp(0, predictions) - wanted * predictions).mean(axis=-1)
         clipped = predictions.clip(tiny, 1 - tiny)

@@ -52,6 +52,7 @@ class Scoreboard:
             validation=study.validation if is_whole else study.single_split,
             metric=self.metric.name,
             guessing=self.guessing,
+            classes=study.target.class_sizes(),
         )
 
     def value(self, predictions: np.ndarray) -> float:

@@ -10,7 +10,6 @@ from featsieve.data.folds import Fold
 from featsieve.data.study import Study
 from featsieve.importance.engine import LossRise, Shuffling
 from featsieve.models.scoring.losses import squared_error
-from featsieve.models.scoring.uncertainty import Estimate
 from featsieve.report.progress import tracked
 from featsieve.selection.elimination.path import Step
 
@@ -26,13 +25,13 @@ def contributions(
     steps: Sequence[Step],
     chosen: int,
     judges: np.ndarray,
-) -> Estimate:
-    """The rise in squared error, averaged over the judges, for every feature.
+) -> list[LossRise]:
+    """In each fold, the rise in squared error, averaged over the judges, for every feature.
 
     Each fold measures a feature in its smallest model that still holds it, down to the chosen
     size. So no feature is judged on rows that helped to choose it.
     """
-    tally = LossRise(len(study.features), study.blocks.max() + 1)
+    tallies = [LossRise(len(study.features), study.blocks.max() + 1) for _ in study.folds]
     for k, fold in enumerate(tracked(study.folds, "Measuring")):
         rng = study.rng(2, k)
         loss = squared_error(study.tamed(fold)[fold.test])
@@ -46,10 +45,10 @@ def contributions(
             shuffling = _shuffling(study, fold, max(budget // len(study.folds), 2), rng)
             for one in (step.fitted[judge][k] for judge in judges):
                 positions = one.positions(features)
-                tally.add(
+                tallies[k].add(
                     one.model, one.held_out, positions, loss, one.predictions, shuffling, features
                 )
-    return tally.estimate()
+    return tallies
 
 
 def _shuffling(study: Study, fold: Fold, n_rows: int, rng: np.random.Generator) -> Shuffling:

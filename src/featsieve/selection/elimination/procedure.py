@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from featsieve.data.study import Study
+from featsieve.importance.engine import LossRise
 from featsieve.models.judges import FoldData, Judge
 from featsieve.models.scoring.uncertainty import Estimate
 from featsieve.models.workers import Workers
@@ -55,71 +56,98 @@ def sift(
     workers: Workers,
 ) -> Outcome:
     forced = request.is_forced(study)
-    n_asked_for = request.n_columns
     folds = [FoldData(study, fold, start) for fold, start in zip(study.folds, starts, strict=True)]
     widest = len(np.unique(folds[0].feature_of_column))
-    sizes = path_sizes(widest, max(1, int(forced.sum())), n_asked_for)
+    sizes = path_sizes(widest, max(1, int(forced.sum())), request.n_columns)
     steps = walk(study, folds, make_judges(study, folds), sizes, forced, workers)
-    curves = LossCurves(study, steps)
-    place = places(steps, len(forced))
-    judges = curves.competent(curves.all_folds)
+    path = _Path(study, request, description.basis, steps)
+    judges = path.curves.competent(path.curves.all_folds)
     p_value = signal_p_value(study, steps)
     has_signal = p_value < SIGNAL_LEVEL
 
-    def ranking(size: int) -> np.ndarray:
-        return vote(place, size, description.basis, study.feature_of_column, forced)
-
-    if n_asked_for is not None:
-        order = ranking(min(n_asked_for, widest))
-        names = [study.features[feature] for feature in order]
-        kept = request.fill(study, list(dict.fromkeys([*names, *sorted(study.members)])))
-        size = max(len(set(kept).intersection(study.features)), 1)
-        chosen = int(np.abs(np.array(sizes) - size).argmin())
+    if request.n_columns is None and has_signal:
+        chosen = path.curves.choose(request.tolerance, path.curves.all_folds)
+        order = path.ranking(sizes[chosen])
+        tallies = contributions(study, steps, chosen, judges)
+        best = path.trimmed(order[: sizes[chosen]], tallies, path.curves.all_folds)
+        kept = [*(study.features[feature] for feature in best), *sorted(request.forced)]
+        as_large = path.step_that_holds(len(best))
+        own_steps = [path.step_by_others(k, tallies) for k in range(len(folds))]
     else:
-        chosen = len(steps) - 1
-        if has_signal:
-            chosen = curves.choose(request.tolerance, curves.all_folds)
-        order = ranking(sizes[chosen])
-    contribution = contributions(study, steps, chosen, judges)
-    marks_groups = _marks_groups(study)
-    if n_asked_for is None:
-        best = order[: sizes[chosen] if has_signal else int(forced.sum())]
-        unproven = marks_groups[best] & (contribution.low[best] <= 0) & ~forced[best]
-        best = best if unproven.all() else best[~unproven]
-        budget = request.tolerance * curves.explained_loss()
-        best = trim(best, contribution, description.basis, study.feature_of_column, forced, budget)
-        kept = list(dict.fromkeys([*(study.features[f] for f in best), *sorted(request.forced)]))
+        order = path.ranking(min(request.n_columns or sizes[-1], widest))
+        names = list(dict.fromkeys([*(study.features[f] for f in order), *sorted(study.members)]))
+        if request.n_columns is None:
+            kept = [name for name in names if name in request.forced]
+        else:
+            kept = request.fill(study, names)
+        size = len(set(kept).intersection(study.features))
+        as_large = chosen = int(np.abs(np.array(sizes) - size).argmin())
+        tallies = contributions(study, steps, chosen, judges)
+        own_steps = [chosen] * len(folds)
 
-    n_trained = len(set(kept).intersection(study.features))
-    fixed = chosen if n_asked_for is not None or not has_signal else None
+    is_any_trained = bool(set(kept).intersection(study.features))
     return Outcome(
         folds=folds,
         steps=steps,
-        curves=curves,
+        curves=path.curves,
         judges=judges,
         chosen=chosen,
         p_value=p_value,
         has_signal=has_signal,
         ranked=list(dict.fromkeys([*kept, *(study.features[feature] for feature in order)])),
-        kept=kept,
-        contribution=contribution,
-        n_folds_kept=(place < (sizes[chosen] if n_trained else 0)).sum(axis=0),
-        marks_groups=marks_groups,
-        predictions=_nested_predictions(study, steps, curves, request.tolerance, fixed),
+        kept=list(dict.fromkeys(kept)),
+        contribution=LossRise.pooled(tallies).estimate(),
+        n_folds_kept=(path.place < is_any_trained * sizes[as_large]).sum(axis=0),
+        marks_groups=path.marks_groups,
+        predictions=np.concatenate([path.predictions(k, step) for k, step in enumerate(own_steps)]),
     )
 
 
-def _nested_predictions(
-    study: Study, steps: list[Step], curves: LossCurves, tolerance: float, fixed: int | None
-) -> np.ndarray:
-    """Each fold at the size that the other folds choose: with time, the earlier ones."""
-    parts = []
-    for k in curves.all_folds:
-        others = np.arange(k) if study.rows.time is not None else np.delete(curves.all_folds, k)
-        step = steps[curves.choose(tolerance, others) if fixed is None else fixed]
-        predictions = held_out_predictions(step, curves.competent(others))
-        parts.append(predictions[study.fold_of_held_out == k])
-    return np.concatenate(parts)
+class _Path:
+    """The walked path, and what some or all of its folds decide from it."""
+
+    def __init__(
+        self, study: Study, request: Request, basis: np.ndarray, steps: list[Step]
+    ) -> None:
+        self._study, self._basis, self._steps = study, basis, steps
+        self._tolerance = request.tolerance
+        self._forced = request.is_forced(study)
+        self.curves = LossCurves(study, steps)
+        self.place = places(steps, len(self._forced))
+        self.marks_groups = _marks_groups(study)
+
+    def ranking(self, size: int) -> np.ndarray:
+        return vote(self.place, size, self._basis, self._study.feature_of_column, self._forced)
+
+    def trimmed(self, best: np.ndarray, tallies: list[LossRise], folds: np.ndarray) -> np.ndarray:
+        """Those of the `best` features that these folds' contributions call for."""
+        contribution = LossRise.pooled([tallies[k] for k in folds]).estimate()
+        unproven = (self.marks_groups & (contribution.low <= 0) & ~self._forced)[best]
+        best = best if unproven.all() else best[~unproven]
+        budget = self._tolerance * self.curves.explained_loss(folds)
+        owners = self._study.feature_of_column
+        return trim(best, contribution, self._basis, owners, self._forced, budget)
+
+    def step_that_holds(self, size: int) -> int:
+        """The last with at least this many features."""
+        return sum(step.size >= size for step in self._steps) - 1
+
+    def step_by_others(self, k: int, tallies: list[LossRise]) -> int:
+        """Where fold k stops if the other folds choose its size, and then trim it."""
+        if not len(others := self._others(k)):
+            return 0
+        best = self._steps[self.curves.choose(self._tolerance, others)].ranked[k]
+        return self.step_that_holds(len(self.trimmed(best, tallies, others)))
+
+    def predictions(self, k: int, step: int) -> np.ndarray:
+        """For fold k's held-out rows, by the judges that the other folds find competent."""
+        judges = self.curves.competent(self._others(k))
+        return held_out_predictions(self._steps[step], judges)[self._study.fold_of_held_out == k]
+
+    def _others(self, k: int) -> np.ndarray:
+        """With time, only the earlier ones."""
+        is_forward = self._study.rows.time is not None
+        return np.arange(k) if is_forward else np.delete(self.curves.all_folds, k)
 
 
 def _marks_groups(study: Study) -> np.ndarray:

@@ -69,7 +69,8 @@ def _why_dropped(feature: Evidence, decision: Decision) -> tuple[Verdict, str]:
     if feature.predictable >= (OVERLAPPING if has_signal else REPLACED):
         verb = "is" if len(feature.stand_ins) == 1 else "are"
         share = f"{feature.predictable:.0%} predictable from {listed(feature.stand_ins)}"
-        return "redundant", f"{share}, which {verb} kept."
+        rest = "" if feature.predictable >= REPLACED else "; the rest of it adds too little"
+        return "redundant", f"{share}, which {verb} kept{rest}."
     if feature.marks_groups and feature.low <= 0:
         return "irrelevant", "The same throughout each group, and no clear help on unseen groups."
     if feature.stands_out:

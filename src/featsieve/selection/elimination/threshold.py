@@ -55,8 +55,10 @@ class LossCurves:
         scale = np.clip(best, 0, 1)
         return 2 * scale * py - np.square(scale) * pp
 
-    def explained_loss(self) -> float:
-        return float(self.explained(self.all_folds).sum(axis=-1).max() / self._weight.sum())
+    def explained_loss(self, folds: np.ndarray | None = None) -> float:
+        """Per row, by the best judge at its best size, in these folds or all."""
+        folds = self.all_folds if folds is None else folds
+        return float(self.explained(folds).sum(axis=-1).max() / self._weight[folds].sum())
 
     def competent(self, folds: np.ndarray) -> np.ndarray:
         """The judges that explain nearly as much as the best one; with no evidence, all."""

@@ -4,18 +4,16 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
-from featsieve.data.batches import Batch
 from featsieve.data.names import counted
 from featsieve.data.study import Study
 from featsieve.importance.alarms import alarms
-from featsieve.importance.sweeps import N_POINTS, curve_points, quantile_grid, spread_over, sweep
 from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.models.scoring.uncertainty import discoveries
-from featsieve.results.parts import CurvePoint
 from featsieve.results.record import number
 from featsieve.results.selection import SelectedFeature, Selection, SizeScore, points_unit
 from featsieve.selection.choice import Request
 from featsieve.selection.description import Description, column_ranks, set_aside_row
+from featsieve.selection.elimination.curves import selection_curves
 from featsieve.selection.elimination.procedure import Outcome
 from featsieve.selection.elimination.reasons import Decision, Evidence, explain
 from featsieve.selection.elimination.signal import SIGNAL_LEVEL
@@ -23,8 +21,6 @@ from featsieve.selection.elimination.threshold import held_out_predictions
 
 SCREENED_OUT = "Too loosely tied to the target to pass the first screening in any fold."
 FILLS_UP = "Kept only to make up the number asked for."
-MOST_CURVES = 50
-CURVE_ROWS = 48
 
 
 def write_up(
@@ -52,7 +48,7 @@ def write_up(
         sizes=tuple(reversed(sizes)),
         groups=description.groups,
         has_groups=len(study.members) < len(study.names),
-        curves=_curves(study, outcome, [row for row in rows if row.kept]),
+        curves=selection_curves(study, outcome, rows),
         warnings=alarms(study) if outcome.has_signal else _no_signal_warning(outcome),
         notes=study.notes + _screening_note(study, outcome),
     )
@@ -148,37 +144,6 @@ def _feature_rows(
             group=description.group_of.get(name),
         )
     return tuple(rows[name] for name in study.names)
-
-
-def _curves(study: Study, outcome: Outcome, kept: list[SelectedFeature]) -> tuple[CurvePoint, ...]:
-    """Each kept column's response, from the first fold whose chosen model holds it."""
-    wanted = [row.feature for row in sorted(kept, key=lambda row: row.rank)[:MOST_CURVES]]
-    step = outcome.steps[outcome.chosen]
-    points: dict[str, list[CurvePoint]] = {}
-    for k, data in enumerate(outcome.folds):
-        held = np.flatnonzero(np.isin(data.feature_of_column, step.ranked[k]))
-        columns = [int(c) for c in held if data.table.names[c] in set(wanted) - points.keys()]
-        if not columns:
-            continue
-        grid = np.zeros((N_POINTS, len(data.columns)))
-        grid[:, columns] = quantile_grid(data.table.take(columns=columns))
-        rows = study.rng(3, k).permutation(len(data.fold.test))[:CURVE_ROWS]
-        swept = np.mean(
-            [
-                sweep(
-                    fitted.model,
-                    fitted.held_out.take(rows),
-                    Batch((fitted.encode(spread_over(grid, data.table.values.shape[2:])),)),
-                    [np.flatnonzero(fitted.columns == column) for column in columns],
-                )
-                for fitted in (step.fitted[judge][k] for judge in outcome.judges)
-            ],
-            axis=0,
-        )
-        for column, curve in zip(columns, swept, strict=True):
-            found = curve_points(data.table, column, grid[:, column], curve, study.target.outputs)
-            points[data.table.names[column]] = found
-    return tuple(point for name in wanted for point in points.get(name, ()))
 
 
 def _no_signal_warning(outcome: Outcome) -> tuple[str, ...]:

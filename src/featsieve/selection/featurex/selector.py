@@ -6,7 +6,7 @@ from typing import Any, Self
 from featsieve.data.population import Population
 from featsieve.data.rows import RowFacts
 from featsieve.models.estimators import task_for
-from featsieve.models.hardware import choose_device, count_workers, limited_threads
+from featsieve.models.hardware import choose_device, count_workers, repeatable
 from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.report.progress import showing_progress
 from featsieve.selection.choice import Request
@@ -83,12 +83,29 @@ class FeatureX(Selector):
     def fit(
         self, X: Any, y: Any, groups: Any = None, time: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Select features. The arguments are those of `FeatureSieve.fit`."""
+        """Select features.
+
+        Parameters
+        ----------
+        X, y, groups, time, sample_weight
+            As in `FeatureSieve.fit`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import featsieve as fs
+        >>> from sklearn.linear_model import Ridge
+        >>> fs.FeatureX(Ridge()).fit(X, y).support_.tolist()
+        [True, True, False]
+        """
         check_grid(self.grid)
         recipe = Recipe(self.estimator, self.width, choose_device(self.device))
         facts = RowFacts(groups, time, sample_weight)
         task = task_for(self.estimator, self.task)
-        with showing_progress(self.verbose), limited_threads(count_workers(self.n_jobs or 1)):
+        with showing_progress(self.verbose), repeatable(count_workers(self.n_jobs or 1)):
             study = Population(X, y, facts, task=task, random_state=self.random_state).study()
             request = Request.checked(study, 0, None, self.always_keep)
             if study.features:

@@ -1,5 +1,7 @@
 """Readings brought to the target's cells and times, never from later than those times."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -22,13 +24,24 @@ def check_times(features: pd.Index, target: pd.Index) -> None:
         zoned, plain = ("features", "target") if zones[0] else ("target", "features")
         raise ValueError(
             f"The times in {zoned} have a time zone, and those in {plain} do not, so they cannot "
-            "be matched. Give both a zone, as in 2024-12-31 08:00+01:00, or with dt.tz_localize."
+            "be matched. Name the zone of the others, as in --time-zone Europe/Paris (in Python, "
+            "time_zone=)."
         )
 
 
 def as_numbers(times: pd.Index) -> np.ndarray:
     """Dates as microseconds, which a float holds exactly."""
     return (times.as_unit("us").asi8 if times.dtype.kind == "M" else times.to_numpy()).astype(float)
+
+
+def by_day(features: Records, target: Records) -> Records:
+    """A value that is dated by its day is for all of that day, so it gets the day's means."""
+    if not target.when.are_days or features.times.is_normalized:
+        return features
+    zone = target.times.tz
+    days = (features.times.tz_convert(zone) if zone else features.times).normalize()
+    note = "The target has one value a day, so each feature is its mean over that day."
+    return replace(features, when=features.when.moved(days)).noting(note)
 
 
 class Stations:
@@ -51,6 +64,9 @@ class Stations:
         closeness = 1 / np.square(distance / np.radians(grid.depth.height) + 1e-3)
         at = (nearest.ravel(), np.repeat(np.arange(len(wanted)), nearest.shape[1]))
         self._spread = sparse.csc_array((closeness.ravel(), at), (len(own), len(wanted)))
+
+    def __len__(self) -> int:
+        return len(self._cell)
 
     def readings(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
         """(times, stations): the latest mean at or before each time, unless it is stale."""

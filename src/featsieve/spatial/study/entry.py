@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray
 
+from featsieve.data.names import find_columns
 from featsieve.data.partitions import is_partitioned
 from featsieve.data.rows import as_seed
+from featsieve.report.progress import showing_progress
 from featsieve.results.spatial import SpatialImportance
 from featsieve.spatial.geohash import suitable_depth
+from featsieve.spatial.layout import Layout, RoleNames
 from featsieve.spatial.partitioned import Reader, embed_parts
-from featsieve.spatial.records import Layout, as_frame, check_named_columns, records_of_images
-from featsieve.spatial.study.scene import make_scene, target_values
+from featsieve.spatial.records import Records, as_frame, records_of_images
+from featsieve.spatial.study.scene import make_scene
+from featsieve.spatial.study.variables import TargetChoice, feature_values, with_kinds, with_place
+from featsieve.spatial.times import DAY, as_period
 
 
 def importance(
@@ -32,7 +36,8 @@ def importance(
     ignore: Sequence[str] = (),
     step: Any = None,
     angles: Sequence[str] = (),
-    columns: Mapping[str, str] | None = None,
+    columns: RoleNames | None = None,
+    time_zone: str | None = None,
     device: str = "auto",
     random_state: Any = 0,
     verbose: bool = False,
@@ -40,13 +45,15 @@ def importance(
     """Rank features by how much of each a convolutional network keeps to predict a target.
 
     The target sets the grid and the times. Each feature is taken from its latest reading, never
-    a later one, and spread to cells that have no station. The target is never filled in.
+    a later one, and spread to cells that have no station. The target is never filled in. A
+    target that is dated by day gets that day's means.
 
     Parameters
     ----------
     features, target : frames of records as in `embed`, or its results
-        They may differ in place, time step and time zone.
-    bits, step, angles, columns
+        They may differ in place, time step and time zone. Features with one row per time need no
+        place.
+    bits, step, angles, columns, time_zone
         As in `embed`.
     history : int
         The network also sees this many earlier steps, and importance is given by lag too.
@@ -61,14 +68,14 @@ def importance(
     changes : dict of feature to period, or pairs of them
         Adds a feature's change over a period, as in `{"temperature": "24h"}`.
     ignore : names
-        Features to leave out.
+        Columns to leave out.
     device, random_state, verbose
         As in `FeatureSieve`.
 
     Returns
     -------
     SpatialImportance
-        As from `bottleneck_importance`, with `to_frame(by="lag")` and `to_frame(by="cell")`.
+        As from `bottleneck_importance`, with the views "effect", "lag" and "cell".
 
     Examples
     --------
@@ -80,33 +87,58 @@ def importance(
     >>> fs.spatial.importance(weather, traffic).to_frame().set_index("feature").importance.idxmax()
     'rain'
     """
-    from featsieve.models.hardware import choose_device, limited_threads  # `embed` needs no torch.
+    from featsieve.models.hardware import choose_device, repeatable  # `embed` needs no torch.
     from featsieve.spatial.study.procedure import study
 
     chosen_device = choose_device(device)
     rng = np.random.default_rng(as_seed(random_state))
-    layout = Layout(columns or {}, step)
-    if not any(is_partitioned(t) or isinstance(t, xarray.DataArray) for t in (features, target)):
-        check_named_columns(layout, as_frame(features, "features"), as_frame(target, "target"))
-    choose = partial(target_values, column=target_column, reference=reference, only=only or {})
-    if is_partitioned(target):
-        target = embed_parts(target, Reader(layout, "target", choose), bits)
-        choose = partial(choose, column=None, reference=None, only={})
-    if isinstance(target, xarray.DataArray):
-        outcome = choose(records_of_images(target, "target"), pd.DataFrame())
-        bits = bits or target.attrs.get("bits")
-    else:
-        outcome = Reader(layout, "target", choose)(target)
-    read = Reader(replace(layout, angles=angles), "features")
-    if is_partitioned(features):
-        bits = bits or suitable_depth(*outcome.places.corners()).bits
-        features = embed_parts(features, read, bits)
-    inputs = (
-        records_of_images(features, "features")
-        if isinstance(features, xarray.DataArray)
-        else read(features)
-    )
-    periods = list(changes.items() if isinstance(changes, Mapping) else changes)
-    with limited_threads(1):
-        scene = make_scene(inputs, outcome, bits, history, periods, ignore)
+    layout = Layout(columns or {}, step, time_zone=time_zone)
+    ignore = [ignore] if isinstance(ignore, str) else ignore
+    if _is_frame(features) and _is_frame(target):
+        layout.check(as_frame(features, "features"), as_frame(target, "target"))
+    with showing_progress(verbose), repeatable():
+        choice = TargetChoice(target_column, reference, only or {}, ignore)
+        outcome, bits = _read_target(target, layout, choice, bits)
+        inputs = _read_features(features, replace(layout, angles=angles), outcome, bits)
+        periods = list(changes.items() if isinstance(changes, Mapping) else changes)
+        ignored = _ignored(inputs, ignore, features, target)
+        scene = make_scene(inputs, outcome, bits, history, periods, ignored)
         return study(scene, next(iter(outcome.values)), published, rng, chosen_device)
+
+
+def _is_frame(table: Any) -> bool:
+    return not (is_partitioned(table) or isinstance(table, xarray.DataArray))
+
+
+def _read_target(
+    target: Any, layout: Layout, choice: TargetChoice, bits: int | None
+) -> tuple[Records, int | None]:
+    """Images bring their own depth."""
+    read = Reader(layout, "target", choice)
+    if _is_frame(target):
+        return read(target), bits
+    if is_partitioned(target):
+        target, choice = embed_parts(target, read, bits), TargetChoice()
+    records = choice(records_of_images(target, "target"), pd.DataFrame())
+    return records, bits or target.attrs.get("bits")
+
+
+def _read_features(features: Any, layout: Layout, target: Records, bits: int | None) -> Records:
+    if target.when.are_days and layout.step and as_period(layout.step, target.times) <= DAY:
+        layout = replace(layout, step=None)  # Rounding up would move a day's readings to the next.
+    read = Reader(layout, "features", feature_values)
+    if _is_frame(features):
+        frame = with_place(as_frame(features, "features"), layout, target)
+        return with_kinds(read(frame))
+    if is_partitioned(features):
+        features = embed_parts(
+            features, read, bits or suitable_depth(*target.places.corners()).bits
+        )
+    return records_of_images(features, "features")
+
+
+def _ignored(features: Records, ignore: Sequence[str], *tables: Any) -> set[str]:
+    """A name may also be that of another column of either table."""
+    columns = [str(name) for table in tables for name in getattr(table, "columns", ())]
+    names = list(dict.fromkeys([*features.values, *columns]))
+    return {names[column] for column in find_columns(ignore, names, "a column to ignore")}

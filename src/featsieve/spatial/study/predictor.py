@@ -11,6 +11,7 @@ from featsieve.models.hardware import seeded
 from featsieve.models.networks.gates import GATE_RATE, NoiseGates
 from featsieve.models.networks.raster import RasterNetwork
 from featsieve.models.networks.training import Weights, draw_batches, train
+from featsieve.report.progress import tracked
 from featsieve.spatial.study import calendar
 from featsieve.spatial.study.scene import Scene
 
@@ -40,9 +41,8 @@ class Predictor:
         # Rain takes more cyclists from a busy hour and place, which convolutions cannot know.
         reach = np.ones_like(rest)
         if not published:
-            reach = calendar.usual_values(np.abs(rest) / self._unit, scene.times, training).clip(
-                0.1
-            )
+            typical_miss = calendar.usual_values(np.abs(rest) / self._unit, scene.times, training)
+            reach = typical_miss.clip(0.1)
         self._reach = torch.tensor(reach, dtype=torch.float32, device=device)
         self._images = torch.from_numpy(scene.images).unflatten(2, scene.grid.shape)
         if scene.images.nbytes < RESIDENT_BYTES:
@@ -55,17 +55,16 @@ class Predictor:
         self._batch = int(np.clip(CELLS_PER_STEP / (scene.grid.n_cells * n_lags**0.5), 16, 64))
         sample = self._at(torch.from_numpy(thinned(training, SAMPLED_TIMES)))[:, 0]
         variance = sample.var((0, 2, 3)).clamp(min=1e-6)
-        self._shared = (sample.mean((2, 3)).var(0) / variance).clamp(0, 1)[:, None, None]
-        self._generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
-        self.gates = NoiseGates(variance.repeat(n_lags, 1)[..., None, None], self._generator)
+        generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
+        self.gates = NoiseGates(variance.repeat(n_lags, 1)[..., None, None], generator)
+        self.gates.follow(sample[:, None], cell_axes=(3, 4))
         if published:
             self.gates.open_wide()
         self._price = 0 if published else PRICE
         with seeded(int(rng.integers(2**31))):
             n_calendar = 0 if published else calendar.N_CODES
-            self.network = RasterNetwork(scene.grid.shape, n_channels, n_lags, n_calendar).to(
-                device
-            )
+            self.network = RasterNetwork(scene.grid.shape, n_channels, n_lags, n_calendar)
+        self.network.to(device)
 
     def fit(self) -> None:
         def loss_on(rows: Tensor) -> Tensor:
@@ -80,14 +79,7 @@ class Predictor:
         train(loss_on, self._batches(int(np.clip(steps, STEPS / 3, STEPS))), weights)
 
     def noisy(self, rows: Tensor) -> Tensor:
-        """Gated images. Noise varies between cells only as much as its channel does, or the
-        convolutions would average it away."""
-        images = self._at(rows)
-        everywhere = torch.randn((*images.shape[:3], 1, 1), generator=self._generator).to(images)
-        noise = torch.addcmul(
-            self._shared.sqrt() * everywhere, (1 - self._shared).sqrt(), self.gates.noise(images)
-        )
-        return self.gates(images, noise)
+        return self.gates(self._at(rows))
 
     @torch.no_grad()
     def predict(
@@ -106,7 +98,7 @@ class Predictor:
         """Predictions with each feature's channels dropped, after the same short retraining."""
         batches = self._batches(REFIT_STEPS)
         found = []
-        for feature in features:
+        for feature in tracked(features, "Dropping features"):
             is_kept = [channel.feature != feature for channel in self._scene.channels]
             mask = torch.tensor(is_kept, device=self._device)[:, None, None]
             found.append(self.predict(rows, self._retrained(mask, batches), mask))
@@ -115,6 +107,8 @@ class Predictor:
     def _retrained(self, mask: Tensor, batches: Tensor) -> nn.Module:
         network = copy.deepcopy(self.network).train()
         signal = self.gates.signal().detach() * mask
+        if recurrent := network.encoder.recurrent:
+            recurrent.flatten_parameters()  # Copying scatters what cuDNN wants in one block.
         train(
             lambda rows: self._loss(network, self._at(rows) * signal, rows),
             batches,

@@ -60,9 +60,8 @@ def own_cell_models(
     trees = Trees(
         x, np.zeros(x.shape[1], bool), rest[:, None], "regression", np.ones(len(x)), seed=0
     )
-    tree = DecisionTreeRegressor(max_depth=TREE_DEPTH, min_samples_leaf=20, random_state=0).fit(
-        x, rest
-    )
+    tree = DecisionTreeRegressor(max_depth=TREE_DEPTH, min_samples_leaf=20, random_state=0)
+    tree.fit(x, rest)
     predictions = usual[rows]
     row, cell = np.nonzero(~np.isnan(scene.target[rows]))
     predictions[row, cell] += trees.predict_all(Batch((table(rows[row], cell),)))[:, 0]

@@ -1,20 +1,21 @@
 """Feature and target records as aligned, scaled images, split into blocks of time."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from featsieve.data.folds import N_TIME_BLOCKS, periods
-from featsieve.data.names import counted, find_column, find_columns, listed
+from featsieve.data.names import counted, find_column, listed
 from featsieve.spatial.geohash import Grid
 from featsieve.spatial.images import lay_out
-from featsieve.spatial.records import Records, as_period
-from featsieve.spatial.study.alignment import Stations, as_numbers, check_times
+from featsieve.spatial.records import Records
+from featsieve.spatial.study.alignment import Stations, as_numbers, by_day, check_times
+from featsieve.spatial.times import as_period
 
 FEWEST_TIMES = 60
 MAX_CELLS = 20_000
@@ -28,9 +29,15 @@ HELD_OUT = (2, 6, 10, 14, 19)  # Spread over the seasons.
 @dataclass(frozen=True)
 class Channel:
     feature: str
+    level: str | None
     is_indicator: bool
+    is_angle: bool
     centre: float
     spread: float
+
+    def in_units(self, scores: np.ndarray) -> np.ndarray:
+        values = self.centre + self.spread * scores.astype(float)
+        return values * (np.abs(values) > 1e-6 * self.spread)  # So that no rain is exactly 0 again.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +53,7 @@ class Scene:
     features: tuple[str, ...]  # Also those that never change, and so have no channel.
     training: np.ndarray
     held_out: np.ndarray
+    n_stations: int
     notes: tuple[str, ...]
 
     @property
@@ -57,36 +65,11 @@ class Scene:
         return blocks
 
 
-def target_values(
-    target: Records,
-    frame: pd.DataFrame,
-    column: str | None,
-    reference: str | None,
-    only: Mapping[str, Any],
-) -> Records:
-    """The one column to predict, over its reference, in the rows that pass `only`."""
-    names = list(target.values)
-    divisor = None if reference is None else names[find_column(reference, names, "the reference")]
-    filters = [frame.columns[find_column(name, list(frame.columns), "a filter")] for name in only]
-    choices = [name for name in names if name != divisor and name not in filters]
-    if column is None and len(choices) != 1:
-        raise ValueError(
-            f"The target's table has {counted(len(choices), 'value column')}: {listed(choices)}. "
-            "Choose one with --target (in Python, target_column=)."
-        )
-    name = choices[0] if column is None else names[find_column(column, names, "the target")]
-    values = target.values[name]
-    if divisor is not None:
-        values = values / np.where(target.values[divisor] > 0, target.values[divisor], np.nan)
-        name = f"{name} / {divisor}"
-    for by, allowed in zip(filters, only.values(), strict=True):
-        wanted = pd.Series(list(allowed) if pd.api.types.is_list_like(allowed) else [allowed])
-        if by in target.values:
-            passes = np.isin(target.values[by], pd.to_numeric(wanted, errors="coerce"))
-        else:
-            passes = frame[by].astype(str).isin(wanted.astype(str)).to_numpy()
-        values = np.where(passes, values, np.nan)
-    return target.with_values({name: values})
+class _Series(NamedTuple):
+    feature: str
+    readings: np.ndarray  # (moments, stations)
+    is_angle: bool = False
+    level: str | None = None
 
 
 def make_scene(
@@ -95,50 +78,103 @@ def make_scene(
     bits: int | None,
     history: int,
     changes: Sequence[tuple[str, Any]],
-    ignore: Sequence[str] = (),
+    ignored: Collection[str] = (),
 ) -> Scene:
     check_times(features.times, target.times)
-    n_images = WORKING_COPIES * len(target.times)
-    grid, footprint = lay_out(target, bits, n_images, MAX_CELLS)
+    features = by_day(features, target)
+    grid, outcome = _target_images(target, bits)
+    stations = Stations(features, grid)
+    usable, left_out = _usable_times(features, stations, target, outcome)
+    moments, lags = _moments(as_numbers(target.times), usable, history)
+    is_held = np.isin(periods(usable, N_STRETCHES), HELD_OUT)
+    if np.nanstd(outcome[usable[~is_held]]) == 0:
+        raise ValueError(
+            f"The target {listed(target.values)} is constant. There is nothing to predict."
+        )
+    readings = _readings(features, stations, moments, changes, ignored)
+    names, channels, images = _feature_images(readings, stations, lags[~is_held, 0])
+    idle = [name for name in names if name not in {channel.feature for channel in channels}]
+    constant = [f"Constant or empty, with importance 0: {listed(idle)}."] if idle else []
+    return Scene(
+        grid=grid,
+        times=target.times[usable],
+        target=outcome[usable],
+        images=images.reshape(len(channels), len(moments), -1).swapaxes(0, 1),
+        lags=lags,
+        channels=channels,
+        features=names,
+        training=np.flatnonzero(~is_held),
+        held_out=np.flatnonzero(is_held),
+        n_stations=len(stations),
+        notes=(*left_out, *features.notes, *target.notes, *constant),
+    )
+
+
+def _target_images(target: Records, bits: int | None) -> tuple[Grid, np.ndarray]:
+    grid, footprint = lay_out(target, bits, WORKING_COPIES * len(target.times), MAX_CELLS)
     ((name, values),) = target.values.items()
     if np.isnan(values).all():
         raise ValueError(f"The target `{name}` has no values, or none in the rows that are kept.")
-    outcome = np.full((len(target.times), grid.n_cells), np.nan)
-    outcome[:, grid.cell(footprint.rows, footprint.columns)] = target.means(values, footprint)
+    images = np.full((len(target.times), grid.n_cells), np.nan)
+    images[:, grid.cell(footprint.rows, footprint.columns)] = target.means(values, footprint)
+    return grid, images
 
-    stations = Stations(features, grid)
-    times = as_numbers(target.times)
+
+def _usable_times(
+    features: Records, stations: Stations, target: Records, outcome: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    """Those of the target's times that have a value and a recent reading; a note on the others."""
+    if not features.values:
+        raise ValueError(" ".join(["No features are left to rank.", *features.notes]))
     any_reading = reduce(np.logical_or, (~np.isnan(v) for v in features.values.values()))
-    is_covered = ~np.isnan(stations.readings(np.where(any_reading, 0, np.nan), times)).all(axis=1)
-    usable = np.flatnonzero(is_covered & ~np.isnan(outcome).all(axis=1))
+    readings = stations.readings(np.where(any_reading, 0, np.nan), as_numbers(target.times))
+    lacks = {
+        "no recent reading of the features": np.isnan(readings).all(axis=1),
+        "no target": np.isnan(outcome).all(axis=1),
+    }
+    usable = np.flatnonzero(~np.logical_or(*lacks.values()))
     if len(usable) < FEWEST_TIMES:
-        spans = [f"{t[0]} to {t[-1]}" for t in (features.times, target.times)]
         raise ValueError(
             f"{'Too little' if len(usable) else 'No'} overlap in time: "
-            f"{counted(len(usable), 'time')} with both features ({spans[0]}) and `{name}` "
-            f"({spans[1]}), where {FEWEST_TIMES} are needed."
+            f"{counted(len(usable), 'time')} with both features ({span(features.times)}) and "
+            f"{listed(target.values)} ({span(target.times)}), where {FEWEST_TIMES} are needed."
         )
-    if not (isinstance(history, int | np.integer) and 0 <= history <= len(usable) // N_STRETCHES):
-        raise ValueError(
-            f"history is {history!r}, but must be from 0 to {len(usable) // N_STRETCHES} here."
-        )
-    step = np.quantile(np.diff(times), 0.5, method="lower")
-    moments, lags = np.unique(
-        times[usable, None] - step * np.arange(history + 1), return_inverse=True
-    )
-    lags = lags.reshape(len(usable), -1)
-    is_held = np.isin(periods(usable, N_STRETCHES), HELD_OUT)
-    if np.nanstd(outcome[usable[~is_held]]) == 0:
-        raise ValueError(f"The target `{name}` is constant. There is nothing to predict.")
+    notes = [
+        f"Left out {lacking.sum():,} of {len(lacking):,} times with {cause}, "
+        f"within {span(target.times[lacking])}."
+        for cause, lacking in lacks.items()
+        if lacking.any()
+    ]
+    return usable, notes
 
+
+def span(times: pd.Index) -> str:
+    ends = times[[0, -1]]
+    return " to ".join(map(str, ends.date if times.dtype.kind == "M" else ends))
+
+
+def _moments(times: np.ndarray, usable: np.ndarray, history: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct moments that are needed, and (usable times, lags) of which is which."""
+    longest = len(usable) // N_STRETCHES
+    if not (isinstance(history, int | np.integer) and 0 <= history <= longest):
+        raise ValueError(f"history is {history!r}, but must be from 0 to {longest} here.")
+    step = np.quantile(np.diff(times), 0.5, method="lower")
+    needed = times[usable, None] - step * np.arange(history + 1)
+    moments, lags = np.unique(needed, return_inverse=True)
+    return moments, lags.reshape(needed.shape)
+
+
+def _feature_images(
+    readings: Iterator[_Series],
+    stations: Stations,
+    training: np.ndarray,
+) -> tuple[tuple[str, ...], tuple[Channel, ...], np.ndarray]:
+    """On disk, and mapped, so that images larger than memory are read as training asks for them."""
     names, channels = [], []
-    # On disk, and mapped: images larger than memory are read as training asks for them.
     with tempfile.TemporaryFile() as file:
-        for feature, readings in _readings(features, stations, moments, changes, ignore):
-            names.append(feature)
-            training = lags[~is_held, 0]
-            is_angle = feature in features.angles
-            for channel, layer in _channels(feature, readings, stations, training, is_angle):
+        for series in readings:
+            names.append(series.feature)
+            for channel, layer in _channels(series, stations, training):
                 channels.append(channel)
                 file.write(layer.tobytes())
         if not channels:
@@ -146,28 +182,8 @@ def make_scene(
                 "No feature changes during the training times, so there is nothing to rank."
             )
         file.flush()
-        shape = (len(channels), len(moments), grid.n_cells)
-        images = np.asarray(np.memmap(file, np.float32, "r+", shape=shape)).swapaxes(0, 1)
-    n_left_out = len(times) - len(usable)
-    notes = [f"Left out {counted(n_left_out, 'time')} with no target or no recent reading."] * bool(
-        n_left_out
-    )
-    if idle := [
-        n for n in dict.fromkeys(names) if n not in {channel.feature for channel in channels}
-    ]:
-        notes.append(f"Constant or empty, with importance 0: {listed(idle)}.")
-    return Scene(
-        grid=grid,
-        times=target.times[usable],
-        target=outcome[usable],
-        images=images,
-        lags=lags,
-        channels=tuple(channels),
-        features=tuple(dict.fromkeys(names)),
-        training=np.flatnonzero(~is_held),
-        held_out=np.flatnonzero(is_held),
-        notes=(*features.notes, *target.notes, *notes),
-    )
+        images = np.asarray(np.memmap(file, np.float32, "r+"))
+    return tuple(dict.fromkeys(names)), tuple(channels), images
 
 
 def _readings(
@@ -175,33 +191,36 @@ def _readings(
     stations: Stations,
     moments: np.ndarray,
     changes: Sequence[tuple[str, Any]],
-    ignore: Sequence[str],
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Each feature at the stations. A direction comes twice, as its sine and its cosine."""
+    ignored: Collection[str],
+) -> Iterator[_Series]:
+    """Each feature at the stations. A direction comes twice, as its sine and its cosine, and
+    text once for each level, as its share."""
     names = list(features.values)
-    skipped = {names[column] for column in find_columns(ignore, names, "a feature to ignore")}
-    for name in (name for name in names if name not in skipped):
+    for name in (name for name in names if name not in ignored):
         values = features.values[name]
         angle = np.radians(values) if name in features.angles else None
         for component in (values,) if angle is None else (np.sin(angle), np.cos(angle)):
-            yield name, stations.readings(component, moments)
+            yield _Series(name, stations.readings(component, moments), angle is not None)
+    for name in (name for name in features.kinds if name not in ignored):
+        codes = features.kinds[name].values
+        for code, level in enumerate(features.kinds[name].levels or ()):
+            shares = np.where(np.isnan(codes), np.nan, codes == code)
+            yield _Series(name, stations.readings(shares, moments), level=level)
     for wanted, length in changes:
         name = names[find_column(wanted, names, "a feature to take the change of")]
         period = as_period(length, features.times)
-        earlier = moments - (
-            period / pd.Timedelta(microseconds=1) if isinstance(period, pd.Timedelta) else period
-        )
-        now, before = (stations.readings(features.values[name], at) for at in (moments, earlier))
-        yield (
-            f"{name} change {length}",
-            (now - before + 180) % 360 - 180 if name in features.angles else now - before,
-        )
+        if isinstance(period, pd.Timedelta):
+            period /= pd.Timedelta(microseconds=1)
+        now, before = (stations.readings(features.values[name], moments - t) for t in (0, period))
+        change = (now - before + 180) % 360 - 180 if name in features.angles else now - before
+        yield _Series(f"{name} change {length}", change)
 
 
 def _channels(
-    feature: str, readings: np.ndarray, stations: Stations, training: np.ndarray, is_angle: bool
+    series: _Series, stations: Stations, training: np.ndarray
 ) -> Iterator[tuple[Channel, np.ndarray]]:
     """A clipped z-score and, for a mostly-zero feature such as rain, whether it is zero."""
+    feature, readings, is_angle, level = series
     known = readings[training][~np.isnan(readings[training])]
     if not len(known) or not np.ptp(known):
         return
@@ -212,7 +231,5 @@ def _channels(
         spread = np.nanstd(images[training])
         if spread > 0:
             scores = np.nan_to_num((images - centre) / spread).clip(-CLIP, CLIP)
-            yield (
-                Channel(feature, is_indicator, float(centre), float(spread)),
-                scores.astype(np.float32),
-            )
+            channel = Channel(feature, level, is_indicator, is_angle, float(centre), float(spread))
+            yield channel, scores.astype(np.float32)

@@ -1,0 +1,46 @@
+"""The words that reports use, for readers who have not met them."""
+
+from featsieve.results.record import GIVEN_ROWS, Setting
+
+INTERVAL = {
+    "±, low, high": "A 95% interval: how far a number might move with other rows of the same kind."
+}
+METRICS = {
+    "AUC": "How often a row of one class is rightly ranked above a row of the other: 0.5 is "
+    "guessing and 1 is perfect.",
+    "R²": "The share of the target's variation that is predicted: 0 is guessing and 1 is perfect.",
+    "accuracy": "The share of rows whose class is predicted rightly.",
+}
+HELD_OUT = {"Held-out": "Measured on rows that the model was not trained on."}
+FOLD = {"Fold": "One of several trials, each trained on most of the rows and tested on the rest."}
+SHUFFLING = {
+    "Shuffling": "Giving each row another row's value of a feature, to see what the model loses."
+}
+POINTS = {
+    "Points": "Of R² or, for classes, of Brier skill, which is R² of the predicted chances. A "
+    "model that a shuffled feature misleads can lose more than 100."
+}
+VERDICTS = {
+    "needed": "Kept: predictions clearly get worse without it.",
+    "uncertain": "Kept: it may help, and there are too few rows to rule that out.",
+    "forced": "Kept because it was asked for.",
+    "redundant": "Dropped: kept features say much the same. It may still matter in itself.",
+    "weak": "Dropped: it helps a little, but too little to matter.",
+    "irrelevant": "Dropped: no sign was found that it helps.",
+    "constant": "Set aside: the same in every row.",
+    "identifier": "Set aside: it names or numbers the rows.",
+}
+RECONSTRUCTION = {
+    "Code": "The few numbers that a network boils its inputs down to before it predicts.",
+    "Bits": "How much the code tells of a feature. One bit tells its upper half from its lower.",
+    "Error": "Of the feature as rebuilt from the code: 1 is guessing and 0 is perfect.",
+    "Buckets": "The ranges of a feature that the network tells apart.",
+}
+CAUSE = {"Cause": "A feature can predict the target without causing it. Nothing here tests cause."}
+
+
+def score_terms(setting: Setting | None) -> dict[str, str]:
+    if setting is None:
+        return INTERVAL
+    metric = {name: meaning for name, meaning in METRICS.items() if name == setting.metric}
+    return metric | ({} if setting.validation == GIVEN_ROWS else HELD_OUT) | INTERVAL

@@ -1,0 +1,49 @@
+"""Which way, and how far, the target moves with each feature: plain averages, with no model."""
+
+import numpy as np
+
+from featsieve.data.folds import N_TIME_BLOCKS, periods
+from featsieve.models.scoring.uncertainty import block_mean
+from featsieve.results.spatial import Effect
+from featsieve.spatial.study.scene import Scene
+
+MOST_CELLS = 200_000
+N_RANGES = 6
+
+
+def effects(scene: Scene, usual: np.ndarray, as_shares: bool) -> tuple[Effect, ...]:
+    """The target less what is usual for the cell, hour and weekday, in each range of a feature."""
+    # Every so many times would be the same few hours of each day.
+    rows = np.sort(
+        np.random.default_rng(0).permutation(len(usual))[: MOST_CELLS // _n_filled(scene)]
+    )
+    row, cell = np.nonzero(~np.isnan(scene.target[rows]))
+    block = periods(rows, N_TIME_BLOCKS)[row]
+    row = rows[row]
+    excess = scene.target[row, cell] - usual[row, cell]
+    base = np.maximum(usual[row, cell], 0) if as_shares else np.ones(len(row))
+    found = []
+    for number, channel in enumerate(scene.channels):
+        if channel.is_indicator or channel.is_angle:
+            continue
+        values = channel.in_units(scene.images[scene.lags[row, 0], number, cell])
+        ranges = _ranges(values)
+        for own in (ranges == one for one in np.unique(ranges)[-1 if channel.level else 0 :]):
+            change = block_mean(*(np.bincount(block[own], x[own]) for x in (excess, base)))
+            numbers = (np.median(values[own]), own.mean(), change.value, change.low, change.high)
+            found.append(Effect(channel.feature, channel.level, *map(float, numbers)))
+    return tuple(found)
+
+
+def _n_filled(scene: Scene) -> int:
+    return max(int((~np.isnan(scene.target)).sum(axis=1).mean()), 1)
+
+
+def _ranges(values: np.ndarray) -> np.ndarray:
+    """About equally filled. A very common least value, such as no rain, is a range of its own."""
+    above = values[values > values.min()]
+    if not 0 < len(above) < (1 - 1 / N_RANGES) * len(values):
+        return np.quantile(values, np.arange(1, N_RANGES) / N_RANGES).searchsorted(values)
+    n_above = max(1, round(N_RANGES * len(above) / len(values)))
+    edges = np.quantile(above, np.arange(1, n_above) / n_above)
+    return np.append(values.min(), edges).searchsorted(values)

@@ -1,0 +1,88 @@
+"""Rebuilding each channel, at each lag, from the raster network's code."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from featsieve.data.folds import Fold
+from featsieve.data.table import Table
+from featsieve.importance.bottleneck.findings import Finding, findings
+from featsieve.importance.bottleneck.originals import Originals, Scales
+from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, reconstruct
+from featsieve.models.networks.raster import RasterDecoder
+from featsieve.spatial.study import calendar
+from featsieve.spatial.study.predictor import Predictor
+from featsieve.spatial.study.scene import Scene
+
+SAMPLED_CELLS = 20_000
+
+
+class Rebuilt:
+    """Unless `published`, a channel's daily cycle is taken out, since any code that tells the
+    time could rebuild that."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        predictor: Predictor,
+        published: bool,
+        rng: np.random.Generator,
+        device: torch.device,
+    ) -> None:
+        self._scene = scene
+        self._numbers = [i for i, channel in enumerate(scene.channels) if not channel.is_indicator]
+        lags = range(scene.lags.shape[1])
+        self._columns = [(scene.channels[i], lag) for lag in lags for i in self._numbers]
+        self._cycles = np.zeros((len(scene.times), len(self._columns)), dtype=np.float32)
+        if not published:
+            levels = scene.images.mean(axis=2)[scene.lags][..., self._numbers]
+            for column, level in enumerate(levels.reshape(len(levels), -1).T):
+                self._cycles[:, column] = calendar.shared_cycle(
+                    level[:, None], scene.times, scene.training
+                )
+        sample = self._in_units(
+            np.resize(rng.permutation(scene.training), SAMPLED_CELLS),
+            rng.integers(scene.grid.n_cells, size=SAMPLED_CELLS),
+        )
+        scales = Scales.learn(Table(tuple(channel.feature for channel, _ in self._columns), sample))
+
+        def fetch(rows: Tensor) -> Tensor:
+            return torch.from_numpy(scales.standardise(self._in_units(rows.numpy()))).to(device)
+
+        self._tally = reconstruct(
+            lambda rows: predictor.network.encoder(predictor.noisy(rows)),
+            partial(
+                RasterDecoder, shape=scene.grid.shape, n_columns=len(self._columns), n_bins=N_SLOTS
+            ),
+            Originals(scales, fetch, device),
+            Rows(Fold(scene.training, scene.held_out), np.ones(len(scene.times)), scene.blocks),
+            rng,
+        )
+        self._findings = findings(self._tally, scales, published)
+
+    def of(self, feature: str, lag: int | None = None) -> Finding:
+        """For the feature's best channel, at this lag or its best."""
+        return self._findings[self._best(feature, lag)]
+
+    def by_cell(self, feature: str) -> np.ndarray:
+        """1 - reconstruction error."""
+        error, guessing = self._tally.by_cell[:, self._best(feature, None)]
+        return 1 - np.sqrt(error / np.maximum(guessing, 1e-9)).clip(0, 1)
+
+    def _best(self, feature: str, lag: int | None) -> int:
+        own = [
+            column
+            for column, (channel, at) in enumerate(self._columns)
+            if channel.feature == feature and lag in (None, at)
+        ]
+        return max(own, key=lambda column: self._findings[column].row.importance)
+
+    def _in_units(self, rows: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
+        """(rows, columns, cells): all cells, or one given cell of each row."""
+        at = (self._scene.lags[rows, :, None], self._numbers)
+        scores = self._scene.images[at if cells is None else (*at, cells[:, None, None])]
+        scores = scores.reshape(len(rows), len(self._columns), -1) - self._cycles[rows, :, None]
+        each = [channel.in_units(scores[:, i]) for i, (channel, _) in enumerate(self._columns)]
+        return np.stack(each, axis=1)

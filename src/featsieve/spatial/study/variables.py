@@ -1,0 +1,123 @@
+"""From the columns of records to the target, and the features, that a study is about."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from featsieve.data.names import counted, find_column, fold_name, listed
+from featsieve.data.table import Column
+from featsieve.data.unusable import ID_NAME
+from featsieve.spatial.layout import Layout
+from featsieve.spatial.records import Records
+from featsieve.spatial.times import time_columns
+
+MOST_LEVELS = 12
+NINES = re.compile(r"-?9{3,}(\.9+|\.0)?")
+CALENDAR_PARTS = ("year", "month", "day", "hour", "minute", "weekday")
+PLACE = ("latitude", "longitude", "geometry")
+
+
+@dataclass(frozen=True)
+class TargetChoice:
+    """The one column to predict, over its reference, in the rows that pass `only`."""
+
+    column: str | None = None
+    reference: str | None = None
+    only: Mapping[str, Any] = field(default_factory=dict)
+    ignore: Sequence[str] = ()
+
+    def __call__(self, target: Records, frame: pd.DataFrame) -> Records:
+        names, columns = list(target.values), list(frame.columns)
+        filters = [columns[find_column(name, columns, "a filter")] for name in self.only]
+        divisor = None
+        if self.reference is not None:
+            divisor = names[find_column(self.reference, names, "the reference")]
+        name = self._name(names, taken=[divisor, *filters])
+        values = target.values[name]
+        if divisor is not None:
+            values = values / np.where(target.values[divisor] > 0, target.values[divisor], np.nan)
+            name = f"{name} / {divisor}"
+        for by, allowed in zip(filters, self.only.values(), strict=True):
+            wanted = pd.Series(list(allowed) if pd.api.types.is_list_like(allowed) else [allowed])
+            if by in target.values:
+                passes = np.isin(target.values[by], pd.to_numeric(wanted, errors="coerce"))
+            else:
+                passes = frame[by].astype(str).isin(wanted.astype(str)).to_numpy()
+            values = np.where(passes, values, np.nan)
+        return _without_codes_for_missing(target.with_values({name: values}))
+
+    def _name(self, names: list[str], taken: list[str | None]) -> str:
+        if self.column is not None:
+            return names[find_column(self.column, names, "the target")]
+        ignored = set(map(fold_name, self.ignore))
+        choices = [name for name in names if name not in taken and fold_name(name) not in ignored]
+        choices = [name for name in choices if not ID_NAME.search(name)] or choices
+        if len(choices) != 1:
+            raise ValueError(
+                f"The target's table has {counted(len(choices), 'value column')}: "
+                f"{listed(choices)}. Choose one with --target (in Python, target_column=). "
+                "The features come first, and the target second."
+            )
+        return choices[0]
+
+
+def feature_values(features: Records, _frame: pd.DataFrame) -> Records:
+    """Without row numbers and parts of the date, which would only tell the network the time."""
+    idle = [name for name in features.values if _tells_the_time(features, name)]
+    if idle:
+        kept = {name: values for name, values in features.values.items() if name not in idle}
+        note = f"Left out {listed(idle)}, which only number the rows or repeat the time."
+        features = features.with_values(kept).noting(note)
+    return _without_codes_for_missing(features)
+
+
+def with_place(frame: pd.DataFrame, layout: Layout, target: Records) -> pd.DataFrame:
+    """One series with no coordinates holds everywhere, as a single station's does."""
+    clock = time_columns(frame, layout)
+    if not clock or any(layout.column(r, frame) for r in PLACE) or frame.duplicated(clock).any():
+        return frame
+    latitude, longitude = (degrees[0] for degrees in target.places.corners())
+    return frame.assign(latitude=latitude, longitude=longitude)
+
+
+def with_kinds(features: Records) -> Records:
+    """Text with a few levels is a feature if it changes over time, as the sky does."""
+
+    def is_feature(column: Column) -> bool:
+        if not 1 < len(column.levels or ()) <= MOST_LEVELS:
+            return False
+        return bool(
+            pd.Series(column.values).groupby(features.places.of_record).nunique().mean() > 1.5
+        )
+
+    kinds = {name: column for name, column in features.words.items() if is_feature(column)}
+    words = {name: column for name, column in features.words.items() if name not in kinds}
+    return replace(features, words=words, kinds=kinds)
+
+
+def _tells_the_time(records: Records, name: str) -> bool:
+    values = records.values[name]
+    if (part := fold_name(name)) in CALENDAR_PARTS and records.times.dtype.kind == "M":
+        own = getattr(records.times, part).to_numpy()[records.when.of_record]
+        # A zone or a step moves a few records into the next day.
+        if np.mean(own == values) > 0.8:
+            return True
+    return values[-1] - values[0] == len(values) - 1 > 1 and bool((np.diff(values) == 1).all())
+
+
+def _without_codes_for_missing(records: Records) -> Records:
+    """Such as -9999, where it lies far beyond all other values."""
+    values, notes = dict(records.values), []
+    for name, column in records.values.items():
+        for code in (np.fmin.reduce(column), np.fmax.reduce(column)):
+            if not NINES.fullmatch(str(round(code, 3))):
+                continue
+            others = column[(column != code) & ~np.isnan(column)]
+            if len(others) and np.abs(others - code).min() > 2 * np.ptp(others):
+                values[name] = np.where(column == code, np.nan, values[name])
+                notes.append(f"Took {code:g} in `{name}` for a missing value.")
+    return records.with_values(values).noting(*notes)

@@ -1,0 +1,100 @@
+"""Weather and counts as people really export them."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import rows_of
+
+import featsieve as fs
+
+HOURS = pd.date_range("2024-10-20", periods=400, freq="h", unit="us")
+PLACE = {"latitude": 48.86, "longitude": 2.35}
+
+
+@pytest.fixture(scope="module")
+def clean():
+    rng = np.random.default_rng(0)
+    rain = (rng.random(400) < 0.3) * rng.uniform(1, 5, 400).round(1)
+    weather = pd.DataFrame({"time": HOURS, **PLACE, "rain": rain, "wind": rng.normal(size=400)})
+    bikes = 100 - 40 * (rain > 0) + rng.integers(-3, 4, 400)
+    counts = pd.DataFrame({"time": HOURS, **PLACE, "bikes": bikes})
+    return weather, counts, fs.spatial.importance(weather, counts)
+
+
+def split_time(table, **parts):
+    return table.drop(columns="time").assign(**parts)
+
+
+EXPORTS = {
+    "date and hour": lambda t: split_time(t, Date=HOURS.normalize(), Hour=HOURS.hour),
+    "date and time": lambda t: split_time(t, date=HOURS.strftime("%F"), time=HOURS.strftime("%R")),
+    "parts": lambda t: split_time(t, year=2024, month=HOURS.month, day=HOURS.day, hour=HOURS.hour),
+    "repeated parts": lambda t: t.assign(month=HOURS.month, day=HOURS.day, hour=HOURS.hour),
+    "row numbers": lambda t: t.assign(**{"Unnamed: 0": range(400)}),
+    "no place": lambda t: t.drop(columns=list(PLACE)),
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_same_answer_as_from_the_clean_table(clean, export):
+    weather, counts, expected = clean
+    assert fs.spatial.importance(EXPORTS[export](weather), counts).features == expected.features
+
+
+def test_the_effect_has_its_direction_and_size(clean):
+    effects = clean[2].to_frame(by="effect").query("feature == 'rain'")
+    dry, wet = effects.iloc[0], effects.iloc[-1]
+    assert (dry.value, dry.share) == (0, pytest.approx(0.7, abs=0.05))
+    assert (1 + wet.change) / (1 + dry.change) == pytest.approx(0.6, abs=0.05)
+    assert "only 17 days" in repr(clean[2])
+
+
+def test_a_code_for_missing_is_no_reading(clean):
+    weather, counts, _ = clean
+    coded, empty = (
+        fs.spatial.importance(weather.assign(wind=weather.wind.mask(HOURS.hour == 3, mark)), counts)
+        for mark in (-9999, np.nan)
+    )
+    assert coded.features == empty.features
+    assert "Took -9999 in `wind` for a missing value." in coded.notes
+
+
+def test_weather_in_words_is_a_feature_but_a_name_is_not(clean):
+    weather, counts, _ = clean
+    sky = np.where(weather.rain > 0, "wet", np.where(weather.wind > 0, "clear", "grey"))
+    worded = weather.drop(columns="rain").assign(sky=sky, station="Orly")
+    found = fs.spatial.importance(worded, counts)
+    assert list(rows_of(found).importance > 0.3) == [False, True]
+    by_level = found.to_frame(by="effect").dropna(subset="level").set_index("level").change
+    assert by_level.wet < -0.2 < 0 < min(by_level.clear, by_level.grey)
+
+
+@pytest.mark.parametrize("step", [None, "1D"])
+def test_a_daily_total_gets_the_weather_of_its_own_day(step):
+    rng = np.random.default_rng(0)
+    hours = pd.date_range("2024-01-01", periods=200 * 24, freq="h")
+    weather = pd.DataFrame({"time": hours, **PLACE, "sun": rng.normal(size=len(hours))})
+    daily = weather.resample("D", on="time").mean().reset_index()
+    counts = daily.drop(columns="sun").assign(bikes=100 + 50 * daily.sun)
+    found = fs.spatial.importance(weather, counts, step=step)
+    assert found.score.value == pytest.approx(
+        fs.spatial.importance(daily, counts).score.value, 1e-3
+    )
+    assert found.score.low > 0.7
+
+
+def test_one_workbook_with_its_own_names_and_local_time(clean, command, tmp_path):
+    weather, counts, _ = clean
+    utc = HOURS.tz_localize("UTC")
+    local = utc.tz_convert("Europe/Paris").tz_localize(None)  # Clocks go back on 27 October.
+    with pd.ExcelWriter(book := tmp_path / "book.xlsx", engine="xlsxwriter") as sheets:
+        split_time(weather, Observed=utc.map(str)).to_excel(sheets, sheet_name="Sky", index=False)
+        counted = split_time(counts, Counted=local, counter_id=7)
+        counted.to_excel(sheets, sheet_name="Bikes", index=False)
+    options = "--sheet Sky --sheet Bikes --column time=Observed --column time=Counted --json"
+    arguments = ["spatial", book, book, *options.split(), "--out", tmp_path]
+    assert "--time-zone" in command(*arguments)[2]
+    content = json.loads(command(*arguments, "--time-zone", "Europe/Paris")[1])
+    assert (content["setting"]["n_rows"], content["score"]["low"] > 0.8) == (399, True)
