@@ -131,6 +131,7 @@ def test_two_inputs_with_an_embedding():
 def test_keras():
     import keras
 
+    keras.utils.set_random_seed(0)
     X, y = simple_table(n_rows=600)
     layers = [keras.layers.Dense(size, "tanh", name=f"d{size}") for size in (16, 4)]
     model = keras.Sequential([keras.Input((5,)), *layers, keras.layers.Dense(1)])

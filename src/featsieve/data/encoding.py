@@ -118,7 +118,8 @@ class Encoder:
         return [cells[:, self._dates] % cycle / cycle for cycle in CYCLES]
 
     def _squash(self, numbers: np.ndarray) -> np.ndarray:
-        z = np.clip((numbers - self._centre) / self._scale, -1e6, 1e6).astype(np.float32)
+        with np.errstate(over="ignore"):
+            z = np.clip((numbers - self._centre) / self._scale, -1e6, 1e6).astype(np.float32)
         return z / np.sqrt(1 + np.square(z / SOFT_CLIP))
 
 

@@ -70,10 +70,13 @@ class Fitted:
         def inputs(raw: np.ndarray) -> np.ndarray:
             return encode(raw).values[:, positions]
 
-        owners = data.feature_of_column[columns[positions]]
-        return cls(
-            model, batch, model.predict_all(batch), columns[positions], owners, worth, inputs
-        )
+        own = columns[positions]
+        for date in np.flatnonzero([name in data.table.dates for name in data.table.names]):
+            # Each cycle of a date fits some noise, which must not add up to a signal.
+            is_lesser = (own == date) & (worth < worth[own == date].max(initial=0))
+            worth = np.where(is_lesser, 0, worth)
+        owners = data.feature_of_column[own]
+        return cls(model, batch, model.predict_all(batch), own, owners, worth, inputs)
 
     def positions(self, features: np.ndarray) -> Features:
         return [np.flatnonzero(self.owners == feature) for feature in features]

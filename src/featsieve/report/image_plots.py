@@ -48,7 +48,7 @@ def overlay(chart: Overlay) -> Figure:
 
 def maps(chart: Maps) -> Figure:
     drawn, all_axes = tiles(len(chart.layers), 2, 2.6, 0.35)
-    drawn.subplots_adjust(wspace=0.4, right=1 - 0.55 / width())
+    drawn.subplots_adjust(wspace=0.5, right=1 - 0.75 / width())
     west, east, south, north = chart.extent
     stretch = 1 / max(np.cos(np.radians((south + north) / 2)), 0.1)
     for axes, layer in zip(all_axes, chart.layers, strict=True):
@@ -67,6 +67,8 @@ def maps(chart: Maps) -> Figure:
         axes.locator_params(nbins=3)
         axes.ticklabel_format(useOffset=False)
         axes.tick_params(labelsize=7)
-        scale = drawn.colorbar(image, fraction=0.05, format=lambda value, _: shown(value))
+        scale = drawn.colorbar(
+            image, axes.inset_axes((1.04, 0, 0.05, 1)), format=lambda value, _: shown(value)
+        )
         scale.ax.tick_params(labelsize=7)
     return drawn

@@ -121,9 +121,10 @@ def _bars(chart: Bars) -> Figure:
 
 
 def _size_curve(chart: SizeCurve) -> Figure:
-    drawn, axes = canvas(3.1)
+    drawn, axes = canvas(3.3)
+    drawn.subplots_adjust(top=0.89)
     axes.fill_between(chart.sizes, chart.low, chart.high, color=BLUE, alpha=0.18, linewidth=0)
-    axes.plot(chart.sizes, chart.scores, color=BLUE, label="held-out score")
+    axes.plot(chart.sizes, chart.scores, color=BLUE, label="held out")
     for size, score in zip(chart.sizes, chart.scores, strict=True):
         axes.plot(size, score, "o", color=BLUE, markersize=5, gid=f"size-{size}-of-{width():.0f}")
     axes.axhline(chart.guessing, color=GREY, linestyle=":", label="guessing")
@@ -133,7 +134,9 @@ def _size_curve(chart: SizeCurve) -> Figure:
     ticks = list(chart.sizes)[:: ceil(len(chart.sizes) / (1.75 * width()))]
     axes.set_xticks(ticks, [shown(size) for size in ticks])
     axes.minorticks_off()
-    axes.legend(loc="center right")
+    axes.legend(
+        loc="lower right", bbox_to_anchor=(1.02, 1), ncols=3, handlelength=1.2, columnspacing=1
+    )
     return drawn
 
 
@@ -142,6 +145,8 @@ def _panels(chart: Panels) -> Figure:
     drawn, all_axes = tiles(len(chart.panels), 3, 1.25, 0.85 if has_levels else 0.4)
     for axes, panel in zip(all_axes, chart.panels, strict=True):
         _panel(axes, panel, chart.mark_extremes)
+        if chart.marks_zero:
+            axes.axhline(0, color=GREY, linestyle=":", linewidth=1)
     if chart.shared_scale:
         limits = np.array([axes.get_ylim() for axes in all_axes])
         for axes in all_axes:
@@ -162,15 +167,16 @@ def _panel(axes: Axes, panel: Panel, mark_extremes: bool) -> None:
         axes.axvline(edge, color=ORANGE, linewidth=1)
     axes.set_title(short(panel.title, 20 if is_narrow() else 28), fontsize=9.5)
     axes.tick_params(labelsize=8)
-    axes.locator_params(nbins=3)
+    axes.locator_params("x", nbins=3)
+    axes.locator_params("y", nbins=4)
     if len(panel.ticks) and panel.joined:
         every = ceil(len(x) / 2)
         axes.set_xticks(x[::every], [tick[:10] for tick in panel.ticks[::every]], fontsize=7)
     elif len(panel.ticks):
         labels = [short(tick, 12) for tick in panel.ticks]
-        axes.set_xticks(
-            x, labels, rotation=90 if len(x) > 3 else 0, fontsize=min(7.5, 105 / len(x))
-        )
+        fits_across = len(x) * max(map(len, labels)) <= (20 if is_narrow() else 28)
+        size = min(7.5, 105 / len(x))
+        axes.set_xticks(x, labels, rotation=0 if fits_across else 90, fontsize=size)
         axes.set_xlim(-0.5, len(x) - 0.5)
     if mark_extremes:
         for point in {int(y.argmax()), int(y.argmin())}:

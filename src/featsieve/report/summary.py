@@ -57,6 +57,7 @@ class Panels:
     axis: str
     mark_extremes: bool = False
     shared_scale: bool = True
+    marks_zero: bool = False
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,7 @@ class Bottleneck(Result):
 
     kind: ClassVar[str] = "bottleneck"
     views: ClassVar[dict[str, str]] = {"feature": "features", "bin": "bins"}
+    row_shows: ClassVar[str] = "its intervals, and its real values against the rebuilt ones"
 
     features: tuple[RebuiltFeature, ...]
     bins: tuple[Bin, ...]
@@ -118,9 +119,9 @@ class Bottleneck(Result):
         rows = ranked if self.believable else list(self.features)
         curves = self._row_curves(ranked[:MOST_ROW_CURVES])
         details = [Detail(self._details(row), curves.get(row.feature)) for row in rows]
-        caption = "Best first." if self.believable else "In input order."
+        order = "Best first." if self.believable else "In input order."
         grid = replace(self._grid(rows), searchable=True, details=details)
-        return Section("Every feature", f"{caption} Open a row for more.", grid=grid)
+        return Section("Every feature", f"{order} Open a row for {self.row_shows}.", grid=grid)
 
     def _details(self, row: RebuiltFeature) -> str:
         return (

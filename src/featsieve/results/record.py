@@ -57,7 +57,7 @@ class Setting:
     def __str__(self) -> str:
         task = self.task if self.task == "regression" else f"{self.task} classification"
         if self.classes:
-            sizes = [f"{label} {size:,}" for label, size in self.classes[:MOST_CLASSES_SHOWN]]
+            sizes = [f"{label}: {size:,}" for label, size in self.classes[:MOST_CLASSES_SHOWN]]
             more = "; ..." if len(self.classes) > MOST_CLASSES_SHOWN else ""
             task += f" ({'; '.join(sizes)}{more})"
         return f"Target `{self.target}`: {task}, {self.n_rows:,} rows, {self.validation}."

@@ -185,21 +185,21 @@ class Selection(Result):
     def _judgement(self) -> str:
         if not self.selected:
             return "With no features, the score is that of guessing."
-        opening = "On rows that they had not seen, models with this many features predicted"
+        opening = "On unseen rows, this many features predicted"
         if self.score.low <= self.setting.guessing:
             return f"{opening} little better than guessing, so treat the choice with care."
         if self.score_change.low > 0:
-            return f"{opening} better than with all."
+            return f"{opening} better than all of them."
         lead = self.score_all.value - self.setting.guessing
         if self.score_change.high < 0:
             is_slight = -self.score_change.value < SLIGHT_LOSS * lead
-            return f"{opening} {'slightly ' if is_slight else ''}worse than with all."
+            return f"{opening} {'slightly ' if is_slight else ''}worse than all of them."
         if -self.score_change.low > SLIGHT_LOSS * lead:
-            return f"{opening} about as well as with all, though more rows might show a loss."
-        return f"{opening} as well as with all."
+            return f"{opening} about as well as all, though more rows might show a loss."
+        return f"{opening} as well as all of them."
 
     def _method_terms(self) -> dict[str, str]:
-        return terms.FOLD | terms.SHUFFLING | terms.POINTS
+        return terms.FOLD | terms.STABILITY | terms.SHUFFLING | terms.POINTS
 
     def _evidence(self, ranked: list[SelectedFeature]) -> list[Section]:
         kept = [row.feature for row in ranked if row.kept]
@@ -236,7 +236,9 @@ class Selection(Result):
         return Sizes(ranked[: max(lines)], lines, len(self.selected))
 
     def _contributions(self, ranked: list[SelectedFeature]) -> list[Section]:
-        if not (leading := [row for row in ranked if row.contribution is not None][:MOST_BARS]):
+        measured = [row for row in ranked if row.contribution is not None]
+        leading = sorted(measured, key=lambda row: (not row.kept, -(row.contribution or 0)))
+        if not (leading := leading[:MOST_BARS]):
             return []
         bars = Bars(
             labels=[row.feature for row in leading],
@@ -258,7 +260,7 @@ class Selection(Result):
         return {
             "Points": None if row.contribution is None else 100 * row.contribution,
             "Correlation with target": row.label_correlation,
-            "Share of folds kept": row.stability,
+            "Stability": row.stability,
         }
 
     def _details(self, row: SelectedFeature) -> list[str]:

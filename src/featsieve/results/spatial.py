@@ -94,6 +94,7 @@ class SpatialImportance(Bottleneck):
         "lag": "lags",
         "cell": "cells",
     }
+    row_shows: ClassVar[str] = "its intervals, and how far the target lies from usual along it"
 
     features: tuple[SpatialFeature, ...]
     lags: tuple[Lag, ...]
@@ -206,7 +207,7 @@ class SpatialImportance(Bottleneck):
             "holds the effect of whatever comes with that feature."
         )
         axis = "% from usual" if self.effects_are_shares else "change from usual"
-        return [Section("Which way, and how far", caption, Panels(panels, axis))]
+        return [Section("Which way, and how far", caption, Panels(panels, axis, marks_zero=True))]
 
     def _by_lag(self, ranked: list[RebuiltFeature]) -> list[Section]:
         if not (longest := max(one.lag for one in self.lags)):

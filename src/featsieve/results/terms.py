@@ -13,6 +13,7 @@ METRICS = {
 }
 HELD_OUT = {"Held-out": "Measured on rows that the model was not trained on."}
 FOLD = {"Fold": "One of several trials, each trained on most of the rows and tested on the rest."}
+STABILITY = {"Stability": "The share of folds that picked the feature, on their training rows."}
 SHUFFLING = {
     "Shuffling": "Giving each row another row's value of a feature, to see what the model loses."
 }

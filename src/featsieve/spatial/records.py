@@ -147,7 +147,7 @@ def read_records(frame: pd.DataFrame, layout: Layout, where: str) -> Records:
     inferred = [n for n, v in values.items() if DIRECTION.search(n) and _spans_a_circle(v)]
     notes = []
     if len(clock) > 1:
-        notes.append(f"{where}: the time is from {listed(clock)}.")
+        notes.append(f"In the {where}, the time is from {listed(clock)}.")
     words = {name: column for name, column in typed.items() if name not in values}
     if inferred:
         notes.append(f"Averaged {listed(inferred)} as directions in degrees.")

@@ -83,4 +83,6 @@ def _why_dropped(feature: Evidence, decision: Decision) -> tuple[Verdict, str]:
     if feature.correlates:
         link = f"Correlates with the target ({feature.correlation:.2f})"
         return "weak", f"{link}, but adds nothing clear to the kept features."
+    if 2 * feature.n_folds_kept > decision.n_folds:
+        return "irrelevant", "It fits the training rows, but is no clear help on held-out ones."
     return "irrelevant", "Not clearly better than a shuffled copy of itself."

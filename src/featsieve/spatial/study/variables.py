@@ -70,7 +70,7 @@ def feature_values(features: Records, _frame: pd.DataFrame) -> Records:
     idle = [name for name in features.values if _tells_the_time(features, name)]
     if idle:
         kept = {name: values for name, values in features.values.items() if name not in idle}
-        note = f"Left out {listed(idle)}, which only number the rows or repeat the time."
+        note = f"Left out as a row number or a part of the date: {listed(idle)}."
         features = features.with_values(kept).noting(note)
     return _without_codes_for_missing(features)
 
