@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadgroup
 
-.PHONY: demo test test-full lint browser benchmark benchmark-setup
+.PHONY: demo test test-full test-installs lint browser benchmark benchmark-setup
 
 demo: .venv/base
 	$(BIN)/featsieve demo
@@ -12,6 +12,9 @@ test: lint browser
 
 test-full: lint browser
 	$(PYTEST) --full
+
+test-installs: browser
+	OMP_NUM_THREADS=1 $(BIN)/python tests/installs.py
 
 lint: .venv/test
 	$(BIN)/ruff check
