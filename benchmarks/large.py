@@ -109,7 +109,7 @@ def spatial(folder):
     rng = np.random.default_rng(0)
     shape = (1000, 8, 8)
     hours = pd.date_range("2024-01-01", periods=shape[0], freq="h")
-    (rain, noise) = rng.normal(size=(2, *shape))
+    rain, noise = rng.normal(size=(2, *shape))
 
     def records(at, **fields):
         places = {

@@ -47,6 +47,7 @@ def demo(way, folder):
 def lowest(folder):
     declared = PROJECT["dependencies"] + EXTRAS["spatial"] + EXTRAS["dask"]
     pins = ["==".join(FLOOR.match(line).groups()) for line in declared]
+    pins.append("polars<2")  # The lowest scikit-learn does not know its later frames.
     (folder / "lowest.txt").write_text("\n".join(pins))
     programs = environment(folder, "-c", "lowest.txt", "-e", f"{ROOT}[test]")
     run(programs / "pytest", "-q", "-n", "auto", "--dist", "loadgroup", folder=ROOT)

@@ -107,5 +107,5 @@ def test_thousands_of_long_names(show):
 def test_two_reports_in_one_notebook_keep_apart(show):
     page = show(2 * fs.load(SAVED / "selection.json")._repr_html_())
     first, second = page.frames[1:]
-    first.get_by_label("Search the table").fill("Stand-ins")
+    first.get_by_label("Search the table").fill("predictable")
     assert (len(listed(first)), len(listed(second))) == (1, 4)

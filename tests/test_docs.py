@@ -1,6 +1,7 @@
-"""The docs' Python blocks run, and their links lead somewhere."""
+"""The docs' code and commands run, and their links lead somewhere."""
 
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from planted_maps import planted_map
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
+COMMAND = re.compile(r"(?m)^(?:\.venv/bin/)?featsieve (\w+ \S+\.(?:csv|json) .*)")
 
 
 def write_example_files():
@@ -21,6 +23,7 @@ def write_example_files():
         customers.visits + 3 * (customers.plan == "paid") + rng.normal(size=n) < 9
     )
     customers.to_csv("customers.csv", index=False)
+    customers.drop(columns="churned").to_csv("new.csv", index=False)
     for table, name in zip(
         planted_map(n_times=200, shape=(2, 3)), ("weather", "traffic"), strict=True
     ):
@@ -37,6 +40,17 @@ def test_code_runs(page, tmp_path, monkeypatch):
     names = {}
     exec("\n".join(BLOCK.findall(page.read_text())), names)
     assert "fs" in names
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if COMMAND.search(p.read_text())], ids=lambda p: p.name
+)
+def test_commands_run(page, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_example_files()
+    for line in COMMAND.findall(page.read_text()):
+        code, _, message = command(*shlex.split(line, comments=True))
+        assert code == 0, message
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -290,10 +290,23 @@ def test_totals_and_remarks_below_the_table_are_not_rows(tmp_path, footer, endin
     assert copy_columns(open_table(path), [2], tmp_path / "o.csv") == N
 
 
-@pytest.mark.parametrize("last", ["Total,9000,oil", "Zed Ltd,,", "Zed,780,", "firm 3,,"])
+@pytest.mark.parametrize(
+    "last", ["Total,9000,oil", "Total,90,", "Zed Ltd,,", "Zed,820,oil", "firm 3,,"]
+)
 def test_a_last_row_that_only_resembles_a_footer_stays(read, last):
     rows = [f"firm {i},{i + 1},oil" for i in range(N)]
     assert len(read("\n".join(["firm,size,trade", *rows, last]))) == N + 1
+
+
+def test_doubling_sizes_and_unlabelled_texts_are_rows(read):
+    assert len(read("size,cost\n" + "".join(f"{2**k},{3 * 2**k}\n" for k in range(24)))) == 24
+    lines = [f"it was a {i} star stay," + ("good,en" if i < 35 else ",") for i in range(N)]
+    assert len(read("\n".join(["text,label,language", *lines]))) == N
+
+
+def test_a_mark_of_a_missing_number_is_read_as_the_column_is(tmp_path):
+    (tmp_path / "t.csv").write_text('a,b\n"999,000",0.5\n"-9,999",1\n999,2\n')
+    assert list(fs.read_table(tmp_path / "t.csv", missing=[999, -9999]).a.isna()) == [0, 1, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Sequences as people really have them: overlapping, padded, and labelled step by step."""
 
+from functools import partial
+
 import networks
 import numpy as np
 import pytest
@@ -78,7 +80,8 @@ def test_windows_of_many_series_stay_with_their_series():
 
 @pytest.mark.parametrize("X", [networks.sequences()[0], padded()[0], padded()[0] > 1.5])
 def test_separate_sequences_are_not_taken_for_windows(X):
-    assert Population(X, np.arange(len(X)) / 7, feature_axis=2).study().notes == ()
+    rows = Population(X, np.arange(len(X)) / 7, feature_axis=2).study().rows
+    assert (rows.time, rows.groups) == (None, None)
 
 
 @pytest.mark.parametrize("told", [None, "lengths", "mask"])
@@ -112,8 +115,49 @@ def test_a_donor_fills_just_the_real_steps_and_ends_where_they_do(seed, value, a
     assert np.array_equal(ends, last[::-1])
 
 
-def test_rare_events_are_not_padding():
-    assert Padding.find(1.0 * (np.random.default_rng(0).random((300, 10, 3)) < 0.1), 2) is None
+@pytest.mark.parametrize("kind", ["rare events", "switches", "running counts"])
+def test_real_zeros_are_not_padding(kind):
+    events = 1.0 * (np.random.default_rng(0).random((300, 10, 3)) < 0.1)
+    counts = events.cumsum(axis=1)
+    X = {"rare events": events, "switches": np.sign(counts[..., :1]), "running counts": counts}[
+        kind
+    ]
+    assert Padding.find(X, 2) is None
+
+
+def test_padding_is_named_and_can_be_turned_off():
+    X, lengths, _ = padded()
+    run = partial(
+        fs.perturbation_importance, {"x": X, "n": lengths}, model=lambda x, n: n, feature_axis=2
+    )
+    assert "Passed `n` through" in run().notes[1]
+    assert networks.top(run(padding=None), 1) == {"n"}
+
+
+def test_each_class_may_be_one_long_recording():
+    rng = np.random.default_rng(0)
+    X = np.concatenate([windows(rng.normal((k, 0), 0.3, (300, 2)), stride=6) for k in range(10)])
+    result = fs.FeatureSieve(feature_axis=2).fit(X, np.arange(len(X)) // 49).result_
+    assert (result.selected, result.score.low > 0.8) == (("x0",), True)
+
+
+def test_repeated_windows_keep_their_place():
+    X = windows(np.random.default_rng(0).normal(size=(311, 2)))
+    start = np.r_[0:300, 0:300:3]
+    study = Population(X[start], start / 7, feature_axis=2).study()
+    for fold in study.folds:
+        assert (
+            start[study.rows.positions[fold.train]].max()
+            < start[study.rows.positions[fold.test]].min()
+        )
+
+
+def test_a_gap_in_one_hot_labels_costs_only_its_row():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    y = np.eye(3)[X.argmax(axis=1)]
+    whole = fs.perturbation_importance(X[1:], y[1:], model=lambda x: 2 * x).loss
+    y[0, 0] = np.nan
+    assert fs.perturbation_importance(X, y, model=lambda x: 2 * x).loss == pytest.approx(whole)
 
 
 def test_your_module_still_finds_the_padding_after_scaling():

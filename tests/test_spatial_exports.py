@@ -2,6 +2,7 @@
 
 import json
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,6 +33,7 @@ EXPORTS = {
     "date and time": lambda t: split_time(t, date=HOURS.strftime("%F"), time=HOURS.strftime("%R")),
     "parts": lambda t: split_time(t, year=2024, month=HOURS.month, day=HOURS.day, hour=HOURS.hour),
     "repeated parts": lambda t: t.assign(month=HOURS.month, day=HOURS.day, hour=HOURS.hour),
+    "am and pm": lambda t: split_time(t, date=HOURS.normalize(), time=HOURS.strftime("%I:%M %p")),
     "row numbers": lambda t: t.assign(**{"Unnamed: 0": range(400)}),
     "no place": lambda t: t.drop(columns=list(PLACE)),
 }
@@ -63,7 +65,7 @@ def test_a_code_for_missing_is_no_reading(clean):
 
 def test_weather_in_words_is_a_feature_but_a_name_is_not(clean):
     weather, counts, _ = clean
-    sky = np.where(weather.rain > 0, "wet", np.where(weather.wind > 0, "clear", "grey"))
+    sky = np.where(weather.rain > 0, "wet", np.where(HOURS.hour % 5 > 1, "clear", "grey"))
     worded = weather.drop(columns="rain").assign(sky=sky, station="Orly")
     found = fs.spatial.importance(worded, counts)
     assert list(rows_of(found).importance > 0.3) == [False, True]
@@ -71,14 +73,22 @@ def test_weather_in_words_is_a_feature_but_a_name_is_not(clean):
     assert by_level.wet < -0.2 < 0 < min(by_level.clear, by_level.grey)
 
 
-@pytest.mark.parametrize("step", [None, "1D"])
-def test_a_daily_total_gets_the_weather_of_its_own_day(step):
+@pytest.mark.parametrize(
+    ("container", "options"),
+    [
+        (pd.DataFrame, {}),
+        (pd.DataFrame, {"step": "1D", "time_zone": "America/Santiago"}),  # Skips a midnight.
+        (fs.spatial.embed, {}),
+        (lambda table: dd.from_pandas(table, 3), {}),
+    ],
+)
+def test_a_daily_total_gets_the_weather_of_its_own_day(container, options):
     rng = np.random.default_rng(0)
-    hours = pd.date_range("2024-01-01", periods=200 * 24, freq="h")
+    hours = pd.date_range("2024-03-01", periods=200 * 24, freq="h")
     weather = pd.DataFrame({"time": hours, **PLACE, "sun": rng.normal(size=len(hours))})
     daily = weather.resample("D", on="time").mean().reset_index()
     counts = daily.drop(columns="sun").assign(bikes=100 + 50 * daily.sun)
-    found = fs.spatial.importance(weather, counts, step=step)
+    found = fs.spatial.importance(weather, container(counts), **options)
     assert found.score.value == pytest.approx(
         fs.spatial.importance(daily, counts).score.value, 1e-3
     )
@@ -98,3 +108,33 @@ def test_one_workbook_with_its_own_names_and_local_time(clean, command, tmp_path
     assert "--time-zone" in command(*arguments)[2]
     content = json.loads(command(*arguments, "--time-zone", "Europe/Paris")[1])
     assert (content["setting"]["n_rows"], content["score"]["low"] > 0.8) == (399, True)
+
+
+def test_minutes_count_and_a_measured_hour_is_no_time():
+    moments = pd.date_range("2024-01-01", periods=12, freq="10min")
+    parts = {"y": 2024, "m": 1, "d": 1, "h": moments.hour, "min": moments.minute}
+    images = fs.spatial.embed(pd.DataFrame(parts | PLACE | {"v": 1}), columns={"time": list(parts)})
+    assert list(images.time.to_numpy()) == list(moments)
+    days = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=3), "hour": [7, None, 9]})
+    assert list(fs.spatial.embed(days.assign(**PLACE)).feature) == ["hour"]
+    with pytest.raises(ValueError, match="Cannot make times from `date` and `at`"):
+        fs.spatial.embed(days.assign(**PLACE, at=830), columns={"time": ["date", "at"]})
+
+
+def test_days_stay_days_when_the_clocks_change(clean):
+    images = fs.spatial.embed(clean[1], step="1D", time_zone="Europe/Paris")
+    assert images.indexes["time"].tz_localize("UTC").tz_convert("Europe/Paris").is_normalized
+
+
+def test_a_short_last_part_that_counts_up_is_no_row_number(clean):
+    weather, counts, _ = clean
+    weather = weather.assign(wind=[*weather.wind[:-3], 3, 4, 5])
+    parts = dd.concat([dd.from_pandas(weather[:-3], 1), dd.from_pandas(weather[-3:], 1)])
+    assert list(rows_of(fs.spatial.importance(parts, counts)).index) == ["rain", "wind"]
+
+
+def test_a_rare_amount_is_named_as_it_is(clean):
+    weather, counts, _ = clean
+    is_storm = HOURS.hour + HOURS.day == 30
+    found = fs.spatial.importance(weather.assign(rain=20 * is_storm), counts).to_frame(by="effect")
+    assert list(found.query("feature == 'rain'").value) == [0, 20]

@@ -28,10 +28,11 @@ class Batch:
     fixed: frozenset[int] = frozenset()
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Batch":
-        """Of one input with its features on axis 1, which may be padded sequences."""
-        padding = Padding.find(values, 1)
-        return cls((values,), paddings={0: padding} if padding else {})
+    def encoded(cls, values: np.ndarray, padding: Padding | None) -> "Batch":
+        """Of what the encoder made of rows with this padding, which it turns into zeros."""
+        if padding is None or values.ndim != 3:
+            return cls((values,))
+        return cls((values,), paddings={0: replace(padding, value=0.0)})
 
     def __len__(self) -> int:
         return int(self.parts[0].shape[0])

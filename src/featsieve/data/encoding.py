@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featsieve.data.padding import Padding
 from featsieve.data.table import Table
 
 ONE_HOT_LEVELS = 24
@@ -44,7 +43,7 @@ class Encoder:
         self._categories = np.flatnonzero(is_category)
         self._dates = np.flatnonzero([name in table.dates for name in table.names])
         values = table.dense()
-        self._padding = Padding.find(values, 1)
+        self._padding = table.padding
         self._flagged = np.flatnonzero(np.isnan(self._real_cells(values)).any(0) & ~is_category)
         training = self._real_cells(values[rows])
         self._level_rank = [

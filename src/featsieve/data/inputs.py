@@ -14,9 +14,9 @@ from scipy import sparse
 
 from featsieve.data.batches import Batch
 from featsieve.data.encoding import cells_of
-from featsieve.data.names import FeatureGroups, given_names, group_columns
+from featsieve.data.names import FeatureGroups, given_names, group_columns, listed
 from featsieve.data.order import cell_bits, scramble
-from featsieve.data.padding import Padding, without_padding
+from featsieve.data.padding import Padding, is_wanted
 from featsieve.data.table import (
     BLOCK_CELLS,
     Table,
@@ -54,6 +54,7 @@ class Inputs:
     names: tuple[str, ...]  # One per position, input by input.
     features: dict[str, list[int]]
     first_tensor: Any  # If the user gave tensors.
+    notes: tuple[str, ...]
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -85,7 +86,8 @@ class Inputs:
         tables, start = [], 0
         for one in (one for one in self.inputs if not one.is_fixed):
             table = as_table(nw.to_native(one.values[rows], pass_through=True), one.axis)
-            table = without_padding(table, one.padding) if one.padding else table
+            padding = replace(one.padding, channel_axis=1) if one.padding else None
+            table = replace(table, padding=padding).without_padding()
             tables.append(table.renamed(self.names[start : start + one.width]))
             start += one.width
         return tables
@@ -122,6 +124,7 @@ def as_inputs(
     feature_groups: FeatureGroups | None = None,
     *,
     numeric: bool = False,
+    padding: Any = "auto",
 ) -> Inputs:
     """With `numeric`, frames and sparse matrices are for a network, and so become numbers."""
     X = tuple(X) if _lists_inputs(X, feature_axis) else X
@@ -141,16 +144,26 @@ def as_inputs(
             f"Each input needs the same number of rows, above 0, but they have {lengths}."
         )
     labels = [key if isinstance(key, str) else f"input{key}" for key in given]
-    inputs = tuple(replace(one, is_fixed=_describes_padding(one, inputs)) for one in inputs)
+    inputs = _with_padding(inputs) if is_wanted(padding) else inputs
     names = _feature_names(inputs, _position_names(inputs, labels, several), feature_names)
     tensor = next((x for x in given.values() if hasattr(x, "detach")), None)
     keys = tuple(X) if isinstance(X, Mapping) else None
-    return Inputs(inputs, keys, names, group_columns(feature_groups, names), tensor)
+    notes = list(dict.fromkeys(one.padding.note for one in inputs if one.padding))
+    if fixed := [label for label, one in zip(labels, inputs, strict=True) if one.is_fixed]:
+        notes.append(f"Passed {listed(fixed)} through, as the lengths or the mask of the padding.")
+    return Inputs(inputs, keys, names, group_columns(feature_groups, names), tensor, tuple(notes))
 
 
-def _describes_padding(one: Input, inputs: Sequence[Input]) -> bool:
-    padded = [(other.padding, other.values) for other in inputs if other.padding]
-    return any(padding.is_described_by(one.values, values) for padding, values in padded)
+def _with_padding(inputs: Sequence[Input]) -> tuple[Input, ...]:
+    arrays = [one.values for one in inputs]
+    inputs = [replace(one, padding=Padding.find(one.values, one.axis, arrays)) for one in inputs]
+    padded = [(one.padding, one.values) for one in inputs if one.padding]
+
+    def fixed_if_it_describes_one(one: Input) -> Input:
+        describes = any(padding.is_described_by(one.values, values) for padding, values in padded)
+        return replace(one, is_fixed=True, padding=None) if describes else one
+
+    return tuple(map(fixed_if_it_describes_one, inputs))
 
 
 def _feature_names(
@@ -181,7 +194,7 @@ def _as_input(x: Any, feature_axis: int | None, several: bool, numeric: bool) ->
     if several and values.ndim == 1:
         return Input(values[:, None], 1, None, _same, is_vector=True)
     axis = feature_axis_of(values.shape, None if several and values.ndim == 2 else feature_axis)
-    return Input(values, axis, None, _same, padding=Padding.find(values, axis))
+    return Input(values, axis, None, _same)
 
 
 def _frame_input(frame: nw.DataFrame, numeric: bool) -> Input:

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from featsieve.data.names import FeatureGroups, counted
 from featsieve.data.order import rank_hash, scramble
+from featsieve.data.padding import Padding, is_wanted
 from featsieve.data.rows import RowFacts, Rows, as_seed
 from featsieve.data.study import Splits, Study, make_study
 from featsieve.data.table import (
@@ -56,6 +57,7 @@ class Population:
     feature_axis: int | None = None
     feature_names: Sequence[str] | None = None
     feature_groups: FeatureGroups | None = None
+    padding: Any = "auto"
     cv: Any = None
     random_state: Any = 0
 
@@ -79,7 +81,7 @@ class Population:
     ) -> Study:
         """Of so many rows, or as many as fit; and of all columns, or these in these groups."""
         n_rows = self.rows_that_fit() if n_rows is None else n_rows
-        if n_rows >= len(self):
+        if is_whole := n_rows >= len(self):
             table = self.table(None, columns)
             rows = self._rows
             table = table if len(rows.positions) == len(table) else table.take(rows.positions)
@@ -90,6 +92,8 @@ class Population:
                 rows, weights=rows.weights / rows.weights.max(), notes=(*rows.notes, used)
             )
             table = self.table(rows.positions, columns)
+        if is_wanted(self.padding):
+            table = replace(table, padding=Padding.find(table.values, 1))
         return make_study(
             table,
             self.truth(rows),
@@ -97,7 +101,7 @@ class Population:
             feature_groups=self.feature_groups if columns is None else feature_groups,
             cv=self._splits(rows.positions),
             seed=self._seed,
-            sampled_share=1.0 if n_rows >= len(self) else len(rows.positions) / len(self),
+            sampled_share=1.0 if is_whole else len(rows.positions) / len(self),
         )
 
     def table(self, rows: np.ndarray | None, columns: Sequence[int] | None = None) -> Table:

@@ -56,7 +56,7 @@ class Study:
 
     def without_table(self) -> "Study":
         """Light enough to send to another machine."""
-        empty = Table((), np.empty((len(self.table), 0)))
+        empty = Table((), np.empty((len(self.table), 0)), padding=self.table.padding)
         return replace(self, table=empty, names=(), members={}, set_aside={})
 
     def rng(self, *purpose: int) -> np.random.Generator:
@@ -138,7 +138,12 @@ def make_study(
         members=members,
         set_aside=set_aside,
         validation=validation,
-        notes=rows.notes + _stray_text_note(source) + _rare_class_note(target, len(folds)),
+        notes=(
+            *rows.notes,
+            *_stray_text_note(source),
+            *_rare_class_note(target, len(folds)),
+            *([table.padding.note] if table.padding else []),
+        ),
     )
 
 

@@ -11,6 +11,7 @@ from pandas.api import types
 from scipy import sparse
 
 from featsieve.data.names import given_names, require_distinct
+from featsieve.data.padding import Padding
 
 MAX_COLUMNS = 200_000
 BLOCK_CELLS = 2_000_000
@@ -34,6 +35,7 @@ class Table:
     values: Any
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     dates: frozenset[str] = frozenset()
+    padding: Padding | None = None
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -52,10 +54,17 @@ class Table:
         new = dict(zip(self.names, given_names(names, len(self.names)), strict=True))
         levels = {new[name]: found for name, found in self.levels.items() if name in new}
         dates = frozenset(new[name] for name in self.dates if name in new)
-        return Table(tuple(new.values()), self.values, levels, dates)
+        return replace(self, names=tuple(new.values()), levels=levels, dates=dates)
 
     def dense(self) -> np.ndarray:
         return self.values.toarray() if sparse.issparse(self.values) else self.values
+
+    def without_padding(self) -> "Table":
+        """With NaN in its place."""
+        if self.padding is None:
+            return self
+        values = np.where(self.padding.cells(self.values), np.nan, self.values)
+        return replace(self, values=values, padding=None)
 
     def thin_and_crowded(self) -> tuple[np.ndarray, np.ndarray]:
         """A sparse table's columns that are mostly zeros, and all the others."""

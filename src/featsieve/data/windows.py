@@ -14,42 +14,58 @@ from featsieve.data.table import BLOCK_CELLS
 
 FEWEST_STEPS = 3
 MOSTLY = 0.5
-SERIES_FOR_GROUPS = 10
+NEARLY_ALL = 0.8
+LONG_SERIES = 30  # Windows.
 
 
 def with_window_order(facts: RowFacts, sequences: np.ndarray) -> RowFacts:
-    """If (rows, steps, channels) overlap by half or more: each row's series, or its place in it."""
-    if sequences.shape[1] < FEWEST_STEPS or (successor := _successors(sequences)) is None:
+    """If (rows, steps, channels) overlap by half or more: each row's place in its series or,
+    where series are short, the series."""
+    if sequences.shape[1] < FEWEST_STEPS or not sequences.size:
         return facts
-    series, place = np.arange(len(successor)), np.zeros(len(successor))
-    for first in np.setdiff1d(series, successor):
-        row, seen = successor[first], {first}
-        while row >= 0 and row not in seen:
-            series[row], place[row] = first, len(seen)
-            seen.add(row)
-            row = successor[row]
-    found = "The rows are overlapping windows, so"
-    if np.bincount(series).max() * SERIES_FOR_GROUPS > len(series):
-        note = f"{found} models were tested on later windows than they were trained on."
-        return replace(facts, time=place, notes=(note,))
-    # Named by content, so that the order of the rows cannot matter.
-    names = scramble(cell_bits(sequences[series, 0])).sum(axis=1)
-    return replace(facts, groups=names, notes=(f"{found} each series stayed in one fold.",))
-
-
-def _successors(sequences: np.ndarray) -> np.ndarray | None:
-    """Each row's next window, or -1: the one that opens with its earliest later stretch."""
     step = max(1, BLOCK_CELLS // sequences[0].size)
-    stretches = np.vstack(
-        [_stretch_hashes(sequences[i : i + step]) for i in range(0, len(sequences), step)]
+    parts = [_stretch_hashes(sequences[i : i + step]) for i in range(0, len(sequences), step)]
+    stretches = np.vstack(parts)
+    # Distinct windows, in an order made from their content.
+    _, first, window = np.unique(
+        stretches[:, 0] + scramble(stretches[:, -1]), return_index=True, return_inverse=True
     )
-    openings = pd.Series(stretches[:, 0]).drop_duplicates(keep=False)
-    lookup, rows = pd.Index(openings), np.append(openings.index, -1)
-    successor = np.full(len(sequences), -1)
-    for later in stretches.T[:0:-1]:
-        found = rows[lookup.get_indexer(later)]
-        successor = np.where((found >= 0) & (found != np.arange(len(found))), found, successor)
+    if (successor := _successors(stretches[first])) is None:
+        return facts
+    series, to_go = _chains(successor)
+    length = 1 + pd.Series(to_go).groupby(series).transform("max").to_numpy()
+    found = "The rows are overlapping windows, so"
+    if np.median(length) < LONG_SERIES:
+        note = f"{found} each series stayed in one fold."
+        return replace(facts, groups=series[window], notes=(note,))
+    note = f"{found} models were tested on later windows than they were trained on."
+    return replace(facts, time=-(to_go / length)[window], notes=(note,))
+
+
+def _successors(stretches: np.ndarray) -> np.ndarray | None:
+    """Each window's next, or -1: the nearest that begins within it, and agrees to its end."""
+    openings, owners = np.unique(stretches[:, 0], return_index=True)
+    if len(openings) < NEARLY_ALL * len(stretches):  # So few patterns would match by chance.
+        return None
+    lookup = pd.Index(openings)
+    successor = np.full(len(stretches), -1)
+    for shift in reversed(range(1, stretches.shape[1])):
+        found = lookup.get_indexer(stretches[:, shift])
+        other = owners[found]
+        follows = (found >= 0) & (stretches[other, -1 - shift] == stretches[:, -1])
+        successor = np.where(follows & (other != np.arange(len(other))), other, successor)
     return successor if len(np.unique(successor)) > MOSTLY * len(successor) else None
+
+
+def _chains(successor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The last window of each one's series, and how many steps away that is."""
+    everyone = np.arange(len(successor))
+    last = np.where(successor < 0, everyone, successor)
+    to_go = (successor >= 0).astype(int)
+    for _ in range(len(successor).bit_length()):  # Each round doubles the reach.
+        to_go = to_go + to_go[last]
+        last = last[last]
+    return last, to_go
 
 
 def _stretch_hashes(sequences: np.ndarray) -> np.ndarray:

@@ -28,6 +28,7 @@ def response_curves(
     model: Any,
     feature_axis: Any = None,
     feature_names: Sequence[str] | None = None,
+    padding: str | None = "auto",
     n_points: int = N_POINTS,
     n_rows: int = 200,
     groups: Any = None,
@@ -43,8 +44,10 @@ def response_curves(
 
     Parameters
     ----------
-    X, model, feature_axis, feature_names, groups, time, sample_weight, random_state, verbose
+    X, model, feature_axis, feature_names, padding, groups, time, sample_weight
         As in `perturbation_importance`.
+    random_state, verbose
+        As in `FeatureSieve`.
     n_points : int
         The most values per feature.
     n_rows : int
@@ -68,7 +71,7 @@ def response_curves(
         raise ValueError(
             f"n_points and n_rows must be at least 2, but are {n_points} and {n_rows}."
         )
-    inputs = as_inputs(X, feature_axis, feature_names, numeric=is_network(model))
+    inputs = as_inputs(X, feature_axis, feature_names, numeric=is_network(model), padding=padding)
     facts = RowFacts(groups, time, sample_weight)
     seed = as_seed(random_state)
     with showing_progress(verbose), examine(model, inputs, None, facts, seed) as subject:

@@ -61,7 +61,7 @@ def _train(
         make = partial(_module, estimator, axis, inputs.values.shape[1])
         model = fit_module(make, inputs.values, study, split, Schedule(), rng, device)
     rows = rng.permutation(split.test)[:RANKING_ROWS]
-    held = Batch.of(inputs.values[rows])
+    held = Batch.encoded(inputs.values[rows], study.table.padding)
     weights = study.rows.weights[rows]
     _, owner, widths = np.unique(inputs.owner, return_inverse=True, return_counts=True)
     features = [np.flatnonzero(owner == feature) for feature in range(len(widths))]

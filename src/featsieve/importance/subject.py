@@ -74,7 +74,7 @@ def examine(
     n_rows = len(inputs)
     rng = np.random.default_rng(seed)
     with borrow(model, inputs) as borrowed:
-        _try_out(borrowed.model.inner, inputs.batch)
+        _try_out(model, borrowed.model.inner, inputs.batch)
         targets = {} if y is None else targets_by_head(y, borrowed, n_rows)
         known = np.ones(n_rows, dtype=bool)
         for head, truth in targets.items():
@@ -102,17 +102,17 @@ def examine(
             weights=weights,
             blocks=blocks,
             rng=rng,
-            notes=usable.notes,
+            notes=usable.notes + inputs.notes,
             resampled=_what_is_resampled(facts),
         )
 
 
-def _try_out(model: Model, data: Batch) -> None:
+def _try_out(given: Any, model: Model, data: Batch) -> None:
     """Shows how its outputs are laid out, and whether it takes rows for the steps of a sequence."""
     rows = np.arange(5) % len(data)
     model.predict(data.take(rows[:3]))
     if any(len(part.shape) == 3 for part in data.parts):
-        require_rows_apart(lambda at: model.predict(data.take(rows[at])))
+        require_rows_apart(given, lambda at: model.predict(data.take(rows[at])))
 
 
 def _content_keys(inputs: Inputs, targets: dict[Any, np.ndarray], rows: np.ndarray) -> np.ndarray:

@@ -175,7 +175,7 @@ def _as_logits(
             f"This {task} target needs {n_outputs} outputs per row, but the module gives {width}."
         )
     if sample.ndim == 3:
-        require_rows_apart(lambda rows: as_array(module(sample[rows])))
+        require_rows_apart(module, lambda rows: as_array(module(sample[rows])))
     step = output.grad_fn
     while step is not None and step.name().startswith(("Squeeze", "View", "Select", "Reshape")):
         step = step.next_functions[0][0]

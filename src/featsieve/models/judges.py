@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,6 @@ from featsieve.data.batches import Batch, Features
 from featsieve.data.encoding import Encoded, Encoder
 from featsieve.data.folds import Fold
 from featsieve.data.study import Study
-from featsieve.data.table import Table
 from featsieve.models.model import Model
 from featsieve.models.networks.fold_networks import FoldNetworks
 from featsieve.models.networks.gates import gate_price
@@ -33,7 +32,7 @@ class FoldData:
         table = study.table
         if len(self.columns) < len(table.names):
             table = table.take(columns=self.columns)
-        self.table = Table(table.names, table.dense(), table.levels, table.dates)
+        self.table = replace(table, values=table.dense())
         self.feature_of_column = study.feature_of_column[self.columns]
         self.encoder = Encoder(self.table, fold.train)
 
@@ -65,7 +64,7 @@ class Fitted:
         encode: Callable[[np.ndarray], Encoded],
         positions: np.ndarray,
     ) -> "Fitted":
-        batch = Batch.of(held_out)
+        batch = Batch.encoded(held_out, data.table.padding)
 
         def inputs(raw: np.ndarray) -> np.ndarray:
             return encode(raw).values[:, positions]

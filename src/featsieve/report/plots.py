@@ -104,7 +104,9 @@ def _draw(chart: Chart) -> Figure:
 def _bars(chart: Bars) -> Figure:
     labels = row_labels(chart.labels)
     rows = np.arange(len(chart.labels))
-    drawn, axes = canvas(0.9 + 0.24 * max(len(labels), 2), label_room(labels))
+    legend_room = 0.25 * ceil(len(set(chart.kinds)) / (across := 3 if is_narrow() else 6))
+    height = 0.9 + legend_room + 0.24 * max(len(labels), 2)
+    drawn, axes = canvas(height, label_room(labels))
     colours = {kind: KIND_COLOURS.get(kind, GREY) for kind in chart.kinds}
     axes.barh(rows, chart.values, 0.7, color=[colours[kind] for kind in chart.kinds] or BLUE)
     if len(chart.low):
@@ -116,7 +118,10 @@ def _bars(chart: Bars) -> Figure:
     axes.locator_params("x", nbins=4 if is_narrow() else 8)
     if colours:
         patches = [Patch(color=colour, label=kind) for kind, colour in colours.items()]
-        axes.legend(handles=patches, loc="lower right")
+        drawn.subplots_adjust(top=1 - (0.15 + legend_room) / height)
+        drawn.legend(
+            handles=patches, loc="upper right", ncols=across, handlelength=1, columnspacing=1
+        )
     return drawn
 
 

@@ -79,12 +79,12 @@ def _in_notebook() -> Iterator[Draw]:
     from IPython.display import display
 
     shown = display({"text/html": f"<progress></progress> {WORKING}"}, raw=True, display_id=True)
-    drawn_at = 0.0
+    drawn_at, drawn_task = 0.0, WORKING
 
     def draw(task: str, done: float | None) -> None:
-        nonlocal drawn_at
-        if time.monotonic() - drawn_at > SECONDS_PER_FRAME:
-            drawn_at = time.monotonic()
+        nonlocal drawn_at, drawn_task
+        if task not in (drawn_task, WORKING) or time.monotonic() - drawn_at > SECONDS_PER_FRAME:
+            drawn_at, drawn_task = time.monotonic(), task
             value = "" if done is None else f' value="{done:.2f}"'
             shown.update({"text/html": f"<progress{value}></progress> {task}"}, raw=True)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import floor, log10
+from math import floor, isfinite, log10
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -179,7 +179,8 @@ def shown(number: float | None) -> str:
 
 def _column_text(cells: Sequence[Cell]) -> list[str]:
     """Numbers get the decimals that give the largest three digits, so that they line up."""
-    largest = max((abs(cell) for cell in cells if isinstance(cell, int | float)), default=0) or 1
+    sizes = [abs(cell) for cell in cells if isinstance(cell, int | float) and isfinite(cell)]
+    largest = max(sizes, default=0) or 1
     decimals = max(0, 2 - floor(log10(largest)))
     style = f"z,.{decimals}f" if decimals <= MOST_DECIMALS else ".1e"
     return [format(cell, style) if isinstance(cell, int | float) else cell or "" for cell in cells]

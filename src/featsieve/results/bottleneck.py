@@ -95,13 +95,24 @@ class Bottleneck(Result):
             answer=leaders(ranked, opening) if self.believable else NO_RANKING,
             trust=SHARED_CREDIT if self.believable else ONLY_CHANCE,
             warnings=self.warnings,
-            facts=[meaning, self.details, *score_facts(self.setting, self.score)],
+            facts=[meaning, self.details, *self._score_facts()],
             notes=self.notes,
             top=self._grid(ranked[:TOP_ROWS] if self.believable else []),
             rest=others_line(len(ranked)),
-            sections=[*(evidence if self.believable else ()), self._every_feature(ranked)],
+            sections=[
+                *(evidence if self.believable else ()),
+                *self._context(),
+                self._every_feature(ranked),
+            ],
             terms=terms.RECONSTRUCTION | terms.score_terms(self.setting) | terms.CAUSE,
         )
+
+    def _score_facts(self) -> list[str]:
+        return score_facts(self.setting, self.score)
+
+    def _context(self) -> list[Section]:
+        """Sections that hold even where no ranking is claimed."""
+        return []
 
     def _cells(self, row: Any) -> dict[str, Cell]:
         """A feature's row of the table."""

@@ -36,6 +36,7 @@ class PublishedSelection(Selection):
 
     def _method_terms(self) -> dict[str, str]:
         return {
+            "Verdict": "What the published rule decides. It does not test each feature's removal.",
             "Anchor": "A row in which one feature at a time is swept over a grid of values.",
             "Case 1, case 2": "The published rule's two regimes: many strong features, or few.",
         }

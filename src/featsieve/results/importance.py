@@ -26,6 +26,7 @@ ONLY_CHANCE = (
 )
 MOST_STAND_INS = 10
 NEGLIGIBLE = 0.01
+ROUNDING = 1e-6
 HEADER = ["Feature", "Importance", "Low", "High"]
 
 
@@ -112,11 +113,19 @@ class Importance(Result):
         )
 
     def _trust(self, ranked: list[FeatureImportance]) -> str:
-        n_clear = sum(row.low > 0 for row in ranked)
+        n_clear = sum(
+            row.low > 0 and row.importance > ROUNDING * ranked[0].importance for row in ranked
+        )
         n_all = counted(len(ranked), "feature")
         trust = f"The effect is clearly above zero for {n_clear:,} of {n_all}."
-        group = max(self.groups, key=lambda one: one.importance or 0, default=None)
-        if group is None or not stands_out(group, ranked):
+        alone = {row.feature: row.importance for row in ranked}
+        hiding = [
+            group
+            for group in self.groups
+            if stands_out(group, ranked)
+            and (group.low or 0) > max(map(alone.__getitem__, group.members))
+        ]
+        if (group := max(hiding, key=lambda one: one.importance or 0, default=None)) is None:
             return f"{trust} It is this model's; another could lean on others."
         return (
             f"{trust} Correlated features hide each other: {listed(group.members, 3)} together "

@@ -132,7 +132,8 @@ class Selection(Result):
         Parameters
         ----------
         size : int
-            A number of columns. `to_frame(by="size")` has the scores of the sizes that were tried.
+            A number of columns, which may split one of `feature_groups`. `to_frame(by="size")`
+            has the scores of the sizes that were tried.
 
         Returns
         -------
@@ -154,7 +155,9 @@ class Selection(Result):
         ranked[: len(kept)] = kept
         verdicts = Counter(row.verdict for row in ranked)
         top = [(row.feature, row.verdict, row.reason) for row in (kept or ranked)[:TOP_ROWS]]
-        also = listed([row.feature for row in kept[TOP_ROWS:]], MOST_ALSO_KEPT)
+        rest = "" if kept else others_line(len(ranked))
+        if also := [row.feature for row in kept[TOP_ROWS:]]:
+            rest = f"Also kept: {listed(also, MOST_ALSO_KEPT)}."
         return Summary(
             title=f"Feature selection for {self.setting.target}",
             answer=f"Kept {len(kept):,} of {counted(len(ranked), 'feature')}.",
@@ -170,16 +173,13 @@ class Selection(Result):
             notes=self.notes,
             kept=[row.feature for row in kept],
             top=Grid(["Feature", "Verdict", "Reason"], top),
-            rest=f"Also kept: {also}." if also else "" if kept else others_line(len(ranked)),
+            rest=rest,
             sections=[
                 *self._evidence(ranked),
                 groups_section(self.groups, self.selected),
                 self._every_feature(ranked[:MOST_LISTED]),
             ],
-            terms={verdict: terms.VERDICTS[verdict] for verdict in verdicts}
-            | terms.score_terms(self.setting)
-            | self._method_terms()
-            | terms.CAUSE,
+            terms=self._method_terms() | terms.score_terms(self.setting) | terms.CAUSE,
         )
 
     def _judgement(self) -> str:
@@ -199,7 +199,9 @@ class Selection(Result):
         return f"{opening} as well as all of them."
 
     def _method_terms(self) -> dict[str, str]:
-        return terms.FOLD | terms.STABILITY | terms.SHUFFLING | terms.POINTS
+        given = {row.verdict for row in self.features}
+        verdicts = {name: meaning for name, meaning in terms.VERDICTS.items() if name in given}
+        return verdicts | terms.FOLD | terms.STABILITY | terms.SHUFFLING | terms.POINTS
 
     def _evidence(self, ranked: list[SelectedFeature]) -> list[Section]:
         kept = [row.feature for row in ranked if row.kept]

@@ -112,20 +112,25 @@ class SpatialImportance(Bottleneck):
 
     def summary(self) -> Summary:
         plain = super().summary()
-        *facts, setting = plain.facts
-        rivals = (
-            f"For comparison: {self.score_calendar} from the cell, hour and weekday alone, and "
-            f"{self.score_own_cell} from trees that see only each cell's own features."
-        )
         return replace(
             plain,
             title=f"Spatial importance for {self._target}",
             answer=plain.answer if self.believable or self.published else NOTHING_ADDED,
             trust=plain.trust + self._time_caveat(),
-            facts=[*facts, rivals, setting.replace(" rows,", " times,")],
-            sections=[*plain.sections[:-1], self._target_maps(), plain.sections[-1]],
             terms={"Usual": "The mean for that cell, hour and weekday.", **plain.terms},
         )
+
+    def _score_facts(self) -> list[str]:
+        assert self.setting is not None
+        return [
+            f"Held-out R² for `{self._target}`: {self.score}, against {self.score_calendar} from "
+            f"the cell, hour and weekday alone, and {self.score_own_cell} from trees that see "
+            "only each cell's own features.",
+            f"{counted(self.setting.n_rows, 'time')}, with {self.setting.validation}.",
+        ]
+
+    def _context(self) -> list[Section]:
+        return [self._target_maps()]
 
     @property
     def _target(self) -> str:
@@ -155,7 +160,8 @@ class SpatialImportance(Bottleneck):
         if self.effects:
             del cells["Buckets"]
             own = self._effects_of.get(row.feature, [])
-            cells["Target against usual"] = "; ".join(map(self._worded, own[:1] + own[1:][-1:]))
+            ends = [own[0], own[-1]] if len(own) > 1 else own
+            cells["Target against usual"] = "; ".join(map(self._worded, ends))
         return cells
 
     def _worded(self, effect: Effect) -> str:

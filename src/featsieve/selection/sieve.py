@@ -63,6 +63,8 @@ class FeatureSieve(Selector):
         Show a progress bar in a terminal or a notebook.
     feature_names : list of str, optional
         Names for the columns or channels of an array, which are otherwise x0, x1 and so on.
+    padding : {"auto", None}
+        With "auto", the padding of sequences is found, and reaches the models as zeros.
 
     Attributes
     ----------
@@ -100,6 +102,7 @@ class FeatureSieve(Selector):
         random_state: Any = 0,
         verbose: bool = False,
         feature_names: Sequence[str] | None = None,
+        padding: str | None = "auto",
     ) -> None:
         self.n_features_to_select = n_features_to_select
         self.tolerance = tolerance
@@ -115,6 +118,7 @@ class FeatureSieve(Selector):
         self.random_state = random_state
         self.verbose = verbose
         self.feature_names = feature_names
+        self.padding = padding
 
     def fit(
         self, X: Any, y: Any, groups: Any = None, time: Any = None, sample_weight: Any = None
@@ -151,6 +155,7 @@ class FeatureSieve(Selector):
             task=task_for(self.estimator, self.task),
             feature_axis=self.feature_axis,
             feature_names=self.feature_names,
+            padding=self.padding,
             feature_groups=self.feature_groups,
             cv=self.cv,
             random_state=self.random_state,

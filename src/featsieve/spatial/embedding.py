@@ -10,7 +10,7 @@ import xarray
 
 from featsieve.data.output import PathLike
 from featsieve.data.partitions import is_partitioned
-from featsieve.spatial.images import MAX_CELLS, labelled, lay_out, mean_angle
+from featsieve.spatial.images import MAX_CELLS, described, labelled, lay_out, mean_angle
 from featsieve.spatial.layout import Layout, RoleNames
 from featsieve.spatial.partitioned import Reader, embed_parts
 from featsieve.spatial.records import as_frame, read_records
@@ -70,15 +70,19 @@ def embed(
     """
     layout = Layout(columns or {}, step, angles, time_zone)
     if is_partitioned(records) or store is not None:
-        images = embed_parts(records, Reader(layout, "records"), bits, store)
+        images, notes = embed_parts(records, Reader(layout, "records"), bits, store)
     else:
-        images = _embed_at_once(as_frame(records, "records"), layout, bits)
+        images, notes = _embed_at_once(as_frame(records, "records"), layout, bits)
+    for note in notes:
+        logger.warning(note)
     if bits is None:
         logger.warning("Chose a depth of %d bits: %d x %d cells.", images.bits, *images.shape[1:3])
     return images
 
 
-def _embed_at_once(frame: pd.DataFrame, layout: Layout, bits: int | None) -> xarray.DataArray:
+def _embed_at_once(
+    frame: pd.DataFrame, layout: Layout, bits: int | None
+) -> tuple[xarray.DataArray, tuple[str, ...]]:
     layout.check(frame)
     found = read_records(frame, layout, "records")
     grid, footprint = lay_out(found, bits, len(found.times) * len(found.values), MAX_CELLS)
@@ -90,9 +94,7 @@ def _embed_at_once(frame: pd.DataFrame, layout: Layout, bits: int | None) -> xar
             images[:, occupied, channel] = mean_angle(*waves)
         else:
             images[:, occupied, channel] = found.means(values, footprint)
-    for note in found.notes:
-        logger.warning(note)
     result = labelled(
         images.reshape(len(images), *grid.shape, -1), grid, found.times, list(found.values)
     )
-    return result.assign_attrs(angles=sorted(found.angles)) if found.angles else result
+    return described(result, found.angles, found.when.are_days), found.notes

@@ -1,11 +1,13 @@
 """Geohash cells, and the smallest rectangle of them that holds some places."""
 
 from dataclasses import dataclass
+from math import radians
 from numbers import Integral
 
 import numpy as np
 
 MAX_BITS = 60
+EARTH_KM = 6371
 ALPHABET = np.frombuffer(b"0123456789bcdefghjkmnpqrstuvwxyz", np.uint8)
 PAPER_BITS = 25
 NEARLY = 0.85
@@ -36,6 +38,10 @@ class Depth:
     @property
     def height(self) -> float:
         return 180 / self.n_rows
+
+    @property
+    def height_km(self) -> float:
+        return EARTH_KM * radians(self.height)
 
     @property
     def width(self) -> float:

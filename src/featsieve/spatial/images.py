@@ -1,6 +1,6 @@
 """The grid that records need, and images on it with their labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,3 +65,9 @@ def labelled(images: Any, grid: Grid, times: pd.Index, names: Sequence[str]) -> 
         },
         attrs={"bits": int(grid.depth.bits), **({"time_zone": str(zone)} if zone else {})},
     )
+
+
+def described(images: xarray.DataArray, angles: Collection[str], daily: bool) -> xarray.DataArray:
+    """With what a study must know about the records that they were made from."""
+    facts = {"angles": sorted(angles), "daily": int(daily)}
+    return images.assign_attrs({name: fact for name, fact in facts.items() if fact})

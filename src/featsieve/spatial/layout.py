@@ -15,6 +15,7 @@ USUAL_NAMES = {
     "geometry": ("geometry", "wkt"),
     "weight": ("weight",),
 }
+PLACE = ("latitude", "longitude", "geometry")
 
 RoleNames = Mapping[str, str | Sequence[str]]
 
@@ -33,14 +34,18 @@ class Layout:
             raise ValueError(f"{listed(unknown)} is no role; the roles are {listed(USUAL_NAMES)}.")
         try:
             pd.Timestamp(0, tz=self.time_zone)
-        except (KeyError, ValueError) as error:
+        except (LookupError, ValueError, OSError) as error:
             raise ValueError(
                 f"{self.time_zone!r} is no time zone. Use a name such as Europe/Paris, or UTC."
             ) from error
 
+    def given(self, role: str, frame: pd.DataFrame) -> list[str]:
+        """The frame's columns that the user named for a role."""
+        return named(frame, self._names(role))
+
     def candidates(self, role: str, frame: pd.DataFrame) -> list[str]:
-        """The frame's columns that the user named for a role or, failing those, the usual ones."""
-        return named(frame, self._given(role)) or named(frame, USUAL_NAMES[role])
+        """Those or, failing them, the usual ones."""
+        return self.given(role, frame) or named(frame, USUAL_NAMES[role])
 
     def column(self, role: str, frame: pd.DataFrame) -> str | None:
         return next(iter(self.candidates(role, frame)), None)
@@ -49,10 +54,10 @@ class Layout:
         """That each name the user gave is in one of the frames."""
         names = list(dict.fromkeys(name for frame in frames for name in frame.columns))
         for role in self.columns:
-            for name in self._given(role):
+            for name in self._names(role):
                 find_column(name, names, f"the {role}")
 
-    def _given(self, role: str) -> Sequence[str]:
+    def _names(self, role: str) -> Sequence[str]:
         given = self.columns.get(role, ())
         return [given] if isinstance(given, str) else given
 

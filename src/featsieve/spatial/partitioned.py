@@ -16,7 +16,14 @@ from featsieve.data.folds import thinned
 from featsieve.data.output import PathLike, replacing
 from featsieve.data.partitions import map_parts
 from featsieve.spatial.geohash import Depth, Grid, suitable_depth
-from featsieve.spatial.images import MAX_CELLS, MAX_VALUES, check_size, labelled, mean_angle
+from featsieve.spatial.images import (
+    MAX_CELLS,
+    MAX_VALUES,
+    check_size,
+    described,
+    labelled,
+    mean_angle,
+)
 from featsieve.spatial.layout import Layout
 from featsieve.spatial.records import Records, as_frame, read_records
 
@@ -42,8 +49,8 @@ class Reader:
 
 def embed_parts(
     table: Any, read: Reader, bits: int | None, store: PathLike | None = None
-) -> xarray.DataArray:
-    """One pass finds the times and cells, and a second adds up each part's sums."""
+) -> tuple[xarray.DataArray, tuple[str, ...]]:
+    """With notes. One pass finds the times and cells, and a second adds up each part's sums."""
     depth = Depth(bits) if bits is not None else _depth_for(table, read)
     if not (surveys := list(map_parts(partial(_survey, read, depth), table))):
         raise ValueError(f"{read.where} has no rows.")
@@ -71,7 +78,7 @@ def embed_parts(
                 _means, is_angle, drop_axis=4, dtype=float
             )
             images = _stored(labelled(lazy, grid, times, names), store)
-    return images.assign_attrs(angles=angles) if angles else images
+    return described(images, whole.angles, whole.are_days), whole.notes
 
 
 def _stored(images: xarray.DataArray, store: PathLike) -> xarray.DataArray:
@@ -118,6 +125,8 @@ class _Survey:
     keys: np.ndarray
     names: list[str]
     angles: frozenset[str]
+    are_days: bool
+    notes: tuple[str, ...]
 
     @classmethod
     def joined(cls, parts: list["_Survey"]) -> "_Survey":
@@ -127,6 +136,8 @@ class _Survey:
             keys=np.unique(np.concatenate([one.keys for one in parts])),
             names=names,
             angles=frozenset(name for one in parts for name in one.angles if name in names),
+            are_days=all(one.are_days for one in parts),
+            notes=tuple(dict.fromkeys(note for one in parts for note in one.notes)),
         )
 
 
@@ -134,7 +145,14 @@ def _survey(read: Reader, depth: Depth, part: Any) -> _Survey:
     records = read(part)
     footprint = records.places.footprint(depth)
     keys = footprint.rows * depth.n_columns + footprint.columns
-    return _Survey(records.times, keys, list(records.values), records.angles)
+    return _Survey(
+        records.times,
+        keys,
+        list(records.values),
+        records.angles,
+        records.when.are_days,
+        records.notes,
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,11 +12,11 @@ from scipy import sparse
 
 from featsieve.data.names import find_columns, listed, require_distinct
 from featsieve.data.table import Column, as_pandas, type_column
-from featsieve.spatial.layout import Layout
+from featsieve.spatial.layout import PLACE, Layout
 from featsieve.spatial.places import Footprint, Points, Shapes
-from featsieve.spatial.times import Times, read_times, time_columns
+from featsieve.spatial.time_columns import TimeColumns
+from featsieve.spatial.times import Times, read_times
 
-PLACE_AND_WEIGHT = ("latitude", "longitude", "geometry", "weight")
 DIRECTION = re.compile(
     r"(?i)direction|bearing|heading|azimuth|(^|[\W_])(wd|w?dir|winddir)($|[\W_])"
 )
@@ -110,9 +110,8 @@ def records_of_images(images: xarray.DataArray, where: str) -> Records:
     latitude, longitude = (np.tile(axis.ravel(), len(times)) for axis in grid)
     at = np.arange(len(times)).repeat(grid[0].size)
     angles = frozenset(images.attrs.get("angles", ()))
-    return Records(
-        Times(times, at), Points(latitude, longitude, where), None, _Layers(images), angles
-    )
+    when = Times(times, at, bool(images.attrs.get("daily")))
+    return Records(when, Points(latitude, longitude, where), None, _Layers(images), angles)
 
 
 def as_frame(table: Any, where: str) -> pd.DataFrame:
@@ -123,14 +122,15 @@ def as_frame(table: Any, where: str) -> pd.DataFrame:
 
 
 def read_records(frame: pd.DataFrame, layout: Layout, where: str) -> Records:
-    clock = time_columns(frame, layout)
-    role = {role: name for role in PLACE_AND_WEIGHT if (name := layout.column(role, frame))}
+    clock = TimeColumns.find(frame, layout)
+    role = {role: name for role in (*PLACE, "weight") if (name := layout.column(role, frame))}
     lacking = [] if "geometry" in role else [r for r in ("latitude", "longitude") if r not in role]
-    if lacking := lacking if clock else ["time", *lacking]:
+    if clock is None or lacking:
+        first = lacking[0] if clock else "time"
         raise ValueError(
             f"{where} needs `time`, and `latitude` and `longitude` or `geometry`, but has "
-            f"{listed(frame.columns, 12)}. Say which is the {lacking[0]} with "
-            f"--column {lacking[0]}=NAME (in Python, columns=)."
+            f"{listed(frame.columns, 12)}. Say which is the {first} with "
+            f"--column {first}=NAME (in Python, columns=)."
         )
     places = _places(frame, role, where)
     weights = _numbers(frame[role["weight"]], where) if "weight" in role else None
@@ -139,19 +139,19 @@ def read_records(frame: pd.DataFrame, layout: Layout, where: str) -> Records:
             f"{where}: the weight is missing or negative in row {(weights >= 0).argmin() + 1}."
         )
     names = list(frame.columns)
-    typed = {n: type_column(frame[n], n) for n in names if n not in (*clock, *role.values())}
+    typed = {n: type_column(frame[n], n) for n in names if n not in (*clock.names, *role.values())}
     values = {n: c.values for n, c in typed.items() if c.levels is None and not c.is_date}
     if not values:
         raise ValueError(f"{where} has no column of numbers beside its time and place.")
     given = [names[i] for i in find_columns(layout.angles, names, "an angle")]
     inferred = [n for n, v in values.items() if DIRECTION.search(n) and _spans_a_circle(v)]
     notes = []
-    if len(clock) > 1:
-        notes.append(f"In the {where}, the time is from {listed(clock)}.")
+    if len(clock.names) > 1:
+        notes.append(f"In the {where}, the time is from {listed(clock.names)}.")
     words = {name: column for name, column in typed.items() if name not in values}
     if inferred:
         notes.append(f"Averaged {listed(inferred)} as directions in degrees.")
-    when = read_times(frame, clock, layout, where)
+    when = read_times(clock.joined(frame), layout, where)
     return Records(when, places, weights, values, frozenset(given + inferred), tuple(notes), words)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
+from math import isclose
 
 import numpy as np
 import pyarrow as pa
@@ -16,74 +17,89 @@ FEWEST_ABOVE = 10
 MOST_COLUMNS = 200
 MOST_COLUMNS_ADDED = 6
 TOTAL = re.compile(r"(?i)((grand|sub|overall)[ -]?)?(totals?|sum|summe|gesamt|average|mean)\s*:?")
-REMARK = re.compile(r"[^\W\d]{2}: |\w\s+\S+\s+\S+\s+\w")
+MEAN = re.compile(r"(?i)average|mean")
+REMARKS = (r"\pL{3}", r"\pL{2}: ", r"\pL\s+\S+\s+\S+\s+\pL")
+ROUNDED, EXACT = 1e-4, 1e-12
 
 
 def without_footer(batches: Iterator[pa.Table], skipped: list[str]) -> Iterator[pa.Table]:
     """The batches, less such rows at the end of the last. `skipped` gets their first cells."""
     last = next(batches)
+    is_whole = True
     for batch in filter(len, batches):
         yield last
+        is_whole &= not len(last)
         last = batch
     for _ in range(min(MOST_ROWS, len(last) - FEWEST_ABOVE)):
-        if (first_cell := _footer_cell(last.columns[:MOST_COLUMNS])) is None:
+        if (first_cell := _footer_cell(last.columns[:MOST_COLUMNS], is_whole)) is None:
             break
         skipped.insert(0, first_cell)
         last = last[:-1]
     yield last
 
 
-def _footer_cell(columns: list[pa.ChunkedArray]) -> str | None:
+def _footer_cell(columns: list[pa.ChunkedArray], is_whole: bool) -> str | None:
     """How the last row begins, if it is a remark or sums up the others."""
-    filled = [column for column in columns if str(column[-1].as_py() or "").strip()]
-    if not filled:
+    columns = [cleaned(column) if is_text(column) else column for column in columns]
+    if not (filled := [column for column in columns if column[-1].is_valid]):
         return None
-    first = str(filled[0][-1].as_py()).strip()
-    if sum(column[-1].as_py() not in (None, "") for column in columns) == 1 < len(columns) - 1:
-        is_remark = bool(REMARK.search(first)) or _is_the_only_word(filled[0])
-        if is_remark and _is_new(filled[0]):
-            return first
+    first = str(filled[0][-1].as_py())
+    if len(filled) == 1 and len(columns) > 2 and _is_a_remark(filled[0]):
+        return first
+    n_gaps = sum(map(_is_the_only_gap, columns))
+    is_labelled = bool(TOTAL.fullmatch(first)) and _is_new(filled[0])
     amounts = list(islice(_amounts(filled), MOST_COLUMNS_ADDED))
-    if TOTAL.fullmatch(first) and _is_new(filled[0]):
-        # A firm may be called Total, but its row is filled in like the others.
-        has_gaps = any(_is_the_only_gap(column) for column in columns)
-        is_footer = has_gaps or any(_is_sum(one) or _is_mean(one) for one in amounts)
-    else:
+    if is_labelled:
+        # A firm may be called Total, but its row is much like the others.
+        adds_up = _is_sum if is_whole else _passes_the_sum
+        test = _is_mean if MEAN.search(first) else adds_up
+        is_footer = any(map(test, amounts)) or n_gaps >= max(2, (len(columns) - 1) / 2)
+    elif n_gaps:
         is_footer = 2 * sum(map(_is_sum, amounts)) > len(amounts)
+    else:
+        is_footer = len(amounts) > 2 and all(_is_sum(values, EXACT) for values in amounts)
     return first if is_footer else None
 
 
 def _amounts(columns: list[pa.ChunkedArray]) -> Iterator[np.ndarray]:
+    """Of the columns of numbers that vary."""
     for column in columns:
         try:
-            if is_text(column) and (numerals := numbers.as_numerals(cleaned(column), "")):
+            if is_text(column) and (numerals := numbers.as_numerals(column, "")):
                 column = numerals.read(numerals.marks[0])
         except ValueError:
             continue
         if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-            yield column.drop_null().to_numpy().astype(float)
+            values = column.drop_null().to_numpy().astype(float)
+            if np.count_nonzero(values) > FEWEST_ABOVE // 2 and np.ptp(values):
+                yield values
 
 
-def _is_sum(values: np.ndarray) -> bool:
-    is_largest = np.count_nonzero(values) > FEWEST_ABOVE // 2 and values[-1] > values[:-1].max()
-    return bool(is_largest and np.isclose(values[-1], values[:-1].sum(), rtol=1e-4, atol=0))
+def _passes_the_sum(values: np.ndarray) -> bool:
+    """Of a long file, these are only the last rows."""
+    return bool(abs(values[-1]) > np.abs(values[:-1]).sum())
+
+
+def _is_sum(values: np.ndarray, tolerance: float = ROUNDED) -> bool:
+    return bool(values[-1]) and isclose(values[-1], values[:-1].sum(), rel_tol=tolerance)
 
 
 def _is_mean(values: np.ndarray) -> bool:
-    return len(values) > 1 and bool(np.isclose(values[-1], values[:-1].mean(), rtol=1e-4, atol=0))
+    """Of the rows above, or of those less a total."""
+    return any(isclose(values[-1], values[:end].mean(), rel_tol=ROUNDED) for end in (-1, -2))
 
 
 def _is_new(column: pa.ChunkedArray) -> bool:
     return not pc.any(pc.equal(column[:-1], column[-1])).as_py()
 
 
-def _is_the_only_word(column: pa.ChunkedArray) -> bool:
-    if not is_text(column):
+def _is_a_remark(column: pa.ChunkedArray) -> bool:
+    """A sentence or a word, in a column whose other cells are not."""
+    if not (is_text(column) and _is_new(column)):
         return False
-    has_word = pc.match_substring_regex(cleaned(column), r"\pL{3}").fill_null(False).to_numpy()
-    return bool(has_word[-1] and has_word.sum() <= MOST_ROWS < len(has_word) / 2)
+    matches = (pc.match_substring_regex(column, p).fill_null(False).to_numpy() for p in REMARKS)
+    return any(found[-1] and not found[:-MOST_ROWS].any() for found in matches)
 
 
 def _is_the_only_gap(column: pa.ChunkedArray) -> bool:
-    gaps = (cleaned(column) if is_text(column) else column).is_null().to_numpy()
-    return bool(gaps[-1] and not gaps[:-MOST_ROWS].any())
+    return not column[-1].is_valid and not column[:-MOST_ROWS].null_count

@@ -100,11 +100,19 @@ def typed_frame(cells: pa.Table, file: layout.TableFile) -> tuple[pd.DataFrame, 
     """The cells as a frame, and notes on what was repaired."""
     if not len(cells):
         raise ValueError(f"{file.path} has a header but no rows of data.")
-    columns = dict(zip(cells.column_names, cells.columns, strict=True))
-    if file.missing:
-        columns = {name: _emptied(column, file.missing) for name, column in columns.items()}
-    if not file.typed_by_hand:
-        return pd.DataFrame({name: _series(column) for name, column in columns.items()}), []
+    columns = {name: _emptied(cells[name], file.missing) for name in cells.column_names}
+    if file.typed_by_hand:
+        typed, notes = _typed_columns(columns, file)
+    else:
+        typed, notes = {name: _series(column) for name, column in columns.items()}, []
+    if marks := pd.to_numeric(pd.Series(file.missing), errors="coerce").dropna().tolist():
+        typed |= {n: c.mask(c.isin(marks)) for n, c in typed.items() if c.dtype.kind in "iuf"}
+    return pd.DataFrame(typed), notes
+
+
+def _typed_columns(
+    columns: dict[str, pa.ChunkedArray], file: layout.TableFile
+) -> tuple[dict[str, pd.Series], list[str]]:
     text = {
         name: layout.cleaned(column) for name, column in columns.items() if layout.is_text(column)
     }
@@ -123,16 +131,17 @@ def typed_frame(cells: pa.Table, file: layout.TableFile) -> tuple[pd.DataFrame, 
             series, note = _typed_words(name, series, columns[name])
             notes += note
         typed[name] = series
-    return pd.DataFrame(typed), notes
+    return typed, notes
 
 
 def _emptied(column: pa.ChunkedArray, marks: Sequence[str]) -> pa.ChunkedArray:
-    """With null for each mark: a word in any case, or a number in any plain spelling."""
-    cells = column.to_pandas().astype("string").str.strip()
-    amounts = pd.to_numeric(pd.Series(marks), errors="coerce").dropna()
-    is_mark = cells.str.casefold().isin([mark.strip().casefold() for mark in marks])
-    is_mark |= pd.to_numeric(cells.str.replace(",", "."), errors="coerce").isin(amounts)
-    return pc.if_else(is_mark.to_numpy(bool), None, column) if is_mark.any() else column
+    """Text with null for each mark, in any case."""
+    if not (marks and layout.is_text(column)):
+        return column
+    folded = pa.array([mark.strip().lower() for mark in marks])
+    return pc.if_else(
+        pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), folded), None, column
+    )
 
 
 def _typed_words(

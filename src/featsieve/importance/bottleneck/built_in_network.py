@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from featsieve.data.batches import Batch
-from featsieve.data.padding import without_padding
 from featsieve.data.study import Study
 from featsieve.importance.alarms import alarms
 from featsieve.importance.bottleneck.findings import (
@@ -79,13 +78,13 @@ def of_built_in_network(
     def code_of(rows: Tensor) -> Tensor:
         return encode(network.noisy_inputs(rows))
 
-    originals = Originals.of_table(without_padding(data.table), fold.train, device)
+    originals = Originals.of_table(data.table.without_padding(), fold.train, device)
     cells = data.table.values.shape[2:]
     make = partial(FittedDecoder, cells=cells, n_columns=n_columns, n_bins=N_SLOTS)
     tally = reconstruct(code_of, make, originals, Rows(fold, study.rows.weights, study.blocks), rng)
 
     model = TorchModel(network.frozen(0), device)
-    held_out = Batch.of(network.inputs(0, fold.test))
+    held_out = Batch.encoded(network.inputs(0, fold.test), data.table.padding)
     predictions = model.predict_all(held_out)
     weights = study.rows.weights[fold.test]
     positions = [np.flatnonzero(owner == column) for column in range(n_columns)]

@@ -25,6 +25,7 @@ def bottleneck_importance(
     published: bool = False,
     code_width: int = 32,
     feature_names: Sequence[str] | None = None,
+    padding: str | None = "auto",
     groups: Any = None,
     time: Any = None,
     sample_weight: Any = None,
@@ -53,8 +54,10 @@ def bottleneck_importance(
         what the code holds, whether or not the prediction needs it.
     code_width : int
         Of the built-in network.
-    feature_axis, feature_names, groups, time, sample_weight, task, device, random_state, verbose
+    feature_axis, feature_names, padding, groups, time, sample_weight
         As in `perturbation_importance`.
+    task, device, random_state, verbose
+        As in `FeatureSieve`.
 
     Returns
     -------
@@ -76,7 +79,7 @@ def bottleneck_importance(
     facts = RowFacts(groups, time, sample_weight)
     seed = as_seed(random_state)
     if model is not None:
-        inputs = as_inputs(X, feature_axis, feature_names, numeric=True)
+        inputs = as_inputs(X, feature_axis, feature_names, numeric=True, padding=padding)
         with showing_progress(verbose), examine(model, inputs, y, facts, seed) as subject:
             return of_own_network(subject, model, layer, published, task)
     population = Population(
@@ -86,6 +89,7 @@ def bottleneck_importance(
         task=task,
         feature_axis=feature_axis,
         feature_names=feature_names,
+        padding=padding,
         random_state=seed,
     )
     with showing_progress(verbose), repeatable():

@@ -80,7 +80,7 @@ def reconstruct(
             cells = torch.from_numpy(rng.integers(n_cells, size=CELLS_PER_STEP // batch))
         with torch.no_grad():
             code = code_of(at)
-            (values, bins) = originals.at(at, cells)
+            values, bins = originals.at(at, cells)
         value, logits = decoder(code, cells).split([1, N_SLOTS], dim=1)
         miss = (value[:, 0] - values.nan_to_num()) * (is_number & (bins != MISSING_BIN))
         likelihood = (logits + prior).log_softmax(1).gather(1, bins[:, None])
@@ -114,7 +114,7 @@ def _temper(
     ):
         cells = torch.from_numpy(rng.permutation(n_cells)[:per_row]) if n_cells > 1 else None
         output = decoder(code_of(at), cells)
-        (values, bins) = originals.at(at, cells)
+        values, bins = originals.at(at, cells)
         for loss, factor in zip(losses, factors, strict=True):
             logs = (factor * output[:, 1:] + prior).log_softmax(1)
             loss[:, 0] += (factor * output[:, 0] - values).square().nansum(1)

@@ -30,6 +30,7 @@ def perturbation_importance(
     feature_axis: Any = None,
     feature_groups: FeatureGroups | None = None,
     feature_names: Sequence[str] | None = None,
+    padding: str | None = "auto",
     n_repeats: int = 5,
     loss: Callable[..., Any] | None = None,
     outputs: str = "auto",
@@ -61,6 +62,9 @@ def perturbation_importance(
         Features that are shuffled together and reported as one.
     feature_names : list of str, optional
         One name per feature, input by input.
+    padding : {"auto", None}
+        With "auto", the padding of sequences is found and left as it is, and an input that gives
+        their lengths or their mask is passed through.
     n_repeats : int
         Shuffles per feature.
     loss : callable, optional
@@ -95,6 +99,7 @@ def perturbation_importance(
         "feature_axis": feature_axis,
         "feature_names": feature_names,
         "feature_groups": feature_groups,
+        "padding": padding,
     }
     measure = Measure(n_repeats, loss, task, outputs)
     seed = as_seed(random_state)

@@ -35,8 +35,8 @@ def on_arrays(loss: Any, shapes: Sequence[tuple[int, ...]]) -> Callable[..., Any
         are_classes = y.shape != predictions.shape
         if are_classes and y.ndim == 2 and len(shapes) == 1:  # A class at each step or pixel.
             output = output.view(len(y), *shapes[0])
-            output = output.movedim(-1, 1) if prod(shapes[0][:-1]) == y.shape[1] else output
-            output = output.flatten(2)
+            classes_first = prod(shapes[0][1:]) == y.shape[1]  # As PyTorch has them.
+            output = (output if classes_first else output.movedim(-1, 1)).flatten(2)
         # A loss with class weights must be called where they are.
         held = next(loss.buffers(), output) if isinstance(loss, torch.nn.Module) else output
         wanted = wanted.to(held.device, torch.long if are_classes else output.dtype)

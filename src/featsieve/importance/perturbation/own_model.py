@@ -85,6 +85,11 @@ def with_correlated_sets(subject: Subject) -> tuple[Features, list[np.ndarray]]:
 def written_up(
     subject: Subject, sets: list[np.ndarray], found: Measured, n_rows: int
 ) -> Importance:
+    if not np.isfinite([found.before, *found.rise.value, *found.rise.error]).all():
+        raise ValueError(
+            "The loss is infinite or undefined on these rows. Check that X is scaled, and y is "
+            "coded, as in training."
+        )
     names = list(subject.inputs.features)
     setting, score = found.standing or (None, None)
     is_worse = setting and score and score.value < setting.guessing

@@ -83,7 +83,12 @@ def usual_loss(
         if key not in targets:
             continue
         y, output, shape = targets[key], baseline[:, columns], borrowed.outputs.shapes[key]
-        if len(shape) == 2 and 1 < y.shape[1] < width and y.shape[1] in shape:
+        if (
+            meaning != "values"
+            and len(shape) == 2
+            and 1 < y.shape[1] < width
+            and y.shape[1] in shape
+        ):
             parts.append((columns, _class_at_each_step(y.astype(float), output, shape, meaning)))
         else:
             parts.append((columns, _head_loss(y, output, classes, meaning, borrowed)))
@@ -155,7 +160,15 @@ def _column_by_column(truth: np.ndarray, output: np.ndarray, meaning: str, is_so
     if meaning == "values" or not (is_soft or np.isin(filled, (0, 1)).all()):
         return _over_known_cells(_amounts(filled, output), known, 0.0)
     logits = meaning == "logits" or not _is_bounded(output)
-    exclusive = np.allclose(truth.sum(axis=1), 1) and (logits or _sums_to_one(output))
+    whole = known.all(axis=1)
+    exclusive = (
+        whole.any()
+        and np.allclose(truth[whole].sum(axis=1), 1)
+        and (logits or _sums_to_one(output))
+    )
+    if exclusive:  # Part of a row says nothing about one choice among the classes.
+        known &= whole[:, None]
+        filled *= known
     loss = Loss("log loss", "classification", log_loss(filled, logits=logits, exclusive=exclusive))
     return _over_known_cells(loss, known, SURELY_NOT if logits else 0.0)
 
@@ -175,14 +188,19 @@ def _over_known_cells(loss: Loss, known: np.ndarray, right_for_zero: float) -> L
 def _class_at_each_step(
     labels: np.ndarray, output: np.ndarray, shape: tuple[int, ...], meaning: str
 ) -> Loss:
-    """For (steps, classes) or (classes, steps) a row. A label that is NaN or negative is a gap."""
+    """For (steps, classes) or (classes, steps) a row. A label that is NaN, -1 or -100 is a gap."""
+    if shape[0] == shape[1]:
+        raise ValueError(
+            f"The output is {shape} a row, so either axis could hold the classes. {OWN_LOSS}"
+        )
     class_axis = -1 if shape[0] == labels.shape[1] else -2
 
     def by_step(predictions: np.ndarray) -> np.ndarray:
         return np.moveaxis(predictions.reshape(*predictions.shape[:-1], *shape), class_axis, -1)
 
-    known = labels >= 0
-    if not np.isin(labels[known], range(n_classes := shape[class_axis])).all():
+    known = ~(np.isnan(labels) | np.isin(labels, (-1, -100)))
+    n_classes = shape[class_axis]
+    if not (known.any() and np.isin(labels[known], range(n_classes)).all()):
         raise ValueError(
             f"The model scores {n_classes} classes at each step, so y should hold whole numbers "
             f"from 0 to {n_classes - 1}. {OWN_LOSS}"
@@ -202,7 +220,7 @@ def _class_scores(
     labels: pd.Series, seen: pd.Index, output: np.ndarray, classes: Any, meaning: str
 ) -> Loss:
     width = output.shape[1]
-    n_classes = max(output.shape[1], 2)
+    n_classes = max(width, 2)
     if classes is None and labels.dtype.kind in "biuf" and np.isin(seen, range(n_classes)).all():
         classes = range(n_classes)
         labels = labels.astype(int)

@@ -16,15 +16,18 @@ class ModelError(ValueError):
     """The user's model raised, or returned something that is not a prediction."""
 
 
-def require_rows_apart(predict: Callable[[list[int]], np.ndarray]) -> None:
-    """`predict` takes some of five rows. A model that draws random numbers cannot be checked."""
+def require_rows_apart(network: Any, predict: Callable[[list[int]], np.ndarray]) -> None:
+    """If a layer takes steps first, that the network transposes. `predict` takes some of 5 rows."""
+    layers = network.modules() if isinstance(network, torch.nn.Module) else ()
+    if all(getattr(layer, "batch_first", True) for layer in layers):
+        return
     first, second, again = predict([0, 1, 2]), predict([3, 4, 2]), predict([0, 1, 2])
-    if first.shape != second.shape or not np.array_equal(first, again):
+    if first.shape != second.shape or not np.array_equal(first, again):  # It draws random numbers.
         return
     spread = np.ptp(np.vstack([first, second]), axis=0).max()
     if np.abs(first[-1] - second[-1]).max() > 0.01 * spread + 1e-5 * np.abs(first).max():
         raise ModelError(
-            "The model's prediction for a row depends on the other rows in its batch, as when it "
+            "The model's prediction for a row depends on the other rows in its batch, as a layer "
             "takes steps first. Give X with rows first, and build recurrent and attention layers "
             "with batch_first=True, or pass model=lambda x: network(x.transpose(0, 1))."
         )

@@ -7,12 +7,14 @@ function setUpTable(table) {
   const headers = [...table.tHead.rows[0].cells];
   const rows = [...body.rows];
   const alphabet = new Intl.Collator(undefined, { numeric: true });
+  const shownText = (cell) => (cell.querySelector("summary") ?? cell).textContent;
+  const texts = new Map(rows.map((row) => [row, [...row.cells].map(shownText).join("\n").toLowerCase()]));
   let limit = PAGE;
 
   function show() {
     const wanted = search?.value.toLowerCase() ?? "";
-    const matching = rows.filter((row) => row.textContent.toLowerCase().includes(wanted)
-      && (!verdict?.value || row.cells[1].textContent === verdict.value));
+    const matching = rows.filter((row) => texts.get(row).includes(wanted)
+      && (!verdict?.value || row.querySelector("[data-verdict]").textContent === verdict.value));
     const visible = matching.slice(0, limit);
     // On a phone a row is a card, where each number needs its column's name.
     for (const row of visible) {
@@ -30,13 +32,13 @@ function setUpTable(table) {
     header.ariaSort = sign > 0 ? "ascending" : "descending";
     const compare = (a, b) => a.dataset.value && b.dataset.value
       ? sign * (a.dataset.value - b.dataset.value)
-      : !a.textContent - !b.textContent || sign * alphabet.compare(a.textContent, b.textContent);
+      : !a.textContent - !b.textContent || sign * alphabet.compare(shownText(a), shownText(b));
     rows.sort((a, b) => compare(a.cells[column], b.cells[column]));
     show();
   }));
   search?.addEventListener("input", show);
   verdict?.addEventListener("change", show);
-  more.addEventListener("click", () => { limit = Infinity; show(); });
+  more.addEventListener("click", () => { limit = Infinity; show(); table.parentElement.focus({ preventScroll: true }); });
   body.addEventListener("toggle", (event) => drawCurve(event.target), true);
   show();
 }

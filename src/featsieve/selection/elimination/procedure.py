@@ -85,7 +85,7 @@ def sift(
         tallies = contributions(study, steps, chosen, judges)
         own_steps = [chosen] * len(folds)
 
-    is_any_trained = bool(set(kept).intersection(study.features))
+    size_in_folds = sizes[as_large] if set(kept).intersection(study.features) else 0
     return Outcome(
         folds=folds,
         steps=steps,
@@ -97,7 +97,7 @@ def sift(
         ranked=list(dict.fromkeys([*kept, *(study.features[feature] for feature in order)])),
         kept=list(dict.fromkeys(kept)),
         contribution=LossRise.pooled(tallies).estimate(),
-        n_folds_kept=(path.place < is_any_trained * sizes[as_large]).sum(axis=0),
+        n_folds_kept=(path.place < size_in_folds).sum(axis=0),
         marks_groups=path.marks_groups,
         predictions=np.concatenate([path.predictions(k, step) for k, step in enumerate(own_steps)]),
     )

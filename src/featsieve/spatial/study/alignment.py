@@ -7,13 +7,13 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from featsieve.spatial.geohash import Grid
+from featsieve.spatial.geohash import EARTH_KM, Grid
 from featsieve.spatial.records import Records
+from featsieve.spatial.times import DAY
 
 NEIGHBOURS = 12
 STALE_AFTER = 3  # Usual gaps between readings.
 FAR_KM = 500
-EARTH_KM = 6371
 
 
 def check_times(features: pd.Index, target: pd.Index) -> None:
@@ -38,10 +38,10 @@ def by_day(features: Records, target: Records) -> Records:
     """A value that is dated by its day is for all of that day, so it gets the day's means."""
     if not target.when.are_days or features.times.is_normalized:
         return features
-    zone = target.times.tz
-    days = (features.times.tz_convert(zone) if zone else features.times).normalize()
-    note = "The target has one value a day, so each feature is its mean over that day."
-    return replace(features, when=features.when.moved(days)).noting(note)
+    note = "The target is dated by day, so each feature is its mean over that day."
+    if len(target.times) > 1 and target.times.diff().median() > 2 * DAY:
+        note += " If a value is a total for longer, average the features over that time first."
+    return replace(features, when=features.when.by_day(target.times.tz)).noting(note)
 
 
 class Stations:
@@ -56,7 +56,7 @@ class Stations:
         rows, columns = np.meshgrid(grid.rows, grid.columns, indexing="ij")
         wanted = _on_sphere(*grid.depth.centres(rows.ravel(), columns.ravel()))
         distance, nearest = KDTree(own).query(wanted, range(1, min(NEIGHBOURS, len(own)) + 1))
-        if (km := EARTH_KM * distance.min()) > FAR_KM + 2 * 111 * grid.depth.height:
+        if (km := EARTH_KM * distance.min()) > FAR_KM + 2 * grid.depth.height_km:
             raise ValueError(
                 f"The nearest feature record is about {km:,.0f} km from the target's area. "
                 "Latitude may be swapped with longitude in one of the tables."

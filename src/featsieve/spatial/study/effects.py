@@ -5,18 +5,18 @@ import numpy as np
 from featsieve.data.folds import N_TIME_BLOCKS, periods
 from featsieve.models.scoring.uncertainty import block_mean
 from featsieve.results.spatial import Effect
-from featsieve.spatial.study.scene import Scene
+from featsieve.spatial.study.scene import CLIP, Scene
 
 MOST_CELLS = 200_000
 N_RANGES = 6
 
 
-def effects(scene: Scene, usual: np.ndarray, as_shares: bool) -> tuple[Effect, ...]:
+def effects(
+    scene: Scene, usual: np.ndarray, as_shares: bool, rng: np.random.Generator
+) -> tuple[Effect, ...]:
     """The target less what is usual for the cell, hour and weekday, in each range of a feature."""
-    # Every so many times would be the same few hours of each day.
-    rows = np.sort(
-        np.random.default_rng(0).permutation(len(usual))[: MOST_CELLS // _n_filled(scene)]
-    )
+    # At random, since evenly spaced times could be the same few hours of each day.
+    rows = np.sort(rng.permutation(len(usual))[: MOST_CELLS // _n_filled(scene)])
     row, cell = np.nonzero(~np.isnan(scene.target[rows]))
     block = periods(rows, N_TIME_BLOCKS)[row]
     row = rows[row]
@@ -26,9 +26,13 @@ def effects(scene: Scene, usual: np.ndarray, as_shares: bool) -> tuple[Effect, .
     for number, channel in enumerate(scene.channels):
         if channel.is_indicator or channel.is_angle:
             continue
-        values = channel.in_units(scene.images[scene.lags[row, 0], number, cell])
+        scores = scene.images[scene.lags[row, 0], number, cell]
+        is_clipped = [scores == -CLIP, scores == CLIP]
+        values = np.select(is_clipped, channel.extremes, channel.in_units(scores))
         ranges = _ranges(values)
-        for own in (ranges == one for one in np.unique(ranges)[-1 if channel.level else 0 :]):
+        # Of a level's share, only the range where it is present.
+        wanted = [ranges.max()] if channel.level else np.unique(ranges)
+        for own in (ranges == one for one in wanted):
             change = block_mean(*(np.bincount(block[own], x[own]) for x in (excess, base)))
             numbers = (np.median(values[own]), own.mean(), change.value, change.low, change.high)
             found.append(Effect(channel.feature, channel.level, *map(float, numbers)))

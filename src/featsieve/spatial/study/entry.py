@@ -117,10 +117,11 @@ def _read_target(
     read = Reader(layout, "target", choice)
     if _is_frame(target):
         return read(target), bits
-    if is_partitioned(target):
-        target, choice = embed_parts(target, read, bits), TargetChoice()
-    records = choice(records_of_images(target, "target"), pd.DataFrame())
-    return records, bits or target.attrs.get("bits")
+    if not is_partitioned(target):
+        records = choice(records_of_images(target, "target"), pd.DataFrame())
+        return records, bits or target.attrs.get("bits")
+    images, notes = embed_parts(target, read, bits)
+    return records_of_images(images, "target").noting(*notes), images.bits
 
 
 def _read_features(features: Any, layout: Layout, target: Records, bits: int | None) -> Records:
@@ -130,11 +131,12 @@ def _read_features(features: Any, layout: Layout, target: Records, bits: int | N
     if _is_frame(features):
         frame = with_place(as_frame(features, "features"), layout, target)
         return with_kinds(read(frame))
-    if is_partitioned(features):
-        features = embed_parts(
-            features, read, bits or suitable_depth(*target.places.corners()).bits
-        )
-    return records_of_images(features, "features")
+    if not is_partitioned(features):
+        return records_of_images(features, "features")
+    images, notes = embed_parts(
+        features, read, bits or suitable_depth(*target.places.corners()).bits
+    )
+    return records_of_images(images, "features").noting(*notes)
 
 
 def _ignored(features: Records, ignore: Sequence[str], *tables: Any) -> set[str]:

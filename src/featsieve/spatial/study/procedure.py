@@ -22,7 +22,6 @@ from featsieve.spatial.study.scene import HELD_OUT, Scene, span
 MOST_SCORED_CELLS = 600_000
 ROWS_PER_DROP = 300
 MAPPED_FEATURES = 6
-KM_PER_DEGREE = 111.2
 
 
 def study(
@@ -50,7 +49,7 @@ def study(
         kept=tuple(
             Kept(r.feature, tuple(rebuilt.by_cell(r.feature).round(3).tolist())) for r in mapped
         ),
-        effects=effects(scene, by_calendar, as_shares),
+        effects=effects(scene, by_calendar, as_shares, rng),
         effects_are_shares=as_shares,
         published=published,
         details=_details(scene),
@@ -97,7 +96,7 @@ def _details(scene: Scene) -> str:
     n_filled = int((~np.isnan(scene.target)).any(axis=0).sum())
     return (
         f"From {span(scene.times)}, with the target in {n_filled:,} of {grid.shape[0]} x "
-        f"{grid.shape[1]} cells, each {shown(grid.depth.height * KM_PER_DEGREE)} km from south to "
+        f"{grid.shape[1]} cells, each {shown(grid.depth.height_km)} km from south to "
         f"north (geohash depth {grid.depth.bits} bits), and features from "
         f"{counted(scene.n_stations, 'place')}."
     )

@@ -34,6 +34,7 @@ class Channel:
     is_angle: bool
     centre: float
     spread: float
+    extremes: tuple[float, float]  # The typical values of those that are clipped, low and high.
 
     def in_units(self, scores: np.ndarray) -> np.ndarray:
         values = self.centre + self.spread * scores.astype(float)
@@ -230,6 +231,13 @@ def _channels(
         centre = np.nanmean(images[training])
         spread = np.nanstd(images[training])
         if spread > 0:
-            scores = np.nan_to_num((images - centre) / spread).clip(-CLIP, CLIP)
-            channel = Channel(feature, level, is_indicator, is_angle, float(centre), float(spread))
-            yield channel, scores.astype(np.float32)
+            scores = np.nan_to_num((images - centre) / spread).clip(-CLIP, CLIP).astype(np.float32)
+            trained, limits = images[training], (centre - CLIP * spread, centre + CLIP * spread)
+            low = _median(trained[trained < limits[0]], limits[0])
+            high = _median(trained[trained > limits[1]], limits[1])
+            scale = float(centre), float(spread), (low, high)
+            yield Channel(feature, level, is_indicator, is_angle, *scale), scores
+
+
+def _median(values: np.ndarray, default: float) -> float:
+    return float(np.median(values) if len(values) else default)

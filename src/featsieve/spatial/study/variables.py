@@ -11,14 +11,14 @@ import pandas as pd
 from featsieve.data.names import counted, find_column, fold_name, listed
 from featsieve.data.table import Column
 from featsieve.data.unusable import ID_NAME
-from featsieve.spatial.layout import Layout
+from featsieve.spatial.layout import PLACE, Layout
 from featsieve.spatial.records import Records
-from featsieve.spatial.times import time_columns
+from featsieve.spatial.time_columns import TimeColumns
 
 MOST_LEVELS = 12
 NINES = re.compile(r"-?9{3,}(\.9+|\.0)?")
 CALENDAR_PARTS = ("year", "month", "day", "hour", "minute", "weekday")
-PLACE = ("latitude", "longitude", "geometry")
+LONGEST_CHANCE_RUN = 50
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,11 @@ class TargetChoice:
         if self.reference is not None:
             divisor = names[find_column(self.reference, names, "the reference")]
         name = self._name(names, taken=[divisor, *filters])
-        values = target.values[name]
+        used = {one: target.values[one] for one in (name, divisor) if one is not None}
+        cleaned = _without_codes_for_missing(target.with_values(used))
+        values = cleaned.values[name]
         if divisor is not None:
-            values = values / np.where(target.values[divisor] > 0, target.values[divisor], np.nan)
+            values = values / np.where(cleaned.values[divisor] > 0, cleaned.values[divisor], np.nan)
             name = f"{name} / {divisor}"
         for by, allowed in zip(filters, self.only.values(), strict=True):
             wanted = pd.Series(list(allowed) if pd.api.types.is_list_like(allowed) else [allowed])
@@ -48,7 +50,7 @@ class TargetChoice:
             else:
                 passes = frame[by].astype(str).isin(wanted.astype(str)).to_numpy()
             values = np.where(passes, values, np.nan)
-        return _without_codes_for_missing(target.with_values({name: values}))
+        return cleaned.with_values({name: values})
 
     def _name(self, names: list[str], taken: list[str | None]) -> str:
         if self.column is not None:
@@ -77,8 +79,9 @@ def feature_values(features: Records, _frame: pd.DataFrame) -> Records:
 
 def with_place(frame: pd.DataFrame, layout: Layout, target: Records) -> pd.DataFrame:
     """One series with no coordinates holds everywhere, as a single station's does."""
-    clock = time_columns(frame, layout)
-    if not clock or any(layout.column(r, frame) for r in PLACE) or frame.duplicated(clock).any():
+    if any(layout.column(role, frame) for role in PLACE):
+        return frame
+    if (clock := TimeColumns.find(frame, layout)) is None or frame.duplicated(clock.names).any():
         return frame
     latitude, longitude = (degrees[0] for degrees in target.places.corners())
     return frame.assign(latitude=latitude, longitude=longitude)
@@ -106,7 +109,7 @@ def _tells_the_time(records: Records, name: str) -> bool:
         # A zone or a step moves a few records into the next day.
         if np.mean(own == values) > 0.8:
             return True
-    return values[-1] - values[0] == len(values) - 1 > 1 and bool((np.diff(values) == 1).all())
+    return len(values) > LONGEST_CHANCE_RUN and bool((np.diff(values) == 1).all())
 
 
 def _without_codes_for_missing(records: Records) -> Records:
@@ -117,7 +120,7 @@ def _without_codes_for_missing(records: Records) -> Records:
             if not NINES.fullmatch(str(round(code, 3))):
                 continue
             others = column[(column != code) & ~np.isnan(column)]
-            if len(others) and np.abs(others - code).min() > 2 * np.ptp(others):
+            if len(others) and 0 < 2 * np.ptp(others) < np.abs(others - code).min():
                 values[name] = np.where(column == code, np.nan, values[name])
                 notes.append(f"Took {code:g} in `{name}` for a missing value.")
     return records.with_values(values).noting(*notes)
