@@ -1,16 +1,33 @@
-"""The command: arguments in, a summary out."""
+"""The command: arguments in, a summary out.
+
+Each command imports what it needs, so that help and `apply` start quickly.
+"""
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from cyclopts import CycloptsError, UnusedCliTokensError
+from cyclopts import App, CycloptsError, UnusedCliTokensError
 
-from featsieve.cli.commands import app
+import featsieve as fs
+from featsieve.cli.apply import apply
+from featsieve.cli.spatial import spatial
+from featsieve.cli.training import demo, rank, select
 from featsieve.report.text import printable
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+
+app = App(
+    name="featsieve",
+    help="Find the inputs a model needs, with a reason for each and a held-out check.",
+    version=fs.__version__,
+    help_format="markdown",
+    suppress_keyboard_interrupt=False,
+)
+COMMANDS: list[Callable[..., None]] = [demo, select, apply, rank, spatial]
+for place, command in enumerate(COMMANDS):
+    app.command(command, sort_key=place)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

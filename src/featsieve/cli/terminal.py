@@ -3,11 +3,13 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 from featsieve.cli.options import Run
+from featsieve.data.names import listed
 from featsieve.data.output import replacing
 from featsieve.report import text
 
@@ -33,3 +35,9 @@ def deliver(result: "Result", run: Run, notes: Sequence[str] = ()) -> None:
         console.width = WIDTH_IN_A_PIPE
     text.write(result.summary(), console)
     text.say(console, f"Report: {report_path}   Result: {result_path}")
+
+
+def source_note(files: list[Path], ignored: list[str] | None) -> str:
+    """What a reader of the report cannot know from the result alone."""
+    without = f", without {listed(ignored, 20)}" if ignored else ""
+    return f"From {listed(file.resolve().name for file in files)}{without}."

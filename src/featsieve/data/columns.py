@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from featsieve.data.containers import feature_axis_of
 from featsieve.data.names import fold_name, listed, nearest_name, require_distinct
-from featsieve.data.table import default_names, feature_axis_of
+from featsieve.data.table import default_names
 
 
 def locate(kept: Sequence[str], present: Sequence[str], where: str) -> list[int]:

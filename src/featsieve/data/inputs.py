@@ -13,21 +13,18 @@ import pandas as pd
 from scipy import sparse
 
 from featsieve.data.batches import Batch
-from featsieve.data.encoding import cells_of
-from featsieve.data.names import FeatureGroups, given_names, group_columns, listed
-from featsieve.data.order import cell_bits, scramble
-from featsieve.data.padding import Padding, is_wanted
-from featsieve.data.table import (
-    BLOCK_CELLS,
-    Table,
+from featsieve.data.containers import (
     as_block,
     as_narwhals,
-    as_table,
-    default_names,
     feature_axis_of,
     is_ragged,
     is_uniform_pandas,
 )
+from featsieve.data.encoding import cells_of
+from featsieve.data.names import FeatureGroups, given_names, group_columns, listed
+from featsieve.data.order import cell_bits, scramble
+from featsieve.data.padding import Padding, is_wanted
+from featsieve.data.table import BLOCK_CELLS, Table, as_table, default_names
 
 
 @dataclass(frozen=True, eq=False)

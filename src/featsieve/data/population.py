@@ -11,20 +11,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from featsieve.data.containers import as_block, as_narwhals, as_series, feature_axis_of
 from featsieve.data.names import FeatureGroups, counted
 from featsieve.data.order import rank_hash, scramble
 from featsieve.data.padding import Padding, is_wanted
 from featsieve.data.rows import RowFacts, Rows, as_seed
 from featsieve.data.study import Splits, Study, make_study
-from featsieve.data.table import (
-    Table,
-    as_block,
-    as_narwhals,
-    as_series,
-    as_table,
-    default_names,
-    feature_axis_of,
-)
+from featsieve.data.table import Table, as_table, default_names
 from featsieve.data.target import Target, as_target, is_known
 from featsieve.data.windows import with_window_order
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from featsieve.data.column_types import type_column
+from featsieve.data.containers import as_series
 from featsieve.data.folds import codes
 from featsieve.data.names import counted
-from featsieve.data.table import as_series, type_column
 
 
 @dataclass(frozen=True, eq=False)

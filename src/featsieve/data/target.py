@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from featsieve.data.table import type_column
+from featsieve.data.column_types import type_column
 
 Task = Literal["binary", "multiclass", "regression"]
 TASK_CHOICES = ("auto", "classification", "binary", "multiclass", "regression")

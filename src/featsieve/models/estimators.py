@@ -14,9 +14,9 @@ from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor, nn
 
 from featsieve.data.batches import Batch
+from featsieve.data.containers import as_array
 from featsieve.data.folds import Fold, deal
 from featsieve.data.study import Study
-from featsieve.data.table import as_array
 from featsieve.models.borrowing.adapters import FunctionModel
 from featsieve.models.borrowing.outputs import require_rows_apart
 from featsieve.models.hardware import seeded

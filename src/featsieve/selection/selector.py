@@ -9,7 +9,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from featsieve.data.table import as_array, is_uniform_pandas
+from featsieve.data.containers import as_array, is_uniform_pandas
 from featsieve.results.selection import Selection
 
 

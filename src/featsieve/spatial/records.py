@@ -10,8 +10,9 @@ import pandas as pd
 import xarray
 from scipy import sparse
 
+from featsieve.data.column_types import Column, type_column
+from featsieve.data.containers import as_pandas
 from featsieve.data.names import find_columns, listed, require_distinct
-from featsieve.data.table import Column, as_pandas, type_column
 from featsieve.spatial.layout import PLACE, Layout
 from featsieve.spatial.places import Footprint, Points, Shapes
 from featsieve.spatial.time_columns import TimeColumns

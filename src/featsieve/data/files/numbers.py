@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featsieve.data.column_types import NOT_A_NUMBER
 from featsieve.data.files.layout import REMEDIES
-from featsieve.data.table import NOT_A_NUMBER
 
 PROBE_ROWS = 200
 NEARLY_ALL = 0.9

@@ -16,6 +16,7 @@ from featsieve.models.networks.training import Weights, draw_batches, train
 from featsieve.models.scoring.uncertainty import block_sums
 
 N_SLOTS = MISSING_BIN + 1
+N_MOMENTS = 5
 STEPS, RATE, DECAY = 400, 0.01, 0.05
 CELLS_PER_STEP = 512
 OUTPUTS_PER_PASS = 2_000_000
@@ -129,46 +130,50 @@ def _temper(
 def _measure(
     code_of: Code, decoder: Decoder, originals: Originals, rows: Rows, n_cells: int
 ) -> Tally:
-    prior = originals.prior
     n_columns = originals.n_columns
     n_blocks = rows.blocks.max() + 1
-    test = rows.split.test
-    test = thinned(test, max(200, MOST_OUTPUTS // (n_cells * n_columns * N_SLOTS)))
+    outputs_per_row = n_cells * n_columns * N_SLOTS
+    test = thinned(rows.split.test, max(200, MOST_OUTPUTS // outputs_per_row))
     # Few rows are passed through the gates several times, so that their noise averages out.
     repeated = np.tile(test, min(8, ceil(FEWEST_CHECKED / (len(test) * n_cells))))
-    sums = np.zeros((3, n_columns, n_blocks))
     weight = np.zeros(n_blocks)
-    by_bin = np.zeros((n_columns, N_SLOTS, 5 + N_SLOTS))
+    by_block = np.zeros((3, n_columns, n_blocks))
+    by_bin = np.zeros((n_columns, N_SLOTS, N_MOMENTS + N_SLOTS))
     by_cell = np.zeros((2, n_columns, n_cells))
-    is_category = torch.tensor(originals.is_category, device=prior.device)[:, None]
-    step = int(np.clip(OUTPUTS_PER_PASS // (n_cells * n_columns * N_SLOTS), 1, 1024))
-    for start in range(0, len(repeated), step):
-        at = repeated[start : start + step]
-        values, bins = originals.at(torch.from_numpy(at))
-        output = decoder(code_of(torch.from_numpy(at)), None)
-        rebuilt = output[:, 0]
-        logs = (output[:, 1:] + prior).log_softmax(1)
-        shares = logs.exp()
-        real = values.nan_to_num()
-        right = bins[:, None]
-        present = bins != MISSING_BIN
-        error = torch.where(is_category, _brier(shares, right), (rebuilt - real).square() * present)
-        guess = torch.where(
-            is_category, _brier(prior.exp().expand_as(shares), right), real.square()
-        )
-        nats = (logs - prior).gather(1, right)[:, 0]
-        weights = torch.tensor(rows.weights[at]).to(real).repeat_interleave(n_cells)
+    step = int(np.clip(OUTPUTS_PER_PASS // outputs_per_row, 1, 1024))
+    for at in torch.from_numpy(repeated).split(step):
+        values, bins = originals.at(at)
+        weights = torch.tensor(rows.weights[at.numpy()]).to(values).repeat_interleave(n_cells)
         weights = weights * _is_real(bins, n_cells)
-        weighted = (torch.stack([error, guess, nats]) * weights).unflatten(2, (-1, n_cells))
-        sums += block_sums(weighted.sum(3).cpu().numpy(), n_blocks, rows.blocks[at])
-        weight += block_sums(
-            weights.view(-1, n_cells).sum(1).cpu().numpy(), n_blocks, rows.blocks[at]
-        )
-        by_cell += weighted[:2].sum(2).cpu().numpy()
-        facts = torch.stack([torch.ones_like(real), real, rebuilt, rebuilt.square(), error], dim=1)
-        membership = torch.zeros_like(shares).scatter_(1, right, weights.expand_as(right))
-        by_bin += (membership @ torch.cat([facts, shares], dim=1).mT).cpu().numpy()
-    return Tally(weight, sums[0], sums[1], sums[2], by_bin[..., :5], by_bin[..., 5:], by_cell)
+        losses, binned = _compare(decoder(code_of(at), None), values, bins, weights, originals)
+        losses = losses.unflatten(2, (-1, n_cells))
+        blocks = rows.blocks[at.numpy()]
+        weight += block_sums(weights.view(-1, n_cells).sum(1).cpu().numpy(), n_blocks, blocks)
+        by_block += block_sums(losses.sum(3).cpu().numpy(), n_blocks, blocks)
+        by_cell += losses[:2].sum(2).cpu().numpy()
+        by_bin += binned.cpu().numpy()
+    error, guess_error, nats = by_block
+    moments, confusion = np.split(by_bin, [N_MOMENTS], axis=-1)
+    return Tally(weight, error, guess_error, nats, moments, confusion, by_cell)
+
+
+def _compare(
+    output: Tensor, values: Tensor, bins: Tensor, weights: Tensor, originals: Originals
+) -> tuple[Tensor, Tensor]:
+    """Weighted: each cell's error, the guess's, and nats gained; and the sums in each real bin."""
+    prior = originals.prior
+    is_category = torch.tensor(originals.is_category, device=prior.device)[:, None]
+    real, rebuilt = values.nan_to_num(), output[:, 0]
+    logs = (output[:, 1:] + prior).log_softmax(1)
+    shares, right = logs.exp(), bins[:, None]
+    squared_miss = (rebuilt - real).square() * (bins != MISSING_BIN)
+    error = torch.where(is_category, _brier(shares, right), squared_miss)
+    guess = torch.where(is_category, _brier(prior.exp().expand_as(shares), right), real.square())
+    nats = (logs - prior).gather(1, right)[:, 0]
+    moments = torch.stack([torch.ones_like(real), real, rebuilt, rebuilt.square(), error], dim=1)
+    membership = torch.zeros_like(shares).scatter_(1, right, weights.expand_as(right))
+    binned = membership @ torch.cat([moments, shares], dim=1).mT
+    return torch.stack([error, guess, nats]) * weights, binned
 
 
 def _is_real(bins: Tensor, n_cells: int) -> Tensor:

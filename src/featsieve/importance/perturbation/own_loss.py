@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from featsieve.data.batches import Batch, Features
-from featsieve.data.table import as_array
+from featsieve.data.containers import as_array
 from featsieve.importance.engine import Shuffling, swapped_predictions
 from featsieve.models.model import Model
 from featsieve.models.scoring.uncertainty import Estimate, jackknife

@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 
 from featsieve.data.batches import Features
+from featsieve.data.column_types import type_column
 from featsieve.data.folds import N_BLOCKS, N_TIME_BLOCKS
 from featsieve.data.inputs import as_inputs
 from featsieve.data.names import find_column
 from featsieve.data.order import scramble
 from featsieve.data.partitions import map_parts
 from featsieve.data.rows import RowFacts
-from featsieve.data.table import type_column
 from featsieve.data.target import is_known
 from featsieve.importance.engine import LossRise, Shuffling
 from featsieve.importance.perturbation.own_model import (

@@ -12,8 +12,8 @@ import torch
 from torch import nn
 
 from featsieve.data.batches import Batch, Features
+from featsieve.data.containers import as_array
 from featsieve.data.inputs import Inputs
-from featsieve.data.table import as_array
 from featsieve.models.borrowing.evaluation import evaluating, evaluating_whatever_runs
 from featsieve.models.borrowing.outputs import ModelError, Outputs
 from featsieve.models.hardware import seeded

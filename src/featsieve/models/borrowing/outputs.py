@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from featsieve.data.table import as_array
+from featsieve.data.containers import as_array
 
 
 class ModelError(ValueError):

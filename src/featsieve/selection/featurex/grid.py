@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from featsieve.data.column_types import type_column
 from featsieve.data.columns import locate
+from featsieve.data.containers import as_array, as_pandas
 from featsieve.data.order import ranks
 from featsieve.data.study import Study
-from featsieve.data.table import Table, as_array, as_pandas, type_column
+from featsieve.data.table import Table
 from featsieve.importance.sweeps import quantile_grid
 
 GRIDS = ("quantile", "published")

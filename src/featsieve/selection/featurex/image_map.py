@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from featsieve.data.batches import Batch
+from featsieve.data.containers import as_array
 from featsieve.data.inputs import as_inputs
-from featsieve.data.table import as_array
 from featsieve.importance.sweeps import spread_over, sweep
 from featsieve.models.borrowing.adapters import borrow
 from featsieve.models.borrowing.layers import Tap

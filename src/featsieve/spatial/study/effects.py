@@ -5,7 +5,8 @@ import numpy as np
 from featsieve.data.folds import N_TIME_BLOCKS, periods
 from featsieve.models.scoring.uncertainty import block_mean
 from featsieve.results.spatial import Effect
-from featsieve.spatial.study.scene import CLIP, Scene
+from featsieve.spatial.study.channels import CLIP
+from featsieve.spatial.study.scene import Scene
 
 MOST_CELLS = 200_000
 N_RANGES = 6

@@ -31,39 +31,25 @@ class Predictor:
     def __init__(
         self, scene: Scene, published: bool, rng: np.random.Generator, device: torch.device
     ) -> None:
-        self._scene, self._rng, training = scene, rng, scene.training
-        self.usual = np.full_like(scene.target, np.nanmean(scene.target[training]))
-        if not published:
-            self.usual = calendar.usual_values(scene.target, scene.times, training)
-        rest = scene.target - self.usual
-        self._unit = float(np.sqrt(np.nanmean(np.square(rest[training])))) or 1.0
-        self._wanted = torch.tensor(rest / self._unit, dtype=torch.float32, device=device)
-        # Rain takes more cyclists from a busy hour and place, which convolutions cannot know.
-        reach = np.ones_like(rest)
-        if not published:
-            typical_miss = calendar.usual_values(np.abs(rest) / self._unit, scene.times, training)
-            reach = typical_miss.clip(0.1)
+        self._scene, self._rng, self._device = scene, rng, device
+        self.usual, self._unit, reach = _baseline(scene, published)
+        rest = (scene.target - self.usual) / self._unit
+        self._wanted = torch.tensor(rest, dtype=torch.float32, device=device)
         self._reach = torch.tensor(reach, dtype=torch.float32, device=device)
         self._images = torch.from_numpy(scene.images).unflatten(2, scene.grid.shape)
         if scene.images.nbytes < RESIDENT_BYTES:
             self._images = self._images.to(device)
-        self._device = device
         self._lags = torch.from_numpy(scene.lags)
         self._calendar = torch.from_numpy(calendar.one_hot(scene.times)).to(device)
         n_lags = scene.lags.shape[1]
-        n_channels = len(scene.channels)
         self._batch = int(np.clip(CELLS_PER_STEP / (scene.grid.n_cells * n_lags**0.5), 16, 64))
-        sample = self._at(torch.from_numpy(thinned(training, SAMPLED_TIMES)))[:, 0]
-        variance = sample.var((0, 2, 3)).clamp(min=1e-6)
-        generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
-        self.gates = NoiseGates(variance.repeat(n_lags, 1)[..., None, None], generator)
-        self.gates.follow(sample[:, None], cell_axes=(3, 4))
+        self.gates = self._new_gates()
         if published:
             self.gates.open_wide()
         self._price = 0 if published else PRICE
         with seeded(int(rng.integers(2**31))):
             n_calendar = 0 if published else calendar.N_CODES
-            self.network = RasterNetwork(scene.grid.shape, n_channels, n_lags, n_calendar)
+            self.network = RasterNetwork(scene.grid.shape, len(scene.channels), n_lags, n_calendar)
         self.network.to(device)
 
     def fit(self) -> None:
@@ -104,6 +90,15 @@ class Predictor:
             found.append(self.predict(rows, self._retrained(mask, batches), mask))
         return found
 
+    def _new_gates(self) -> NoiseGates:
+        """One for each channel at each lag."""
+        sample = self._at(torch.from_numpy(thinned(self._scene.training, SAMPLED_TIMES)))[:, 0]
+        variance = sample.var((0, 2, 3)).clamp(min=1e-6).repeat(self._lags.shape[1], 1)
+        generator = torch.Generator().manual_seed(int(self._rng.integers(2**31)))
+        gates = NoiseGates(variance[..., None, None], generator)
+        gates.follow(sample[:, None], cell_axes=(3, 4))
+        return gates
+
     def _retrained(self, mask: Tensor, batches: Tensor) -> nn.Module:
         network = copy.deepcopy(self.network).train()
         signal = self.gates.signal().detach() * mask
@@ -130,3 +125,17 @@ class Predictor:
         output = self._reach[rows] * network(images, self._calendar[rows])
         error = (output - wanted.nan_to_num()) * ~wanted.isnan()
         return 0.5 * (error.square().sum() / (~wanted.isnan()).sum() + FLOOR).log()
+
+
+def _baseline(scene: Scene, published: bool) -> tuple[np.ndarray, float, np.ndarray]:
+    """The usual target, the typical distance from it, and each row and cell's multiple of that."""
+    training = scene.training
+    usual = np.full_like(scene.target, np.nanmean(scene.target[training]))
+    if not published:
+        usual = calendar.usual_values(scene.target, scene.times, training)
+    distance = np.abs(scene.target - usual)
+    unit = float(np.sqrt(np.nanmean(np.square(distance[training])))) or 1.0
+    if published:
+        return usual, unit, np.ones_like(usual)
+    # Rain takes more cyclists from a busy hour and place, which convolutions cannot know.
+    return usual, unit, calendar.usual_values(distance / unit, scene.times, training).clip(0.1)

@@ -1,44 +1,26 @@
 """Feature and target records as aligned, scaled images, split into blocks of time."""
 
-import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from featsieve.data.folds import N_TIME_BLOCKS, periods
-from featsieve.data.names import counted, find_column, listed
+from featsieve.data.names import counted, listed
 from featsieve.spatial.geohash import Grid
 from featsieve.spatial.images import lay_out
 from featsieve.spatial.records import Records
 from featsieve.spatial.study.alignment import Stations, as_numbers, by_day, check_times
-from featsieve.spatial.times import as_period
+from featsieve.spatial.study.channels import Channel, feature_images, station_series
 
 FEWEST_TIMES = 60
 MAX_CELLS = 20_000
 WORKING_COPIES = 8  # Of one channel; all channels together live on disk.
-CLIP = 3
-MOSTLY_ZERO = 0.5
 N_STRETCHES = 20
 HELD_OUT = (2, 6, 10, 14, 19)  # Spread over the seasons.
-
-
-@dataclass(frozen=True)
-class Channel:
-    feature: str
-    level: str | None
-    is_indicator: bool
-    is_angle: bool
-    centre: float
-    spread: float
-    extremes: tuple[float, float]  # The typical values of those that are clipped, low and high.
-
-    def in_units(self, scores: np.ndarray) -> np.ndarray:
-        values = self.centre + self.spread * scores.astype(float)
-        return values * (np.abs(values) > 1e-6 * self.spread)  # So that no rain is exactly 0 again.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +48,6 @@ class Scene:
         return blocks
 
 
-class _Series(NamedTuple):
-    feature: str
-    readings: np.ndarray  # (moments, stations)
-    is_angle: bool = False
-    level: str | None = None
-
-
 def make_scene(
     features: Records,
     target: Records,
@@ -92,8 +67,8 @@ def make_scene(
         raise ValueError(
             f"The target {listed(target.values)} is constant. There is nothing to predict."
         )
-    readings = _readings(features, stations, moments, changes, ignored)
-    names, channels, images = _feature_images(readings, stations, lags[~is_held, 0])
+    series = station_series(features, stations, moments, changes, ignored)
+    names, channels, images = feature_images(series, stations, lags[~is_held, 0])
     idle = [name for name in names if name not in {channel.feature for channel in channels}]
     constant = [f"Constant or empty, with importance 0: {listed(idle)}."] if idle else []
     return Scene(
@@ -163,81 +138,3 @@ def _moments(times: np.ndarray, usable: np.ndarray, history: Any) -> tuple[np.nd
     needed = times[usable, None] - step * np.arange(history + 1)
     moments, lags = np.unique(needed, return_inverse=True)
     return moments, lags.reshape(needed.shape)
-
-
-def _feature_images(
-    readings: Iterator[_Series],
-    stations: Stations,
-    training: np.ndarray,
-) -> tuple[tuple[str, ...], tuple[Channel, ...], np.ndarray]:
-    """On disk, and mapped, so that images larger than memory are read as training asks for them."""
-    names, channels = [], []
-    with tempfile.TemporaryFile() as file:
-        for series in readings:
-            names.append(series.feature)
-            for channel, layer in _channels(series, stations, training):
-                channels.append(channel)
-                file.write(layer.tobytes())
-        if not channels:
-            raise ValueError(
-                "No feature changes during the training times, so there is nothing to rank."
-            )
-        file.flush()
-        images = np.asarray(np.memmap(file, np.float32, "r+"))
-    return tuple(dict.fromkeys(names)), tuple(channels), images
-
-
-def _readings(
-    features: Records,
-    stations: Stations,
-    moments: np.ndarray,
-    changes: Sequence[tuple[str, Any]],
-    ignored: Collection[str],
-) -> Iterator[_Series]:
-    """Each feature at the stations. A direction comes twice, as its sine and its cosine, and
-    text once for each level, as its share."""
-    names = list(features.values)
-    for name in (name for name in names if name not in ignored):
-        values = features.values[name]
-        angle = np.radians(values) if name in features.angles else None
-        for component in (values,) if angle is None else (np.sin(angle), np.cos(angle)):
-            yield _Series(name, stations.readings(component, moments), angle is not None)
-    for name in (name for name in features.kinds if name not in ignored):
-        codes = features.kinds[name].values
-        for code, level in enumerate(features.kinds[name].levels or ()):
-            shares = np.where(np.isnan(codes), np.nan, codes == code)
-            yield _Series(name, stations.readings(shares, moments), level=level)
-    for wanted, length in changes:
-        name = names[find_column(wanted, names, "a feature to take the change of")]
-        period = as_period(length, features.times)
-        if isinstance(period, pd.Timedelta):
-            period /= pd.Timedelta(microseconds=1)
-        now, before = (stations.readings(features.values[name], moments - t) for t in (0, period))
-        change = (now - before + 180) % 360 - 180 if name in features.angles else now - before
-        yield _Series(f"{name} change {length}", change)
-
-
-def _channels(
-    series: _Series, stations: Stations, training: np.ndarray
-) -> Iterator[tuple[Channel, np.ndarray]]:
-    """A clipped z-score and, for a mostly-zero feature such as rain, whether it is zero."""
-    feature, readings, is_angle, level = series
-    known = readings[training][~np.isnan(readings[training])]
-    if not len(known) or not np.ptp(known):
-        return
-    has_indicator = not is_angle and (known == 0).mean() > MOSTLY_ZERO and len(np.unique(known)) > 2
-    for is_indicator in (False, True)[: 1 + has_indicator]:
-        images = stations.images(np.sign(np.abs(readings)) if is_indicator else readings)
-        centre = np.nanmean(images[training])
-        spread = np.nanstd(images[training])
-        if spread > 0:
-            scores = np.nan_to_num((images - centre) / spread).clip(-CLIP, CLIP).astype(np.float32)
-            trained, limits = images[training], (centre - CLIP * spread, centre + CLIP * spread)
-            low = _median(trained[trained < limits[0]], limits[0])
-            high = _median(trained[trained > limits[1]], limits[1])
-            scale = float(centre), float(spread), (low, high)
-            yield Channel(feature, level, is_indicator, is_angle, *scale), scores
-
-
-def _median(values: np.ndarray, default: float) -> float:
-    return float(np.median(values) if len(values) else default)

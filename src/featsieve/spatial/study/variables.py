@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from featsieve.data.column_types import Column
 from featsieve.data.names import counted, find_column, fold_name, listed
-from featsieve.data.table import Column
 from featsieve.data.unusable import ID_NAME
 from featsieve.spatial.layout import PLACE, Layout
 from featsieve.spatial.records import Records

@@ -1,0 +1,133 @@
+"""The commands that train on a table."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import featsieve as fs
+from featsieve.cli.options import DEFAULT_RUN, Columns, Flag, Roles, Run
+from featsieve.cli.terminal import deliver, source_note
+from featsieve.data.names import fold_name, listed
+from featsieve.data.output import check_outputs
+
+if TYPE_CHECKING:
+    from featsieve.data.files.roles import Job
+
+
+def demo(*, run: Run = DEFAULT_RUN) -> None:
+    """Select features of the breast cancer data that ships with scikit-learn.
+
+    Example: `featsieve demo --out demo`
+    """
+    check_outputs(run.files, [])
+    from sklearn.datasets import load_breast_cancer
+
+    data = load_breast_cancer(as_frame=True)
+    diagnosis = data.target.map(dict(enumerate(data.target_names))).rename("diagnosis")
+    sieve = fs.FeatureSieve(**run.arguments)
+    with run.working():
+        result = sieve.fit(data.data, diagnosis).result_
+    deliver(result, run)
+
+
+def select(
+    file: Path,
+    /,
+    *,
+    roles: Roles,
+    keep: Columns = None,
+    n_features: int | None = None,
+    tolerance: float | None = None,
+    method: Literal["sieve", "featurex"] = "sieve",
+    network: Literal["cnn", "lstm", "gru", "cnn-lstm", "cnn-gru"] | None = None,
+    grid: Literal["quantile", "published"] | None = None,
+    jobs: int | None = None,
+    run: Run = DEFAULT_RUN,
+) -> None:
+    """Choose the columns worth keeping, with a reason for each.
+
+    Example: `featsieve select customers.csv --target churned --ignore email`
+
+    Parameters
+    ----------
+    file
+        CSV, TSV, Parquet or xlsx.
+    keep
+        A column to keep whatever it is worth. May be repeated.
+    n_features
+        Keep exactly this many. By default the number is found.
+    tolerance
+        The share of the explained loss that may be given up for fewer features; 0.01 by default.
+    method
+        Our default selection, or FeatureX as published.
+    network
+        FeatureX's network; cnn by default.
+    grid
+        FeatureX's grid; quantile by default.
+    jobs
+        Threads to use. By default all.
+    """
+    if method == "featurex" and (n_features, tolerance) != (None, None):
+        raise ValueError("FeatureX's rule has no --n-features or --tolerance. Use --method sieve.")
+    if method == "sieve" and (network, grid) != (None, None):
+        raise ValueError("--network and --grid belong to FeatureX. Add --method featurex.")
+    if fold_name(roles.target) in map(fold_name, keep or ()):
+        raise ValueError("The target is not a feature. To copy it, use `featsieve apply --carry`.")
+    if both := set(keep or ()) & set(roles.ignore or ()):
+        raise ValueError(f"{listed(both)} is given to both --keep and --ignore. Choose one.")
+    job = _read(file, roles, run)
+    shared = {"always_keep": keep or (), "task": roles.task, "n_jobs": jobs, **run.arguments}
+    if method == "featurex":
+        selector: Any = fs.FeatureX(network or "cnn", grid or "quantile", **shared)
+    else:
+        given: dict[str, Any] = {} if tolerance is None else {"tolerance": tolerance}
+        selector = fs.FeatureSieve(n_features, **given, **shared)
+    with run.working():
+        result = selector.fit(job.X, **job.arguments).result_
+    deliver(result, run, [*job.notes, source_note([file], roles.ignore)])
+
+
+def rank(
+    file: Path,
+    /,
+    *,
+    roles: Roles,
+    method: Literal["perturbation", "bottleneck"] = "perturbation",
+    published: Flag = False,
+    run: Run = DEFAULT_RUN,
+) -> None:
+    """Train a small network and rank the columns on held-out rows.
+
+    Example: `featsieve rank customers.csv --target churned --method bottleneck`
+
+    Parameters
+    ----------
+    file
+        CSV, TSV, Parquet or xlsx.
+    method
+        What the network leans on (perturbation), or needs information about (bottleneck).
+    published
+        Use the bottleneck method exactly as published, without noise gates.
+    """
+    if published and method != "bottleneck":
+        raise ValueError("--published belongs to the bottleneck method. Add --method bottleneck.")
+    job = _read(file, roles, run)
+    shared = {"task": roles.task, **job.arguments, **run.arguments}
+    with run.working():
+        if method == "bottleneck":
+            result: Any = fs.bottleneck_importance(job.X, published=published, **shared)
+        else:
+            result = fs.perturbation_importance(job.X, **shared)
+    deliver(result, run, [*job.notes, source_note([file], roles.ignore)])
+
+
+def _read(file: Path, roles: Roles, run: Run) -> "Job":
+    from featsieve.data.files.roles import read_job
+
+    check_outputs(run.files, [file])
+    columns = {
+        "y": roles.target,
+        "groups": roles.group,
+        "time": roles.time,
+        "sample_weight": roles.weight,
+    }
+    return read_job(file, columns, roles.ignore or (), roles.sheet, roles.missing or ())

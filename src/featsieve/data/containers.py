@@ -1,0 +1,102 @@
+"""Users' frames, arrays and tensors, as pandas or NumPy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+
+def as_narwhals(X: Any) -> nw.DataFrame | None:
+    """X wrapped, if it is any library's frame."""
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError("X is a lazy frame. Collect it first, for example with X.collect().")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def as_pandas(X: Any) -> pd.DataFrame | None:
+    """X as a pandas frame, if it is any library's frame."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    frame = as_narwhals(X)
+    return None if frame is None else frame.to_pandas()
+
+
+def is_uniform_pandas(X: Any) -> bool:
+    """Whether X is a pandas frame that one NumPy array of numbers can hold unchanged."""
+    if not isinstance(X, pd.DataFrame) or X.dtypes.nunique() != 1:
+        return False
+    return isinstance(dtype := X.dtypes.iloc[0], np.dtype) and dtype.kind in "biuf"
+
+
+def as_array(X: Any) -> np.ndarray:
+    if hasattr(X, "detach"):  # A tensor; half-precision kinds have no NumPy type.
+        X = X.detach().cpu()
+        return (X.float() if X.is_floating_point() and X.itemsize < 4 else X).numpy()
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
+        return np.array(X, dtype=object)  # Else numbers beside text would turn into text.
+    return np.asarray(X)
+
+
+def as_block(X: Any) -> np.ndarray:
+    """One input, with all its rows, as an array."""
+    if any(kind.__module__.startswith("torch.utils.data") for kind in type(X).__mro__):
+        raise ValueError(
+            f"X is a {type(X).__name__}, but should hold the rows themselves. Gather them first, "
+            "as in X, y = map(torch.cat, zip(*loader))."
+        )
+    if is_ragged(X):
+        raise ValueError(
+            "X holds sequences of unequal length. Pad them into one array, as with "
+            "torch.nn.utils.rnn.pad_sequence(X, batch_first=True); padding is left as it is."
+        )
+    return as_array(X)
+
+
+def is_ragged(X: Any) -> bool:
+    if hasattr(X, "batch_sizes"):  # A PackedSequence.
+        return True
+    return isinstance(X, list) and len({len(x) for x in X if getattr(x, "ndim", 0) > 1}) > 1
+
+
+def as_series(values: Any, role: str, n_rows: int) -> pd.Series:
+    """One value per row, matched by position."""
+    if (frame := as_pandas(values)) is not None and frame.shape[1] == 1:
+        values = frame.iloc[:, 0]
+    elif not isinstance(values, pd.Series):
+        series = nw.from_native(values, series_only=True, pass_through=True)
+        values = series.to_pandas() if isinstance(series, nw.Series) else values
+    if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        values = as_array(values)
+        if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
+            several = ": of several targets, one at a time or their mean" if role == "y" else ""
+            raise ValueError(
+                f"{role} should hold one value for each of the {n_rows:,} rows, but has shape "
+                f"{values.shape}. Pass a single column{several}."
+            )
+        values = values.reshape(-1)
+    if len(values) != n_rows:
+        raise ValueError(f"{role} has {len(values):,} values, but X has {n_rows:,} rows.")
+    return pd.Series(values).reset_index(drop=True)
+
+
+def feature_axis_of(shape: Sequence[int], feature_axis: int | None) -> int:
+    if len(shape) < 2:
+        raise ValueError(
+            f"X should have rows and features, but has shape {tuple(shape)}. "
+            "Reshape your data with X.reshape(-1, 1) if it is a single feature."
+        )
+    if feature_axis is None and len(shape) > 2:
+        raise ValueError(
+            f"X has {len(shape)} dimensions, shape {tuple(shape)}, so feature_axis must say which "
+            "one holds the features: 1 for (rows, channels, ...), -1 for (rows, ..., channels)."
+        )
+    axis = 1 if feature_axis is None else feature_axis
+    if not 0 < (axis + len(shape) if axis < 0 else axis) < len(shape):
+        raise ValueError(
+            f"feature_axis={axis} does not fit X of shape {tuple(shape)}. Axis 0 holds the rows; "
+            f"choose from 1 to {len(shape) - 1}."
+        )
+    return axis % len(shape)
