@@ -110,7 +110,8 @@ def speed():
 
 
 def main():
-    parts = {part.__name__: part for part in (planted, agreement, speed)}
+    # Speed comes first, since a child process starts with its parent's peak of memory.
+    parts = {part.__name__: part for part in (speed, planted, agreement)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=list(parts))
     torch.set_num_threads(1)

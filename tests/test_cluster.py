@@ -136,3 +136,10 @@ def test_large_spatial_files_are_read_by_batch(command, tmp_path, monkeypatch):
     monkeypatch.setattr("featsieve.data.files.roles.BYTES_READ_AT_ONCE", 0)
     found = json.loads(command("spatial", *files, "--json", "--out", tmp_path)[1])["features"]
     assert found == json.loads(fs.spatial.importance(*tables).to_json())["features"]
+
+
+def test_a_result_from_partitions_can_be_saved(tmp_path):
+    table = dd.from_pandas(X.assign(y=Y), 2)
+    result = fs.perturbation_importance(table, "y", model=lambda rows: 2 * rows.a)
+    result.save(tmp_path / "r.json")
+    assert fs.load(tmp_path / "r.json") == result

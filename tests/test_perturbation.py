@@ -295,3 +295,9 @@ def test_counts_reach_a_float_network_and_inputs_may_be_a_list():
     counts, network = np.random.default_rng(0).poisson(3, (50, 4)), mlp(4)
     assert values(counts, model=network) == pytest.approx(values(counts * 1.0, model=network))
     assert len(values([counts, counts[:, 0]], model=lambda a, b: a[:, 0] + b)) == 5
+
+
+def test_the_built_in_network_shows_which_way_each_clear_feature_acts():
+    points = fs.perturbation_importance(*simple_table(n_rows=1000)).to_frame(by="point")
+    slopes = {n: np.polyfit(p.value, p.prediction, 1)[0] for n, p in points.groupby("feature")}
+    assert slopes == pytest.approx({"a": 2, "b": -1.5}, abs=0.2)

@@ -173,3 +173,17 @@ def test_madelon(real_data):
     result = fs.FeatureSieve().fit(X.drop(columns="target"), X.target).result_
     assert 5 <= len(result.selected) <= 20
     assert result.score_change.low > 0
+
+
+def test_a_dropped_twin_has_a_curve_and_noise_has_none():
+    X, y = simple_table()
+    result = fs.FeatureSieve().fit(X.assign(twin=2 * X.a), y).result_
+    assert set(result.to_frame(by="point").feature) == {"a", "b", "twin"}
+
+
+def test_a_date_is_kept_for_its_weekday_and_a_random_one_is_not(seed):
+    X, y = simple_table(seed, 1000)
+    days = np.random.default_rng(seed).integers(3000, size=(2, 1000))
+    sold, born = (pd.to_datetime(day, unit="D") for day in days)
+    y = y + 2 * (sold.day_of_week > 4)
+    assert kept(fs.FeatureSieve().fit(X.assign(sold=sold, born=born), y)) == {"a", "b", "sold"}

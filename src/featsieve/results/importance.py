@@ -78,7 +78,7 @@ class Importance(Result):
     """What shuffling each feature costs, alone and with those it is correlated with."""
 
     kind: ClassVar[str] = "perturbation"
-    views: ClassVar[dict[str, str]] = {"feature": "features", "group": "groups"}
+    views: ClassVar[dict[str, str]] = {"feature": "features", "group": "groups", "point": "curves"}
 
     measure: str
     features: tuple[FeatureImportance, ...]
@@ -88,12 +88,18 @@ class Importance(Result):
     setting: Setting | None = None
     score: Score | None = None
     believable: bool = True
+    curves: tuple[CurvePoint, ...] = ()  # Of the built-in network.
 
     def summary(self) -> Summary:
         ranked = best_first(self.features)
         before = "" if self.loss is None else f", from {self.loss:.4g},"
         meaning = f"Importance is the {self.measure}{before} when a feature is shuffled."
-        details = [Detail(self._details(row, rank)) for rank, row in enumerate(ranked, start=1)]
+        names = [row.feature for row in ranked]
+        curves = curve_panels(self.curves, names, MOST_ROW_CURVES)
+        details = [
+            Detail(self._details(row, rank), curves.get(row.feature))
+            for rank, row in enumerate(ranked, start=1)
+        ]
         grid = replace(ranking_grid(ranked, searchable=True), details=details)
         return Summary(
             title="Perturbation importance",
@@ -106,8 +112,9 @@ class Importance(Result):
             rest=others_line(len(ranked)),
             sections=[
                 ranking_section(ranked, self.measure, meaning),
+                *curves_section(self.curves, names),
                 groups_section(self.groups, None),
-                Section("Every feature", "Best first. Open a row for what stands in.", grid=grid),
+                Section("Every feature", "Best first. Open a row for more.", grid=grid),
             ],
             terms=terms.SHUFFLING | terms.score_terms(self.setting) | terms.CAUSE,
         )

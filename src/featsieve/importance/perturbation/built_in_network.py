@@ -11,12 +11,13 @@ from featsieve.importance.alarms import alarms
 from featsieve.importance.built_in import set_aside_note, trained_features
 from featsieve.importance.correlation import correlated_features, rank_basis
 from featsieve.importance.engine import LossRise, Shuffling
+from featsieve.importance.fold_curves import MOST_CURVES, fold_curves
 from featsieve.importance.perturbation.tabulation import tabulate
 from featsieve.models.judges import FoldData, NetworkJudge
 from featsieve.models.scoring.losses import log_loss, mean_squared_error
 from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.report.progress import tracked
-from featsieve.results.importance import Importance
+from featsieve.results.importance import Importance, best_first, stands_out
 
 ROWS_FOR_CORRELATION = 5000
 TRAINING_STEPS = 500
@@ -46,8 +47,12 @@ def of_built_in_network(study: Study, n_repeats: int, device: torch.device) -> I
     result = tabulate(list(study.members), places, sets, tally.estimate(), measure)
     board = Scoreboard.of_study(study)
     predictions = np.concatenate([one.predictions for one in fitted])
+    ranked = best_first(result.features)
+    leading = [row.feature for row in ranked if stands_out(row, ranked)][:MOST_CURVES]
+    curves = fold_curves(study, len(folds) - 1, folds[-1], fitted[-1:], leading)
     return replace(
         result,
+        curves=tuple(point for name in leading for point in curves.get(name, ())),
         setting=board.setting(study),
         score=board.score(predictions),
         details="The built-in network, measured on held-out rows.",

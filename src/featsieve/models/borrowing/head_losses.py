@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featsieve.data.names import listed
+from featsieve.data.names import counted, listed
 from featsieve.models.borrowing.adapters import Borrowed
 from featsieve.models.scoring.losses import (
     Loss,
@@ -70,8 +70,8 @@ def _are_two_classes(seen: pd.Index, output: np.ndarray) -> bool:
 def _column_by_column(truth: np.ndarray, output: np.ndarray, meaning: str, is_soft: bool) -> Loss:
     if truth.shape != output.shape:
         raise ValueError(
-            f"y has {truth.shape[1]} columns, but the model returns {output.shape[1]} per row. "
-            + OWN_LOSS
+            f"y has {counted(truth.shape[1], 'value')} a row, but the model returns "
+            f"{output.shape[1]}. Give y in the output's shape. {OWN_LOSS}"
         )
     known = ~np.isnan(truth)
     filled = np.nan_to_num(truth)

@@ -29,7 +29,7 @@ def require_rows_apart(network: Any, predict: Callable[[list[int]], np.ndarray])
         raise ModelError(
             "The model's prediction for a row depends on the other rows in its batch, as a layer "
             "takes steps first. Give X with rows first, and build recurrent and attention layers "
-            "with batch_first=True, or pass model=lambda x: network(x.transpose(0, 1))."
+            "with batch_first=True, or give a tensor and a function that transposes."
         )
 
 
