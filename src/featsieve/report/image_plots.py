@@ -47,7 +47,7 @@ def overlay(chart: Overlay) -> Figure:
 
 
 def maps(chart: Maps) -> Figure:
-    drawn, all_axes = tiles(len(chart.layers), 2, 2.6, 0.35)
+    drawn, all_axes = tiles(len(chart.layers), 2, 2.2, 0.35)
     drawn.subplots_adjust(wspace=0.5, right=1 - 0.75 / width())
     west, east, south, north = chart.extent
     stretch = 1 / max(np.cos(np.radians((south + north) / 2)), 0.1)

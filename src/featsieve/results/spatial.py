@@ -248,13 +248,11 @@ class SpatialImportance(Bottleneck):
         predicted = [c.predicted for c in self.cells]
         known = [value for value in real + predicted if value is not None]
         layers = [
-            self._layer("coverage", [cell.coverage or None for cell in self.cells], (0, 1)),
             self._layer("real", real, (min(known), max(known))),
             self._layer("predicted", predicted, (min(known), max(known))),
+            self._layer("coverage", [cell.coverage or None for cell in self.cells], (0, 1)),
         ]
-        caption = (
-            f"The share of times with a target, and the target at {self.shown_time}, held out."
-        )
+        caption = f"The target at {self.shown_time}, held out, and the share of times with one."
         return Section("The target on the map", caption, Maps(layers, self.extent))
 
     def _layer(self, title: str, values: Any, limits: tuple[float, float]) -> MapLayer:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from featsieve.data.folds import Fold, thinned
+from featsieve.data.folds import Fold, periods, thinned
 from featsieve.importance.bottleneck.originals import MISSING_BIN, Originals
 from featsieve.models.hardware import seeded
 from featsieve.models.networks.decoders import Decoder
@@ -21,6 +21,7 @@ STEPS, RATE, DECAY = 400, 0.01, 0.05
 CELLS_PER_STEP = 512
 OUTPUTS_PER_PASS = 2_000_000
 MOST_OUTPUTS = 50_000_000
+MOST_SPARE_ROWS = 1000
 FEWEST_CHECKED = 2000
 SHRINKAGES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
@@ -63,9 +64,7 @@ def reconstruct(
     steps: int = STEPS,
 ) -> Tally:
     """`make_decoder` gets a sample of codes."""
-    # The last rows, or whole blocks of them, only temper the decoder.
-    training = rows.split.train[np.argsort(rows.blocks[rows.split.train], kind="stable")]
-    training, spare = np.split(training, [len(training) - min(len(training) // 6 + 1, 1000)])
+    training, spare = _with_spare_rows(rows)
     n_cells = originals.at(torch.tensor([0]))[0].shape[1]
     batch = int(np.clip(CELLS_PER_STEP // n_cells, 24, 128))
     with torch.no_grad():
@@ -95,6 +94,16 @@ def reconstruct(
     with torch.no_grad():
         _temper(decoder, code_of, originals, torch.from_numpy(spare), n_cells, rng)
         return _measure(code_of, decoder, originals, rows, n_cells)
+
+
+def _with_spare_rows(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """A sixth of the training rows only temper the decoder.
+
+    They are four stretches of blocks, far apart, since one alone could be a single season.
+    """
+    ordered = rows.split.train[np.argsort(rows.blocks[rows.split.train], kind="stable")]
+    is_spare = periods(np.arange(len(ordered)), 24) % 6 == 3
+    return ordered[~is_spare], thinned(ordered[is_spare], MOST_SPARE_ROWS)
 
 
 def _temper(
