@@ -73,6 +73,7 @@ def test_roles_and_options(command, table):
         ("a,yy\n1,2\n", [], "Did you mean `yy`?"),
         ("a,y\n1,2\n2,3\n", [], "Too few rows"),
         ("a,y\n" + "1,2\n3,2\n" * 10, [], "constant"),
+        ("a,y\n" + "1,x\n3,\n" * 10, [], "empty, or a mark such as NA, in 10"),
         ("a,a,y\n1,2,3\n", [], "duplicate column names: `a`"),
         ("y\n1\n2\n", [], "no columns left"),
         ("a,y\n1,2\n", ["--n-features", "many"], "many"),

@@ -333,3 +333,19 @@ def test_a_workbook_with_other_sheets_is_not_replaced(tmp_path):
     (tmp_path / "t.csv").write_text(text())
     with pytest.raises(ValueError, match="`Budget` and `Notes`, which would be lost"):
         copy_columns(open_table(tmp_path / "t.csv"), [0], out)
+
+
+def test_subtotals_are_not_rows(read):
+    lines = ["id,region,bill"]
+    for region in ("North", "South"):
+        lines += [*(f"{len(lines) + i},{region},{i}" for i in range(20)), f",{region} Total,190"]
+    found = read("\n".join([*lines, ",Grand Total,380"]))
+    assert (len(found), found.bill.max()) == (N, 19)
+    assert len(read("id,cover\n" + "1,part\n2,part\n3,Loss total\n" * 10)) == 30
+
+
+def test_a_mark_for_one_column_leaves_the_others_and_is_reported(tmp_path):
+    (tmp_path / "t.csv").write_text("Count,degrees\n-1,-1\n5,2\n")
+    found = fs.read_table(tmp_path / "t.csv", missing=["count=-1"])
+    assert found.isna().sum().tolist() == [1, 0]
+    assert found.attrs["notes"] == ["Took 1 marked cell for missing, in `Count`."]

@@ -224,3 +224,18 @@ def test_other_containers_say_what_to_pass(X, message):
         fs.perturbation_importance(X, model=networks.Recurrent(2), feature_axis=2)
     with pytest.raises(ValueError, match=message):
         fs.FeatureSieve(feature_axis=2).fit(X, np.arange(20))
+
+
+def test_a_number_of_folds_keeps_the_guard_for_windows():
+    X = windows(np.random.default_rng(0).normal(size=(111, 2)))
+    study = Population(X, X[:, 0, 0], feature_axis=2, cv=2).study()
+    assert study.validation == "2 folds forward in time"
+
+
+def test_lengths_that_tell_the_target_are_named_first():
+    X, lengths, y = padded()
+    assert (
+        "lengths go with"
+        in fs.perturbation_importance(X, lengths + y / 9, feature_axis=2).warnings[0]
+    )
+    assert fs.perturbation_importance(X, y, feature_axis=2).warnings == ()

@@ -138,3 +138,9 @@ def test_a_rare_amount_is_named_as_it_is(clean):
     is_storm = HOURS.hour + HOURS.day == 30
     found = fs.spatial.importance(weather.assign(rain=20 * is_storm), counts).to_frame(by="effect")
     assert list(found.query("feature == 'rain'").value) == [0, 20]
+
+
+def test_a_series_with_no_place_may_repeat_an_hour(clean):
+    weather, counts, _ = clean
+    twice = pd.concat([weather, weather[5:6]]).drop(columns=list(PLACE))
+    assert rows_of(fs.spatial.importance(twice, counts)).importance.idxmax() == "rain"

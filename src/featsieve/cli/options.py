@@ -13,7 +13,7 @@ from featsieve.report.progress import showing_progress
 Columns = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
 Missing = Annotated[
     Columns,
-    Parameter(help="A word or number that marks a missing value, such as tbc. May be repeated."),
+    Parameter(help="A mark of a missing value, such as tbc, or COLUMN=MARK. May be repeated."),
 ]
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 

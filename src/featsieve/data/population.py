@@ -121,8 +121,8 @@ class Population:
         return nw.to_native(data if rows is None else data[rows], pass_through=True)
 
     def _splits(self, used: np.ndarray) -> int | Splits:
-        if self.cv is None or isinstance(self.cv, Integral):
-            return N_FOLDS if self.cv is None else int(self.cv)
+        if self._n_folds is not None:
+            return self._n_folds
         if isinstance(self.cv, Iterable) and not isinstance(self.cv, str):
             everyone = np.arange(len(self))
             return [(everyone[train], everyone[test]) for train, test in self.cv]
@@ -157,6 +157,13 @@ class Population:
     def truth(self, sample: Rows) -> Target:
         return self._target.take(np.searchsorted(self._rows.positions, sample.positions))
 
+    @property
+    def _n_folds(self) -> int | None:
+        """None where the user makes the splits."""
+        if self.cv is None:
+            return N_FOLDS
+        return int(self.cv) if isinstance(self.cv, Integral) else None
+
     @cached_property
     def _seed(self) -> int:
         return as_seed(self.random_state)
@@ -185,7 +192,8 @@ class Population:
     @cached_property
     def _rows(self) -> Rows:
         facts, data = self.facts, self._data
-        if all(one is None for one in (facts.groups, facts.time, self.cv)) and len(data.shape) == 3:
+        splits_freely = facts.groups is None and facts.time is None and self._n_folds is not None
+        if splits_freely and len(data.shape) == 3:
             axis = feature_axis_of(data.shape, self.feature_axis)
             facts = with_window_order(facts, np.moveaxis(data, axis, 2))
         rows = facts.usable(is_known(self._labels))
@@ -198,7 +206,13 @@ class Population:
 
     @cached_property
     def _target(self) -> Target:
-        return as_target(self._labels.iloc[self._rows.positions], self.task)
+        labels = self._labels.iloc[self._rows.positions]
+        if labels.nunique() == 1 and (n_empty := int((~is_known(self._labels)).sum())):
+            raise ValueError(
+                f"The target is constant: it is {labels.iloc[0]} in {counted(len(labels), 'row')}, "
+                f"and empty, or a mark such as NA, in {n_empty:,}. If that is a class, name it."
+            )
+        return as_target(labels, self.task)
 
     @cached_property
     def _shuffled(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Signs that a score misleads: a column that leaks the target, repeated subjects, or outliers."""
+"""Signs that a score misleads: a leak, repeated subjects, telling lengths, or outliers."""
 
 import re
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from featsieve.data.folds import Fold, codes, shuffled_folds, thinned
 from featsieve.data.names import counted
 from featsieve.data.order import ranks
 from featsieve.data.study import Study
+from featsieve.data.table import Table
 from featsieve.data.target import outlier_limits
 from featsieve.data.unusable import ID_NAME
 from featsieve.importance.correlation import label_association
@@ -27,13 +28,27 @@ SUBJECT_NAME = re.compile(r"(?i)subj|patient|particip|person|user|customer|clien
 FEWEST_SUBJECTS = 10
 SUBJECTS_EXPLAIN = 0.25
 OUTLIERS_LEAVE = 0.25  # Of the variance.
+TELLING_LENGTH = 0.3
 SHARP_FALL = 0.25  # Of the score's lead over guessing.
 
 
 def alarms(study: Study) -> tuple[str, ...]:
     if not study.table.is_flat or len(study.table.names) < 2:
-        return tuple(_outlier_alarm(study))
+        return (*_length_alarm(study), *_outlier_alarm(study))
     return (*_subject_alarm(study), *_leak_alarm(study), *_outlier_alarm(study))
+
+
+def _length_alarm(study: Study) -> list[str]:
+    if (padding := study.table.padding) is None:
+        return []
+    lengths = Table(("length",), padding.lengths(study.table.values)[:, None].astype(float))
+    (correlation,), (p_value,) = label_association(lengths, study.target, study.rows.weights)
+    if abs(correlation) < TELLING_LENGTH or p_value > 0.001:
+        return []
+    return [
+        f"The sequences' lengths go with the target (correlation {correlation:.2f}). Any channel "
+        "shows them, so one may be kept for that alone, and the score counts it."
+    ]
 
 
 def _outlier_alarm(study: Study) -> list[str]:

@@ -174,7 +174,7 @@ class Summary:
 def shown(number: float | None) -> str:
     if number is None:
         return ""
-    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number + 0:.3g}"
+    return f"{number:,.0f}" if abs(number) >= 999.5 else f"{number + 0:.3g}"
 
 
 def _column_text(cells: Sequence[Cell]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Totals and remarks below a table, which are not rows of it."""
+"""Totals and remarks in and below a table, which are not rows of it."""
 
 import re
 from collections.abc import Iterator
@@ -17,13 +17,16 @@ FEWEST_ABOVE = 10
 MOST_COLUMNS = 200
 MOST_COLUMNS_ADDED = 6
 TOTAL = re.compile(r"(?i)((grand|sub|overall)[ -]?)?(totals?|sum|summe|gesamt|average|mean)\s*:?")
+MOST_LABEL_COLUMNS = 8
+SUBTOTAL = r"(?i)(^|\s)(sub-?)?total:?\s*$|^\s*(sub-?)?total\s"
 MEAN = re.compile(r"(?i)average|mean")
 REMARKS = (r"\pL{3}", r"\pL{2}: ", r"\pL\s+\S+\s+\S+\s+\pL")
 ROUNDED, EXACT = 1e-4, 1e-12
 
 
 def without_footer(batches: Iterator[pa.Table], skipped: list[str]) -> Iterator[pa.Table]:
-    """The batches, less such rows at the end of the last. `skipped` gets their first cells."""
+    """The batches, less subtotals and a footer. `skipped` gets how each such row begins."""
+    batches = (_without_subtotals(batch, skipped) for batch in batches)
     last = next(batches)
     is_whole = True
     for batch in filter(len, batches):
@@ -36,6 +39,21 @@ def without_footer(batches: Iterator[pa.Table], skipped: list[str]) -> Iterator[
         skipped.insert(0, first_cell)
         last = last[:-1]
     yield last
+
+
+def _without_subtotals(table: pa.Table, skipped: list[str]) -> pa.Table:
+    """Several rows such as "North Total", which all leave out a cell that no other row does."""
+    columns = table.columns[:MOST_COLUMNS]
+    for labels in filter(is_text, columns[:MOST_LABEL_COLUMNS]):
+        is_total = pc.match_substring_regex(labels, SUBTOTAL).fill_null(False).to_numpy()
+        if not 1 < is_total.sum() < len(table) / 2:
+            continue
+        gaps = ((cleaned(c) if is_text(c) else c).is_null().to_numpy() for c in columns)
+        # Remarks at the very end have gaps too.
+        if any(gap[is_total].all() and not (gap & ~is_total)[:-MOST_ROWS].any() for gap in gaps):
+            skipped += labels.filter(is_total).to_pylist()
+            return table.filter(~is_total)
+    return table
 
 
 def _footer_cell(columns: list[pa.ChunkedArray], is_whole: bool) -> str | None:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from featsieve.data.files import layout, numbers, words
+from featsieve.data.files.missing import Marks
 from featsieve.data.files.parquet import ParquetFile
 from featsieve.data.files.text import TextFile
 from featsieve.data.names import find_columns, require_distinct
@@ -39,7 +39,7 @@ def read_table(
     ignore : names
         Columns that are left unread.
     missing : words or numbers
-        Further marks of a missing value, such as "tbc" or -9999.
+        Further marks of a missing value, such as "tbc" or -9999; "count=-1" is for one column.
 
     Returns
     -------
@@ -100,14 +100,14 @@ def typed_frame(cells: pa.Table, file: layout.TableFile) -> tuple[pd.DataFrame, 
     """The cells as a frame, and notes on what was repaired."""
     if not len(cells):
         raise ValueError(f"{file.path} has a header but no rows of data.")
-    columns = {name: _emptied(cells[name], file.missing) for name in cells.column_names}
+    marks = Marks(file.missing)
+    columns = {name: marks.without_words(name, cells[name]) for name in cells.column_names}
     if file.typed_by_hand:
         typed, notes = _typed_columns(columns, file)
     else:
         typed, notes = {name: _series(column) for name, column in columns.items()}, []
-    if marks := pd.to_numeric(pd.Series(file.missing), errors="coerce").dropna().tolist():
-        typed |= {n: c.mask(c.isin(marks)) for n, c in typed.items() if c.dtype.kind in "iuf"}
-    return pd.DataFrame(typed), notes
+    typed = {name: marks.without_numbers(name, column) for name, column in typed.items()}
+    return pd.DataFrame(typed), notes + marks.notes
 
 
 def _typed_columns(
@@ -132,16 +132,6 @@ def _typed_columns(
             notes += note
         typed[name] = series
     return typed, notes
-
-
-def _emptied(column: pa.ChunkedArray, marks: Sequence[str]) -> pa.ChunkedArray:
-    """Text with null for each mark, in any case."""
-    if not (marks and layout.is_text(column)):
-        return column
-    folded = pa.array([mark.strip().lower() for mark in marks])
-    return pc.if_else(
-        pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), folded), None, column
-    )
 
 
 def _typed_words(

@@ -99,7 +99,8 @@ def respellings(text: pd.Series) -> dict[str, str]:
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     folded = counts.index.map(fold_name)
     if are_answers := folded.isin(ANSWERS).all():
-        folded = folded.map(ANSWERS)
+        counts = counts.sort_index(key=lambda labels: labels.str.len() == 1, kind="stable")
+        folded = counts.index.map(fold_name).map(ANSWERS)  # Spelled out, where any is.
     if folded.nunique() == 1:
         return {}
     shared = folded.duplicated(keep=False)

@@ -18,7 +18,10 @@ FAR_KM = 500
 
 def check_times(features: pd.Index, target: pd.Index) -> None:
     if (features.dtype.kind == "M") != (target.dtype.kind == "M"):
-        raise ValueError("One table's times are dates and the other's are numbers. Use one kind.")
+        raise ValueError(
+            "One table's times are dates and the other's are numbers. Use one kind; to join a date "
+            "and a time of day, name both, as in --column time=Date --column time=Hour."
+        )
     zones = [getattr(times, "tz", None) for times in (features, target)]
     if (zones[0] is None) != (zones[1] is None):
         zoned, plain = ("features", "target") if zones[0] else ("target", "features")

@@ -18,6 +18,7 @@ from featsieve.spatial.time_columns import TimeColumns
 MOST_LEVELS = 12
 NINES = re.compile(r"-?9{3,}(\.9+|\.0)?")
 CALENDAR_PARTS = ("year", "month", "day", "hour", "minute", "weekday")
+REPEATED_BY_ONE_STATION = 0.02  # Of its times, as when the clocks go back.
 LONGEST_CHANCE_RUN = 50
 
 
@@ -81,7 +82,8 @@ def with_place(frame: pd.DataFrame, layout: Layout, target: Records) -> pd.DataF
     """One series with no coordinates holds everywhere, as a single station's does."""
     if any(layout.column(role, frame) for role in PLACE):
         return frame
-    if (clock := TimeColumns.find(frame, layout)) is None or frame.duplicated(clock.names).any():
+    clock = TimeColumns.find(frame, layout)
+    if clock is None or frame.duplicated(clock.names).mean() > REPEATED_BY_ONE_STATION:
         return frame
     latitude, longitude = (degrees[0] for degrees in target.places.corners())
     return frame.assign(latitude=latitude, longitude=longitude)
