@@ -175,10 +175,13 @@ def test_madelon(real_data):
     assert result.score_change.low > 0
 
 
-def test_a_dropped_twin_has_a_curve_and_noise_has_none():
+def test_a_dropped_twin_has_a_curve_and_an_irrelevant_feature_has_none():
     X, y = simple_table()
     result = fs.FeatureSieve().fit(X.assign(twin=2 * X.a), y).result_
-    assert set(result.to_frame(by="point").feature) == {"a", "b", "twin"}
+    drawn, verdict = set(result.to_frame(by="point").feature), rows_of(result).verdict
+    assert {"a", "b", "twin"} <= drawn
+    assert set(verdict.drop(list(drawn))) == {"irrelevant"}
+    assert "irrelevant" not in set(verdict[list(drawn)])
 
 
 def test_a_date_is_kept_for_its_weekday_and_a_random_one_is_not(seed):
