@@ -35,6 +35,7 @@ EXPORTS = {
     "repeated parts": lambda t: t.assign(month=HOURS.month, day=HOURS.day, hour=HOURS.hour),
     "am and pm": lambda t: split_time(t, date=HOURS.normalize(), time=HOURS.strftime("%I:%M %p")),
     "row numbers": lambda t: t.assign(**{"Unnamed: 0": range(400)}),
+    "an index with gaps": lambda t: t.assign(index=range(0, 1200, 3)),
     "no place": lambda t: t.drop(columns=list(PLACE)),
 }
 

@@ -21,11 +21,14 @@ def require_rows_apart(network: Any, predict: Callable[[list[int]], np.ndarray])
     layers = network.modules() if isinstance(network, torch.nn.Module) else ()
     if all(getattr(layer, "batch_first", True) for layer in layers):
         return
-    first, second, again = predict([0, 1, 2]), predict([3, 4, 2]), predict([0, 1, 2])
-    if first.shape != second.shape or not np.array_equal(first, again):  # It draws random numbers.
-        return
-    spread = np.ptp(np.vstack([first, second]), axis=0).max()
-    if np.abs(first[-1] - second[-1]).max() > 0.01 * spread + 1e-5 * np.abs(first).max():
+    first, again, backwards, among_others = map(
+        predict, ([0, 1, 2], [0, 1, 2], [2, 1, 0], [3, 4, 2])
+    )
+    if first.shape != among_others.shape or not np.array_equal(first, again):
+        return  # Its output varies in length, or it draws random numbers.
+    change = max(np.abs(first - backwards[::-1]).max(), np.abs(first - among_others)[-1].max())
+    spread = np.ptp(np.vstack([first, among_others]), axis=0).max()
+    if change > 0.01 * spread + 1e-5 * np.abs(first).max():
         raise ModelError(
             "The model's prediction for a row depends on the other rows in its batch, as a layer "
             "takes steps first. Give X with rows first, and build recurrent and attention layers "

@@ -95,9 +95,8 @@ def with_kinds(features: Records) -> Records:
     def is_feature(column: Column) -> bool:
         if not 1 < len(column.levels or ()) <= MOST_LEVELS:
             return False
-        return bool(
-            pd.Series(column.values).groupby(features.places.of_record).nunique().mean() > 1.5
-        )
+        levels_by_place = pd.Series(column.values).groupby(features.places.of_record).nunique()
+        return bool(levels_by_place.mean() > 1.5)
 
     kinds = {name: column for name, column in features.words.items() if is_feature(column)}
     words = {name: column for name, column in features.words.items() if name not in kinds}
@@ -111,7 +110,9 @@ def _tells_the_time(records: Records, name: str) -> bool:
         # A zone or a step moves a few records into the next day.
         if np.mean(own == values) > 0.8:
             return True
-    return len(values) > LONGEST_CHANCE_RUN and bool((np.diff(values) == 1).all())
+    steps = np.diff(values)
+    counts_up = (steps >= 1).all() if ID_NAME.search(name) else (steps == 1).all()
+    return len(values) > LONGEST_CHANCE_RUN and bool(counts_up)
 
 
 def _without_codes_for_missing(records: Records) -> Records:
