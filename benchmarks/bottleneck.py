@@ -12,11 +12,11 @@ import featsieve as fs
 from benchmarks import protocol
 from benchmarks.measure import run_process, show, timed
 from benchmarks.peers import as_numbers
+from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.batches import Batch
-from featsieve.data.population import Population
+from featsieve.data.source import DataSource
 from featsieve.importance.bottleneck.built_in_network import train_predictor
-from featsieve.models.judges import FoldData
-from featsieve.models.torch_model import TorchModel
+from featsieve.learners.built_in import FoldData
 from tests.planted import bottleneck_table, planted_auc, rows_of
 
 CPU = torch.device("cpu")
@@ -24,19 +24,19 @@ CPU = torch.device("cpu")
 
 def drop_column(X, y):
     """The rise in held-out squared error when the same network, ungated, is trained without it."""
-    study = Population(X, y).study(len(X))
-    fold = study.folds[-1]
-    everything = np.arange(len(study.features))
+    dataset = DataSource(X, y).dataset(len(X))
+    fold = dataset.folds[-1]
+    everything = np.arange(len(dataset.features))
 
     def loss(features):
-        network, _ = train_predictor(study, FoldData(study, fold, features), 32, 0, CPU)
+        network, _ = train_predictor(dataset, FoldData(dataset, fold, features), 32, 0, CPU)
         predictions = TorchModel(network.frozen(0), CPU).predict_all(
             Batch((network.inputs(0, fold.test),))
         )
-        return np.square(predictions - study.truth[fold.test]).mean()
+        return np.square(predictions - dataset.truth[fold.test]).mean()
 
     losses = [loss(np.delete(everything, feature)) for feature in everything]
-    return pd.Series(losses, study.features)[X.columns] - loss(everything)
+    return pd.Series(losses, dataset.features)[X.columns] - loss(everything)
 
 
 def tree(X, y):

@@ -11,9 +11,9 @@ import torch
 import featsieve as fs
 from benchmarks import protocol
 from benchmarks.measure import show
-from featsieve.data.population import Population
 from featsieve.data.rows import RowFacts
-from featsieve.models.networks.featurex import LAYOUTS
+from featsieve.data.source import DataSource
+from featsieve.nn.featurex import LAYOUTS
 from featsieve.selection.featurex.contribution import Predictor, Recipe
 from featsieve.selection.featurex.procedure import input_order, measure
 
@@ -29,43 +29,43 @@ def capped(name):
     X, y = data.X.iloc[:MAX_ROWS, columns], data.y[:MAX_ROWS]
     both = pd.concat([X, data.X_test.iloc[:MAX_ROWS, columns]])
     groups = None if data.groups is None else data.groups[:MAX_ROWS]
-    study = Population(
+    dataset = DataSource(
         both,
         np.concatenate([y, data.y_test[:MAX_ROWS]]),
         RowFacts(None if groups is None else [*groups, *["test"] * (len(both) - len(X))]),
         task="classification",
         cv=[(np.arange(len(X)), np.arange(len(X), len(both)))],
-    ).study()
-    return X, y, groups, study
+    ).dataset()
+    return X, y, groups, dataset
 
 
-def accuracy(study, predictor):
-    test = study.folds[0].test
-    predictions = predictor.predict(study.table.values[test])
+def accuracy(dataset, predictor):
+    test = dataset.folds[0].test
+    predictions = predictor.predict(dataset.table.values[test])
     labels = predictions[:, 0] > 0.5 if predictions.shape[1] == 1 else predictions.argmax(axis=1)
-    return 100 * np.mean(labels == study.target.values[test])
+    return 100 * np.mean(labels == dataset.target.values[test])
 
 
-def retrained(study, recipe, names):
-    columns = [column for column in input_order(study) if study.table.names[column] in names]
+def retrained(dataset, recipe, names):
+    columns = [column for column in input_order(dataset) if dataset.table.names[column] in names]
     if not columns:
-        values, fold = study.target.values, study.folds[0]
+        values, fold = dataset.target.values, dataset.folds[0]
         return 100 * np.mean(values[fold.test] == np.bincount(values[fold.train]).argmax())
-    return accuracy(study, Predictor(recipe, study, study.folds[0], columns))
+    return accuracy(dataset, Predictor(recipe, dataset, dataset.folds[0], columns))
 
 
 @protocol.remember
 def published(name, network):
-    X, _, _, study = capped(name)
+    X, _, _, dataset = capped(name)
     recipe = Recipe(network, WIDTH, torch.device("cpu"))
-    found = measure(study, study.folds[0], recipe, "quantile", None)
+    found = measure(dataset, dataset.folds[0], recipe, "quantile", None)
     names = [
-        study.table.names[c] for c, r in zip(found.columns, found.rulings, strict=True) if r.kept
+        dataset.table.names[c] for c, r in zip(found.columns, found.rulings, strict=True) if r.kept
     ]
     return (
-        accuracy(study, found.predictor),
+        accuracy(dataset, found.predictor),
         1 - len(names) / X.shape[1],
-        retrained(study, recipe, names),
+        retrained(dataset, recipe, names),
     )
 
 

@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 
 from benchmarks.measure import show, timed
+from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.batches import Batch
 from featsieve.importance.sweeps import sweep
-from featsieve.models.networks.featurex import LAYOUTS, PaperNetwork
-from featsieve.models.torch_model import TorchModel
+from featsieve.nn.featurex import LAYOUTS, PaperNetwork
 from tests.networks import mlp
 
 N_FEATURES, N_CLASSES, N_VALUES = 16, 7, 1000  # Dry Bean's shape, with the grid of a wide column.

@@ -133,7 +133,7 @@ def test_large_spatial_files_are_read_by_batch(command, tmp_path, monkeypatch):
     files = [tmp_path / f"{name}.parquet" for name in ("features", "target")]
     for table, file in zip(tables, files, strict=True):
         table.to_parquet(file, row_group_size=500)
-    monkeypatch.setattr("featsieve.data.files.roles.BYTES_READ_AT_ONCE", 0)
+    monkeypatch.setattr("featsieve.io.table_file.BYTES_READ_AT_ONCE", 0)
     found = json.loads(command("spatial", *files, "--json", "--out", tmp_path)[1])["features"]
     assert found == json.loads(fs.spatial.importance(*tables).to_json())["features"]
 

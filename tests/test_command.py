@@ -58,7 +58,7 @@ def test_roles_and_options(command, table):
     content = json.loads(
         command("select", "data.csv", "--target=price", "--json", *options.split())[1]
     )
-    assert [row["feature"] for row in content["features"]] == ["a", "b", "noise1", "noise2"]
+    assert [row["feature"] for row in content["features"]] == ["a", "b", "noise1", "noise2", "when"]
     assert content["selected"] == ["a", "noise1"]
     assert content["setting"]["validation"] == "5 folds forward in time, on unseen groups"
 

@@ -16,7 +16,7 @@ from sklearn.linear_model import LinearRegression
 from torch import nn
 
 import featsieve as fs
-from featsieve.models.networks.featurex import LAYOUTS, PaperNetwork
+from featsieve.nn.featurex import LAYOUTS, PaperNetwork
 from featsieve.selection.featurex.grid import published_grid
 
 

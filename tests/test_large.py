@@ -9,8 +9,8 @@ from planted import kept, rows_of, simple_table
 from scipy import sparse
 
 import featsieve as fs
-from featsieve.data.population import Population
 from featsieve.data.rows import RowFacts
+from featsieve.data.source import DataSource
 
 
 def test_a_sample_is_enough_for_clear_effects_in_any_order_of_rows():
@@ -22,7 +22,7 @@ def test_a_sample_is_enough_for_clear_effects_in_any_order_of_rows():
     assert result.setting.n_rows <= 50_000
     assert "of the 200,000 rows" in repr(result)
     first, second = (
-        Population(X[rows], y[rows]).study(1000) for rows in (slice(None), slice(None, None, -1))
+        DataSource(X[rows], y[rows]).dataset(1000) for rows in (slice(None), slice(None, None, -1))
     )
     np.testing.assert_array_equal(first.table.values, second.table.values)
 
@@ -41,10 +41,10 @@ def test_a_faint_effect_is_found_when_the_tolerance_asks_for_it(full):
 def test_a_sample_keeps_rare_classes_all_groups_and_all_times():
     n = 100_000
     y, X = np.arange(n) % 1000 == 0, np.random.default_rng(0).normal(size=(n, 2))
-    study = Population(X, y, RowFacts(np.arange(n) // 500, np.arange(n))).study(5000)
-    assert study.target.values.sum() == 100
-    assert np.average(study.target.values, weights=study.rows.weights) == pytest.approx(0.001)
-    assert (study.rows.groups.max(), np.ptp(study.rows.time) > 0.99 * n) == (199, True)
+    dataset = DataSource(X, y, RowFacts(np.arange(n) // 500, np.arange(n))).dataset(5000)
+    assert dataset.target.values.sum() == 100
+    assert np.average(dataset.target.values, weights=dataset.rows.weights) == pytest.approx(0.001)
+    assert (dataset.rows.groups.max(), np.ptp(dataset.rows.time) > 0.99 * n) == (199, True)
 
 
 @pytest.mark.parametrize("name", ["t.csv", "folder"])
@@ -56,9 +56,9 @@ def test_files_read_by_batch_give_the_same_answer(command, tmp_path, monkeypatch
     for part in range(3):
         table[1000 * part : 1000 * (part + 1)].to_parquet(tmp_path / "folder" / f"{part}.parquet")
     monkeypatch.setattr("featsieve.selection.elimination.growth.FIRST_CELLS", 1)
-    monkeypatch.setattr("featsieve.data.population.FEWEST_SAMPLED", 1000)
-    monkeypatch.setattr("featsieve.data.files.roles.BYTES_READ_AT_ONCE", 0)
-    monkeypatch.setattr("featsieve.data.files.text.BLOCK_BYTES", 50_000)
+    monkeypatch.setattr("featsieve.data.source.FEWEST_SAMPLED", 1000)
+    monkeypatch.setattr("featsieve.io.table_file.BYTES_READ_AT_ONCE", 0)
+    monkeypatch.setattr("featsieve.io.text.BLOCK_BYTES", 50_000)
     expected = fs.FeatureSieve().fit(table.drop(columns="y"), table.y).result_
     content = json.loads(
         command("select", tmp_path / name, "--target=y", "--json", "--out", tmp_path / "o")[1]

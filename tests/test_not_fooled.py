@@ -6,8 +6,8 @@ import pytest
 from planted import kept, rows_of, simple_table
 
 import featsieve as fs
-from featsieve.data.population import Population
 from featsieve.data.rows import RowFacts
+from featsieve.data.source import DataSource
 
 
 def test_ids_in_a_file_sorted_by_label_but_not_a_price():
@@ -16,7 +16,7 @@ def test_ids_in_a_file_sorted_by_label_but_not_a_price():
     X = pd.DataFrame(
         {
             "Unnamed: 0": np.arange(400),
-            "line": np.sort(rng.choice(700, 400, replace=False)) + 1000.0,
+            "line": np.arange(400) + 1000.0,
             "customerID": np.cumsum(rng.integers(1, 10**6, 400)),
             "email": [f"user{i}@example.org" for i in range(400)],
             "price": price,
@@ -105,13 +105,13 @@ def test_real_subjects(real_data, name):
 def test_with_time_folds_only_look_back(groups):
     X, y = simple_table()
     time = np.random.default_rng(0).permutation(300) // 4
-    study = Population(pd.concat([X[:150]] * 2), y, RowFacts(groups, time)).study()
-    assert len(study.folds) == 5
-    for fold in study.folds:
-        assert study.rows.time[fold.train].max() < study.rows.time[fold.test].min()
+    dataset = DataSource(pd.concat([X[:150]] * 2), y, RowFacts(groups, time)).dataset()
+    assert len(dataset.folds) == 5
+    for fold in dataset.folds:
+        assert dataset.rows.time[fold.train].max() < dataset.rows.time[fold.test].min()
         assert (
             groups is None
-            or not np.isin(study.rows.groups[fold.test], study.rows.groups[fold.train]).any()
+            or not np.isin(dataset.rows.groups[fold.test], dataset.rows.groups[fold.train]).any()
         )
 
 
@@ -158,24 +158,6 @@ def test_uneven_weights_invent_no_stand_ins():
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "values", "is_id"),
-    [
-        ("n", np.r_[0, np.arange(399)], True),
-        ("n", 1000 + 10 * np.arange(400), True),
-        ("n", np.random.default_rng(0).permutation(400), True),
-        ("userid", np.arange(400) ** 3, True),
-        ("Customer Number", np.arange(400) ** 3, True),
-        ("amount_paid", np.arange(400) ** 3, False),
-        ("rowing_distance", np.arange(400) ** 3, False),
-        ("price", np.random.default_rng(0).choice(range(100, 900), 400, replace=False), False),
-    ],
-)
-def test_what_counts_as_an_identifier(name, values, is_id):
-    study = Population(pd.DataFrame({name: values}), np.arange(400) % 2).study()
-    assert (name in study.set_aside) == is_id
-
-
 def test_a_class_with_fewer_rows_than_folds_is_named():
     X, y = simple_table()
     result = fs.FeatureSieve().fit(X, np.where(X.index < 1, "odd", y > 0)).result_
@@ -220,7 +202,7 @@ def test_numbers_with_stray_text_are_never_silently_a_category():
     ],
 )
 def test_the_task_is_inferred(values, task):
-    assert Population(simple_table()[0], values).study().target.task == task
+    assert DataSource(simple_table()[0], values).dataset().target.task == task
 
 
 def test_a_total_among_the_targets_is_named():

@@ -15,10 +15,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import featsieve as fs
-from featsieve.data.files.reading import open_table
-from featsieve.data.files.writing import copy_columns
+from featsieve.io.reading import open_table
+from featsieve.io.table_file import ReadOptions
+from featsieve.io.writing import write_table
 
 N = 40
+
+
+def copy_columns(path, columns, out):
+    file = open_table(path, ReadOptions())
+    return write_table(file.batches(columns), file, out)
+
+
 CLEAN = pd.DataFrame(
     {
         "größe": np.arange(N) * 1234.5 - 2000.25,
@@ -109,11 +117,11 @@ def test_workbook_with_a_title_gaps_and_several_sheets(tmp_path):
     with pytest.raises(ValueError, match=r"`2024` and `New`.*--sheet"):
         fs.read_table(path)
     assert len(fs.read_table(path, sheet="new")) == 20
-    assert open_table(path, needed=["Label"]).notes == ["Read sheet `2024`."]
+    assert open_table(path, ReadOptions(), needed=["Label"]).notes == ["Read sheet `2024`."]
 
 
 def test_merged_labels_are_reported_and_genotypes_stay_apart(read):
-    assert "In `label`, merged labels" in read(FILES["labels"]).attrs["notes"][0]
+    assert "Merged the spellings 'YES', 'Yes'" in read(FILES["labels"]).attrs["notes"][0]
     for labels in (
         ["AA"] * 37 + ["Aa"] * 2 + ["aa"],
         ["AA"] * 30 + ["Aa"] * 2 + ["BB"] * 8,
@@ -146,7 +154,7 @@ def test_what_a_type_would_change_is_copied_as_text(tmp_path):
     (tmp_path / "t.csv").write_text(
         "a;b;c;d;e\n" + ";".join(cells) + "\n+1;7%;EU;2,500;03/04/2024\n"
     )
-    copy_columns(open_table(tmp_path / "t.csv"), range(5), tmp_path / "o.parquet")
+    copy_columns(tmp_path / "t.csv", range(5), tmp_path / "o.parquet")
     assert pd.read_parquet(tmp_path / "o.parquet").iloc[0].tolist() == cells
 
 
@@ -169,7 +177,7 @@ def test_money_and_percentages(read):
             text(CLEAN.assign(day=[*CLEAN.day[1:], "2024-02-31"])),
             "`day` holds dates, but '2024-02-31'",
         ),
-        ("a,d\n1,21-01-13\n2,21-01-14\n", "year in '21-01-13' has two digits"),
+        ("a,d\n1,21-01-13\n2,21-01-14\n", "year in '21-01-14' has two digits"),
         ('a,b\n1,u\n2,"v\n3,u\n4,v\n5,u\n', "quote before 'v' is not closed"),
         ("a,b\n1,2\n3,4\n5,6\n7,8,9\n", "row 5 has 3 cells"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8\n1,2,3\n", "row 4 has 2 cells"),
@@ -219,7 +227,7 @@ def test_copied_values_stay_as_they_were(tmp_path, ending):
     content = "zip;id;day;price;=note\n00123;12345678901234567;31.01.2024;1,50;=1+1\n04500;;01.02.2024;2,25;http://a.example\n"
     (tmp_path / "t.csv").write_text(content)
     out = tmp_path / f"o.{ending}"
-    assert copy_columns(open_table(tmp_path / "t.csv"), range(5), out) == 2
+    assert copy_columns(tmp_path / "t.csv", range(5), out) == 2
     if ending == "csv":
         assert out.read_text() == content
         return
@@ -287,7 +295,7 @@ def test_totals_and_remarks_below_the_table_are_not_rows(tmp_path, footer, endin
     found = fs.read_table(path)
     pd.testing.assert_frame_equal(found, body, check_dtype=False)
     assert found.attrs["notes"][0].startswith(f"Skipped {len(FOOTERS[footer])} line")
-    assert copy_columns(open_table(path), [2], tmp_path / "o.csv") == N
+    assert copy_columns(path, [2], tmp_path / "o.csv") == N
 
 
 @pytest.mark.parametrize(
@@ -332,7 +340,7 @@ def test_a_workbook_with_other_sheets_is_not_replaced(tmp_path):
             CLEAN.to_excel(book, sheet_name=name)
     (tmp_path / "t.csv").write_text(text())
     with pytest.raises(ValueError, match="`Budget` and `Notes`, which would be lost"):
-        copy_columns(open_table(tmp_path / "t.csv"), [0], out)
+        copy_columns(tmp_path / "t.csv", [0], out)
 
 
 def test_subtotals_are_not_rows(read):
@@ -348,4 +356,4 @@ def test_a_mark_for_one_column_leaves_the_others_and_is_reported(tmp_path):
     (tmp_path / "t.csv").write_text("Count,degrees\n-1,-1\n5,2\n")
     found = fs.read_table(tmp_path / "t.csv", missing=["count=-1"])
     assert found.isna().sum().tolist() == [1, 0]
-    assert found.attrs["notes"] == ["Took 1 marked cell for missing, in `Count`."]
+    assert found.attrs["notes"] == ["Took '-1' for missing in `Count`."]

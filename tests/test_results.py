@@ -123,8 +123,8 @@ def test_a_failed_write_leaves_earlier_output_whole(command, tmp_path, monkeypat
 
     monkeypatch.setattr(Path, "write_text", half_write)
     monkeypatch.setattr(
-        "featsieve.data.files.writing._as_text",
-        lambda _: half_write(tmp_path.parent / "x.json", ""),
+        "featsieve.io.writing._write_text",
+        lambda *_: half_write(tmp_path.parent / "x.json", ""),
     )
     assert command(*arguments, "--n-features=1")[0] == code
     assert command("apply", tmp_path, tmp_path / "t.csv", "--out", tmp_path / "slim.csv")[0] == code

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import featsieve as fs
 from featsieve.data.padding import Padding
-from featsieve.data.population import Population
+from featsieve.data.source import DataSource
 
 NAMES = ["cause", "other", "unread"]
 
@@ -73,14 +73,14 @@ def test_windows_still_show_a_real_cause_under_its_own_name():
 def test_windows_of_many_series_stay_with_their_series():
     rng = np.random.default_rng(0)
     X = np.concatenate([windows(rng.normal(size=(30, 2)), stride=3) for _ in range(20)])
-    study = Population(X, rng.normal(size=len(X)), feature_axis=2).study()
-    series = study.rows.positions // 7
-    assert all(not set(series[fold.train]) & set(series[fold.test]) for fold in study.folds)
+    dataset = DataSource(X, rng.normal(size=len(X)), feature_axis=2).dataset()
+    series = dataset.rows.positions // 7
+    assert all(not set(series[fold.train]) & set(series[fold.test]) for fold in dataset.folds)
 
 
 @pytest.mark.parametrize("X", [networks.sequences()[0], padded()[0], padded()[0] > 1.5])
 def test_separate_sequences_are_not_taken_for_windows(X):
-    rows = Population(X, np.arange(len(X)) / 7, feature_axis=2).study().rows
+    rows = DataSource(X, np.arange(len(X)) / 7, feature_axis=2).dataset().rows
     assert (rows.time, rows.groups) == (None, None)
 
 
@@ -144,11 +144,11 @@ def test_each_class_may_be_one_long_recording():
 def test_repeated_windows_keep_their_place():
     X = windows(np.random.default_rng(0).normal(size=(311, 2)))
     start = np.r_[0:300, 0:300:3]
-    study = Population(X[start], start / 7, feature_axis=2).study()
-    for fold in study.folds:
+    dataset = DataSource(X[start], start / 7, feature_axis=2).dataset()
+    for fold in dataset.folds:
         assert (
-            start[study.rows.positions[fold.train]].max()
-            < start[study.rows.positions[fold.test]].min()
+            start[dataset.rows.positions[fold.train]].max()
+            < start[dataset.rows.positions[fold.test]].min()
         )
 
 
@@ -228,8 +228,8 @@ def test_other_containers_say_what_to_pass(X, message):
 
 def test_a_number_of_folds_keeps_the_guard_for_windows():
     X = windows(np.random.default_rng(0).normal(size=(111, 2)))
-    study = Population(X, X[:, 0, 0], feature_axis=2, cv=2).study()
-    assert study.validation == "2 folds forward in time"
+    dataset = DataSource(X, X[:, 0, 0], feature_axis=2, cv=2).dataset()
+    assert dataset.validation == "2 folds forward in time"
 
 
 def test_lengths_that_tell_the_target_are_named_first():

@@ -6,9 +6,9 @@ import torch
 from torch import nn
 
 import featsieve as fs
+from featsieve.adapters.shortcut import Swaps
+from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.batches import Batch
-from featsieve.models.shortcut import Swaps
-from featsieve.models.torch_model import TorchModel
 
 with torch.random.fork_rng():
     torch.manual_seed(0)

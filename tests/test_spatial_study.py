@@ -10,7 +10,7 @@ from planted import rows_of
 from planted_maps import CAUSES, CELL, planted_map
 
 import featsieve as fs
-from featsieve.models.networks.raster import RasterDecoder, RasterNetwork
+from featsieve.nn.raster import RasterDecoder, RasterNetwork
 from featsieve.spatial.layout import Layout
 from featsieve.spatial.records import read_records
 from featsieve.spatial.study.scene import make_scene

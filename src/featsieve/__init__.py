@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from featsieve import spatial as spatial
-    from featsieve.data.files.reading import read_table as read_table
     from featsieve.importance.bottleneck.entry import bottleneck_importance as bottleneck_importance
     from featsieve.importance.curves import response_curves as response_curves
     from featsieve.importance.perturbation.entry import (
         perturbation_importance as perturbation_importance,
     )
+    from featsieve.io.reading import read_table as read_table
+    from featsieve.results.record import DataWarning as DataWarning
     from featsieve.results.saved import load as load
     from featsieve.results.selection import Selection as Selection
     from featsieve.selection.featurex.image_map import featurex_map as featurex_map
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `load` and the command's help do not wait for torch.
 _HOMES = {
+    "DataWarning": "results.record",
     "FeatureSieve": "selection.sieve",
     "FeatureX": "selection.featurex.selector",
     "featurex_map": "selection.featurex.image_map",
@@ -29,7 +31,7 @@ _HOMES = {
     "Selection": "results.selection",
     "load": "results.saved",
     "perturbation_importance": "importance.perturbation.entry",
-    "read_table": "data.files.reading",
+    "read_table": "io.reading",
     "response_curves": "importance.curves",
 }
 __all__ = list(_HOMES)

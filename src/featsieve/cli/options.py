@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -8,14 +9,26 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+import featsieve as fs
 from featsieve.report.progress import showing_progress
 
 Columns = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
-Missing = Annotated[
-    Columns,
-    Parameter(help="A mark of a missing value, such as tbc, or COLUMN=MARK. May be repeated."),
-]
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    missing: Columns = None
+    "A mark of a missing value, such as tbc, or COLUMN=MARK. May be repeated."
+    type: Columns = None
+    """COLUMN=TYPE, where TYPE is category, number, decimal-comma, decimal-point, date, or a
+    date's format such as %d/%m/%y. May be repeated."""
+    footer: int | Literal["auto"] = "auto"
+    "How many lines to skip at the end. With auto, totals that add up and remarks are skipped."
+
+
+DEFAULT_READING = Reading()
 
 
 @Parameter(name="*")
@@ -26,7 +39,7 @@ class Roles:
     group: str | None = None
     "A column that names each row's subject; a subject is never in both training and test rows."
     time: str | None = None
-    "A column of dates or numbers; models train on the past and are tested on the future."
+    "A column of dates or numbers, and a feature too; models are tested on its later rows."
     weight: str | None = None
     "A column of row weights."
     ignore: Columns = None
@@ -35,7 +48,7 @@ class Roles:
     "What kind of target it is."
     sheet: str | None = None
     "The sheet of a workbook."
-    missing: Missing = None
+    reading: Reading = DEFAULT_READING
 
 
 @Parameter(name="*")
@@ -54,7 +67,12 @@ class Run:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        with showing_progress(True), self._cluster() if self.scheduler else nullcontext():
+        """Warnings about the data are held back, since the summary opens with them."""
+        with (
+            showing_progress(True),
+            warnings.catch_warnings(action="ignore", category=fs.DataWarning),
+            self._cluster() if self.scheduler else nullcontext(),
+        ):
             yield
 
     @contextmanager

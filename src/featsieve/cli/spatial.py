@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import featsieve as fs
-from featsieve.cli.options import DEFAULT_RUN, Columns, Flag, Missing, Run, pairs
+from featsieve.cli.options import DEFAULT_READING, DEFAULT_RUN, Columns, Flag, Reading, Run, pairs
 from featsieve.cli.terminal import deliver, source_note
 from featsieve.data.output import check_outputs
 
@@ -29,7 +29,7 @@ def spatial(
     column: Columns = None,
     time_zone: str | None = None,
     sheet: Columns = None,
-    missing: Missing = None,
+    reading: Reading = DEFAULT_READING,
     run: Run = DEFAULT_RUN,
 ) -> None:
     """Rank located, timed features, such as weather, by what they say about a target on a map.
@@ -70,12 +70,12 @@ def spatial(
     sheet
         The sheet of a workbook. Give it twice for the features' and then the target's.
     """
-    from featsieve.data.files.roles import read_pair
+    from featsieve.cli.tables import read_pair
 
     files = [features, target_file]
     check_outputs(run.files, files)
     study = fs.spatial.importance  # Says at once if the extra is missing.
-    tables, notes = read_pair(files, sheet or [], missing or ())
+    tables = read_pair(files, reading, sheet or [])
     roles: dict[str, list[str]] = {}
     for role, name in pairs(column, "--column"):
         roles.setdefault(role, []).append(name)
@@ -96,4 +96,6 @@ def spatial(
             time_zone=time_zone,
             **run.arguments,
         )
+    read = zip(files, tables, strict=True)
+    notes = [f"{file.name}: {note}" for file, table in read for note in table.attrs["notes"]]
     deliver(result, run, [*notes, source_note(files, ignore)])

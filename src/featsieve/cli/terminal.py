@@ -24,9 +24,10 @@ def deliver(result: "Result", run: Run, notes: Sequence[str] = ()) -> None:
     page = result.to_html()
     content = result.to_json()
     report_path, result_path = run.files
-    with replacing(report_path) as report, replacing(result_path) as saved:
+    with replacing(report_path) as report:
         report.write_text(page, encoding="utf-8")
-        saved.write_text(content, encoding="utf-8")
+        with replacing(result_path) as saved:
+            saved.write_text(content, encoding="utf-8")
     if run.json:
         sys.stdout.buffer.write(content.encode())
         sys.stdout.flush()

@@ -1,16 +1,13 @@
 """The commands that train on a table."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import featsieve as fs
 from featsieve.cli.options import DEFAULT_RUN, Columns, Flag, Roles, Run
 from featsieve.cli.terminal import deliver, source_note
 from featsieve.data.names import fold_name, listed
 from featsieve.data.output import check_outputs
-
-if TYPE_CHECKING:
-    from featsieve.data.files.roles import Job
 
 
 def demo(*, run: Run = DEFAULT_RUN) -> None:
@@ -74,7 +71,7 @@ def select(
         raise ValueError("The target is not a feature. To copy it, use `featsieve apply --carry`.")
     if both := set(keep or ()) & set(roles.ignore or ()):
         raise ValueError(f"{listed(both)} is given to both --keep and --ignore. Choose one.")
-    job = _read(file, roles, run)
+    X, arguments, notes = _read(file, roles, run)
     shared = {"always_keep": keep or (), "task": roles.task, "n_jobs": jobs, **run.arguments}
     if method == "featurex":
         selector: Any = fs.FeatureX(network or "cnn", grid or "quantile", **shared)
@@ -82,8 +79,8 @@ def select(
         given: dict[str, Any] = {} if tolerance is None else {"tolerance": tolerance}
         selector = fs.FeatureSieve(n_features, **given, **shared)
     with run.working():
-        result = selector.fit(job.X, **job.arguments).result_
-    deliver(result, run, [*job.notes, source_note([file], roles.ignore)])
+        result = selector.fit(X, **arguments).result_
+    deliver(result, run, [*notes, source_note([file], roles.ignore)])
 
 
 def rank(
@@ -110,24 +107,18 @@ def rank(
     """
     if published and method != "bottleneck":
         raise ValueError("--published belongs to the bottleneck method. Add --method bottleneck.")
-    job = _read(file, roles, run)
-    shared = {"task": roles.task, **job.arguments, **run.arguments}
+    X, arguments, notes = _read(file, roles, run)
+    shared = {"task": roles.task, **arguments, **run.arguments}
     with run.working():
         if method == "bottleneck":
-            result: Any = fs.bottleneck_importance(job.X, published=published, **shared)
+            result: Any = fs.bottleneck_importance(X, published=published, **shared)
         else:
-            result = fs.perturbation_importance(job.X, **shared)
-    deliver(result, run, [*job.notes, source_note([file], roles.ignore)])
+            result = fs.perturbation_importance(X, **shared)
+    deliver(result, run, [*notes, source_note([file], roles.ignore)])
 
 
-def _read(file: Path, roles: Roles, run: Run) -> "Job":
-    from featsieve.data.files.roles import read_job
+def _read(file: Path, roles: Roles, run: Run) -> tuple[Any, dict[str, Any], list[str]]:
+    from featsieve.cli.tables import read_by_role
 
     check_outputs(run.files, [file])
-    columns = {
-        "y": roles.target,
-        "groups": roles.group,
-        "time": roles.time,
-        "sample_weight": roles.weight,
-    }
-    return read_job(file, columns, roles.ignore or (), roles.sheet, roles.missing or ())
+    return read_by_role(file, roles)

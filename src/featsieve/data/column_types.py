@@ -1,12 +1,15 @@
 """Whether a column holds numbers, dates or the levels of a category."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-MOST_NUMBERED_LEVELS = 100
+from featsieve.data.dates import as_dates
+
+CODE = r"^0\d|^\d{19,}$"  # Digits that a number would not keep.
 NOT_A_NUMBER = (
     *("", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "missing", "?", "-", "--", "."),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
@@ -26,8 +29,8 @@ class Column:
     is_date: bool = False
 
 
-def type_column(column: pd.Series, name: str) -> Column:
-    """Type a column by what it holds, so that the storage type does not change the answer."""
+def type_column(column: pd.Series, name: str, *, may_be_codes: bool = True) -> Column:
+    """Type a column by what it holds. A declared category, and codes such as 007, stay labels."""
     kind = column.dtype.kind
     if kind == "c":
         raise ValueError(f"Complex data not supported: split `{name}` into two real columns.")
@@ -43,11 +46,16 @@ def type_column(column: pd.Series, name: str) -> Column:
         raise ValueError(
             f"Column `{name}` holds lists or other nested values. Flatten it or leave it out."
         ) from error
-    typed = _type_distinct(pd.Series(distinct), isinstance(column.dtype, pd.CategoricalDtype))
+    is_declared = isinstance(column.dtype, pd.CategoricalDtype) or "dictionary" in str(column.dtype)
+    typed = None if is_declared and may_be_codes else _as_numbers(pd.Series(distinct), may_be_codes)
+    if typed is None:
+        level, levels = pd.factorize(pd.Series(distinct).map(str).astype(object), sort=True)
+        typed = Column(level.astype(float), levels=tuple(levels))
     return replace(typed, values=np.append(typed.values, np.nan)[codes])
 
 
-def _type_distinct(distinct: pd.Series, declared_category: bool) -> Column:
+def _as_numbers(distinct: pd.Series, may_be_codes: bool) -> Column | None:
+    """None if these are neither numbers nor dates."""
     holds = types.infer_dtype(distinct)
     if holds in ("date", "datetime", "datetime64"):
         return Column(_seconds(distinct), is_date=True)
@@ -56,20 +64,21 @@ def _type_distinct(distinct: pd.Series, declared_category: bool) -> Column:
     if holds in ("time", "timedelta"):
         return Column(pd.to_timedelta(distinct.astype(str)).dt.total_seconds().to_numpy())
     numbers = pd.to_numeric(distinct, errors="coerce").to_numpy(float, na_value=np.nan)
-    are_codes = declared_category and holds == "integer" and len(distinct) <= MOST_NUMBERED_LEVELS
     text = distinct.map(str).astype(object)
     words = text[np.isnan(numbers)]
     only_gaps = len(words) < len(text) and words.str.strip().str.lower().isin(NOT_A_NUMBER).all()
-    if not are_codes and (words.empty or only_gaps):
-        return Column(finite(numbers))
-    if holds == "string" and text.str.match(r"\d{4}-\d\d(-\d\d|$)").all():
-        moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-        if moments.notna().all():
-            return Column(_seconds(moments), is_date=True)
-    codes, levels = pd.factorize(text, sort=True)
-    return Column(codes.astype(float), levels=tuple(levels))
+    if words.empty or only_gaps:
+        are_codes = may_be_codes and holds == "string" and text.str.match(CODE).any()
+        return None if are_codes else Column(finite(numbers))
+    if holds == "string":
+        with suppress(ValueError):  # Dates that could be read two ways stay labels.
+            if (moments := as_dates(text.str.strip().replace("", None), "")) is not None:
+                return Column(_seconds(moments), is_date=True)
+    return None
 
 
 def _seconds(moments: pd.Series) -> np.ndarray:
-    naive = pd.to_datetime(moments, utc=True).dt.tz_localize(None)
+    """On the clock of their own time zone, if they share one, so that noon stays noon."""
+    has_one_zone = isinstance(moments.dtype, pd.DatetimeTZDtype)
+    naive = (moments if has_one_zone else pd.to_datetime(moments, utc=True)).dt.tz_localize(None)
     return (naive - EPOCH).dt.total_seconds().to_numpy(float, na_value=np.nan)

@@ -1,6 +1,6 @@
 """Keeping some columns of the user's data, in the user's own types."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featsieve.data.containers import feature_axis_of
+from featsieve.data.column_types import type_column
+from featsieve.data.containers import as_narwhals, feature_axis_of
+from featsieve.data.date_parts import date_part
 from featsieve.data.names import fold_name, listed, nearest_name, require_distinct
 from featsieve.data.table import default_names
 
@@ -49,3 +51,34 @@ def keep_columns(X: Any, names: Sequence[str], kept: Sequence[str], axis: int | 
             f"X has {data.shape[axis]} features, but the selection was made from {len(names)}."
         )
     return data[(*[slice(None)] * axis, locate(kept, names, "The data"))]
+
+
+def date_part_columns(
+    dates: pd.DataFrame, wanted: Mapping[str, Sequence[str]], taken: Collection[str]
+) -> dict[str, np.ndarray]:
+    """`dates` has a column for each key of `wanted`, in order. No new name may be `taken`."""
+    columns = {}
+    for (name, parts), (_, column) in zip(wanted.items(), dates.items(), strict=True):
+        typed = type_column(column.reset_index(drop=True), name)
+        if not typed.is_date and column.notna().any():
+            raise ValueError(
+                f"`{name}` should hold dates, but holds {column.dropna().iloc[0]!r}. Convert it, "
+                "or read the file with read_table."
+            )
+        for part in parts:
+            columns[f"{name}_{part.replace(' ', '_')}"] = date_part(typed.values, part)
+    require_distinct([*taken, *columns])
+    return columns
+
+
+def with_date_parts(X: Any, names: Sequence[str], wanted: Mapping[str, Sequence[str]]) -> Any:
+    """X, whose columns are `names`, with these parts of its dates as further columns."""
+    positions = [names.index(name) for name in wanted]
+    if (frame := as_narwhals(X)) is None:
+        parts = date_part_columns(pd.DataFrame(X[:, positions]), wanted, names)
+        return np.column_stack([X.astype(object), *parts.values()])
+    parts = date_part_columns(frame.select(nw.nth(positions)).to_pandas(), wanted, names)
+    if isinstance(X, pd.DataFrame):
+        return X.assign(**parts)
+    added = [nw.new_series(n, values, backend=frame.implementation) for n, values in parts.items()]
+    return frame.with_columns(added).to_native()

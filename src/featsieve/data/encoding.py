@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from featsieve.data.date_parts import CYCLES, date_part
 from featsieve.data.table import Table
 
 ONE_HOT_LEVELS = 24
 TREE_LEVELS = 250
 N_BINS = 31
 SOFT_CLIP = 3.0
-DAY = 86_400.0
-CYCLES = (DAY, 7 * DAY, 365.2425 * DAY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +113,7 @@ class Encoder:
         return np.argsort(np.argsort(-counts, kind="stable"))
 
     def _phases(self, cells: np.ndarray) -> list[np.ndarray]:
-        return [cells[:, self._dates] % cycle / cycle for cycle in CYCLES]
+        return [date_part(cells[:, self._dates], part) / length for part, length in CYCLES.items()]
 
     def _squash(self, numbers: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

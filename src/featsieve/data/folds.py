@@ -4,17 +4,9 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
-
-from featsieve.data.order import ranks
-from featsieve.data.table import Table
 
 N_BLOCKS = 50
 N_TIME_BLOCKS = 24
-FEWEST_PATTERNS = 20
-MOST_COLUMNS = 2000
-CHANCE_OF_A_COPY = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,45 +19,13 @@ def codes(values: np.ndarray) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1]
 
 
-def thinned(rows: np.ndarray | int, most: int) -> np.ndarray:
+def subsample(rows: np.ndarray | int, most: int) -> np.ndarray:
     """At most so many of these rows, or of all rows up to this count, evenly spaced."""
     rows = np.arange(rows) if isinstance(rows, int) else rows
     return rows[:: max(1, ceil(len(rows) / most))]
 
 
-def independent_units(table: Table, row_hash: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """A code per row. Rows of one group, and copies that chance cannot explain, share a code."""
-    copies = _unexplained_copies(table, row_hash)
-    if groups is None:
-        return copies
-    size = len(table)
-    links = sparse.coo_array((np.ones(size), (groups, size + copies)), shape=(2 * size, 2 * size))
-    joined = codes(connected_components(links, directed=False)[1][groups])
-    # A row found in most groups is a default, not a leak, and would chain them all into one.
-    return joined if 2 * joined.max() >= groups.max() else groups
-
-
-def _unexplained_copies(table: Table, row_hash: np.ndarray) -> np.ndarray:
-    _, first, pattern = np.unique(row_hash, return_index=True, return_inverse=True)
-    own = np.arange(len(table))
-    if not FEWEST_PATTERNS <= len(first) < len(table):
-        return own
-    log_chance = np.zeros(len(first))
-    # Leaving columns out can only make a repeat look likelier, and a few thousand are plenty.
-    fullest = np.arange(len(table.names))
-    if sparse.issparse(table.values):
-        fullest = np.argsort(-np.diff(table.values.indptr), kind="stable")
-    for slab in table.take(first, fullest[:MOST_COLUMNS]).slabs():
-        doubled = (2 * ranks(np.nan_to_num(slab.values, nan=np.inf))).astype(int)
-        for column in doubled.T:
-            log_chance += np.log(np.bincount(column)[column] / len(first))
-    unexplained = log_chance + np.log(len(table)) < np.log(CHANCE_OF_A_COPY)
-    # Two measured columns and few distinct rows never fall below that bound, yet leak as much.
-    unexplained |= log_chance < -1.5 * np.log(len(first))
-    return codes(np.where(unexplained[pattern], first[pattern], own))
-
-
-def deal(
+def assign_folds(
     units: np.ndarray, strata: np.ndarray, n_hands: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Each row's hand, after dealing whole units in turn, in order of their mean stratum."""
@@ -77,7 +37,7 @@ def deal(
 def shuffled_folds(
     units: np.ndarray, strata: np.ndarray, n_folds: int, rng: np.random.Generator
 ) -> list[Fold]:
-    hand = deal(units, strata, n_folds, rng)
+    hand = assign_folds(units, strata, n_folds, rng)
     return [Fold(np.flatnonzero(hand != k), np.flatnonzero(hand == k)) for k in np.unique(hand)]
 
 
@@ -112,4 +72,4 @@ def resampling_blocks(
     """Each row's block: whole units dealt at random, or a stretch of time."""
     if time is not None:
         return periods(time, N_TIME_BLOCKS)
-    return deal(units, np.zeros(len(units)), N_BLOCKS, rng)
+    return assign_folds(units, np.zeros(len(units)), N_BLOCKS, rng)

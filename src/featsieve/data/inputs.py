@@ -22,7 +22,7 @@ from featsieve.data.containers import (
 )
 from featsieve.data.encoding import cells_of
 from featsieve.data.names import FeatureGroups, given_names, group_columns, listed
-from featsieve.data.order import cell_bits, scramble
+from featsieve.data.order import cell_bits, hash64
 from featsieve.data.padding import Padding, is_wanted
 from featsieve.data.table import BLOCK_CELLS, Table, as_table, default_names
 
@@ -110,7 +110,7 @@ class Inputs:
         """Equal for equal rows, whatever the order of named columns."""
         total = np.zeros(len(self), dtype=np.uint64)
         for one in self.inputs:
-            total = scramble(total + _row_hashes(one))
+            total = hash64(total + _row_hashes(one))
         return total
 
 
@@ -249,7 +249,7 @@ def _row_hashes(one: Input) -> np.ndarray:
         values = as_table(nw.to_native(values, pass_through=True)).values
     n_cells = int(np.prod(values.shape[1:]))
     places = np.argsort(np.argsort(one.names)) if one.names else np.arange(n_cells)
-    salts = scramble(places) | np.uint64(1)
+    salts = hash64(places) | np.uint64(1)
     if sparse.issparse(values):
         cells = values.astype(np.float32)
         return (

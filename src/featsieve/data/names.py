@@ -25,6 +25,13 @@ def fold_name(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
+def bad_cell(name: str, fault: str) -> ValueError:
+    return ValueError(
+        f"Column `{name}` {fault}. Correct it, name it as a missing value with --missing, or read "
+        f"the column as text with --type {name}=category (in Python, missing= and types=)."
+    )
+
+
 def require_distinct(names: Sequence[str]) -> None:
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:

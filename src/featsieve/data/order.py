@@ -46,7 +46,7 @@ def sparse_ranks(values: sparse.csc_array) -> tuple[sparse.csc_array, np.ndarray
     return places, of_zero
 
 
-def scramble(numbers: np.ndarray) -> np.ndarray:
+def hash64(numbers: np.ndarray) -> np.ndarray:
     """Spread whole numbers over 64 bits, so that sums of them rarely collide."""
     mixed = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xD6E8FEB86659FD93)
@@ -64,7 +64,7 @@ def rank_hash(values: np.ndarray) -> np.ndarray:
 
 
 def _hashed(places: np.ndarray) -> np.ndarray:
-    return scramble(np.nan_to_num(2 * places + 1))
+    return hash64(np.nan_to_num(2 * places + 1))
 
 
 def fingerprints(table: Table, row_salt: np.ndarray) -> Fingerprints:
@@ -74,11 +74,11 @@ def fingerprints(table: Table, row_salt: np.ndarray) -> Fingerprints:
     else:
         cells = np.hstack([_cell_hashes(slab) for slab in table.slabs()])
     odd = np.uint64(1)
-    by_target = scramble((row_salt | odd) @ cells)
+    by_target = hash64((row_salt | odd) @ cells)
     # Yes/no columns can agree on all counts; how they meet other columns tells them apart.
-    by_company = (scramble(cells @ (by_target | odd) + row_salt) | odd) @ cells
+    by_company = (hash64(cells @ (by_target | odd) + row_salt) | odd) @ cells
     column_order = np.lexsort((np.array(table.names), by_company))
-    return Fingerprints(column_order, cells @ (scramble(np.argsort(column_order)) | odd))
+    return Fingerprints(column_order, cells @ (hash64(np.argsort(column_order)) | odd))
 
 
 def _cell_hashes(slab: Table) -> np.ndarray:

@@ -13,11 +13,16 @@ PathLike = str | os.PathLike[str]
 def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch path that takes the place of `path` only if the block succeeds."""
     target = Path(path).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".featsieve-") as folder:
-        scratch = Path(folder) / target.name
-        yield scratch
-        scratch.replace(target)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".featsieve-") as folder:
+            scratch = Path(folder) / target.name
+            yield scratch
+            scratch.replace(target)
+    except OSError as error:
+        if error.errno is None:  # From an inner block, which has named its own path.
+            raise
+        raise type(error)(f"Cannot write {path}: {os.strerror(error.errno)}.") from error
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

@@ -9,22 +9,23 @@ import joblib
 import narwhals as nw
 import pandas as pd
 
-from featsieve.data.files.layout import TableFile
-from featsieve.data.files.reading import typed_frame
-
 T = TypeVar("T")
 PARTS_AT_ONCE = 4  # Their results wait in memory together.
 
 
+def _is_in_parts(table: Any) -> bool:
+    """Whether it yields frames from `parts()`. A frame may have a column of that name."""
+    return hasattr(type(table), "parts")
+
+
 def is_partitioned(table: Any) -> bool:
-    return isinstance(table, TableFile) or nw.dependencies.is_dask_dataframe(table)
+    return _is_in_parts(table) or nw.dependencies.is_dask_dataframe(table)
 
 
 def map_parts(function: Callable[[pd.DataFrame], T], table: Any) -> Iterator[T]:
     """`function` of each part that has rows, in order; on the cluster, if there is one."""
-    if isinstance(table, TableFile):
-        batches = filter(len, table.batches(range(len(table.names))))
-        jobs = (partial(function, typed_frame(batch, table)[0]) for batch in batches)
+    if _is_in_parts(table):
+        jobs = (partial(function, part) for part in table.parts())
         while wave := list(islice(jobs, PARTS_AT_ONCE)):
             yield from joblib.Parallel()(joblib.delayed(job)() for job in wave)
     elif is_partitioned(table):

@@ -1,6 +1,6 @@
 """What users say about rows: their group, time and weight, and the seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -22,11 +22,18 @@ class Rows:
     groups: np.ndarray | None
     time: np.ndarray | None
     notes: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
     def take(self, rows: np.ndarray) -> "Rows":
         groups = None if self.groups is None else codes(self.groups[rows])
         time = None if self.time is None else self.time[rows]
-        return Rows(self.positions[rows], self.weights[rows], groups, time, self.notes)
+        return replace(
+            self,
+            positions=self.positions[rows],
+            weights=self.weights[rows],
+            groups=groups,
+            time=time,
+        )
 
     def order(self, content: np.ndarray) -> np.ndarray:
         """By time and then by a key made from each row's content, so not by the user's order."""
@@ -77,7 +84,9 @@ class RowFacts:
 
 
 def _numbers(series: pd.Series, role: str) -> np.ndarray:
-    column = type_column(series, role)
+    if isinstance(series.dtype, pd.DatetimeTZDtype):  # Local clocks go back once a year.
+        series = series.dt.tz_convert("UTC")
+    column = type_column(series, role, may_be_codes=False)
     if column.levels is not None:
         kinds = "numbers or dates (as in 2024-12-31)" if role == "time" else "numbers"
         raise ValueError(

@@ -44,7 +44,16 @@ class Table:
         names = tuple(self.names[column] for column in columns)
         return replace(self, names=names, values=self.values[:, columns][rows])
 
+    def select(self, names: Sequence[str]) -> "Table":
+        place = {name: column for column, name in enumerate(self.names)}
+        return self.take(columns=[place[name] for name in names])
+
+    def column(self, column: int) -> np.ndarray:
+        return self.take(columns=[column]).dense()[:, 0]
+
     def renamed(self, names: Sequence[str]) -> "Table":
+        if tuple(names) == self.names:
+            return self
         new = dict(zip(self.names, given_names(names, len(self.names)), strict=True))
         levels = {new[name]: found for name, found in self.levels.items() if name in new}
         dates = frozenset(new[name] for name in self.dates if name in new)

@@ -11,6 +11,7 @@ from featsieve.data.column_types import type_column
 Task = Literal["binary", "multiclass", "regression"]
 TASK_CHOICES = ("auto", "classification", "binary", "multiclass", "regression")
 OUTLYING = 1.0
+MANY_LOST = 0.05
 MAX_CLASSES = 200
 MOST_INFERRED_CLASSES = 50
 
@@ -56,12 +57,28 @@ def is_known(y: pd.Series) -> np.ndarray:
     return ~np.isnan(type_column(y, "the target").values)
 
 
+def lost_rows_warning(y: pd.Series, known: np.ndarray, words: str | None) -> tuple[str, ...]:
+    """`words` are those that the file had in the gaps, where that is known."""
+    if known.mean() > 1 - MANY_LOST:
+        return ()
+    words = words or " and ".join(map(repr, y[~known].dropna().unique()[:3].tolist()))
+    cause = (
+        f"as {words} counts as missing"
+        if words
+        else "perhaps as a word such as None was read as missing"
+    )
+    return (
+        f"Left out {(~known).sum():,} of {len(y):,} rows for want of a target, {cause}. If that is "
+        "a class, make the target a category (--type COLUMN=category); if it means 0, write 0.",
+    )
+
+
 def as_target(y: pd.Series, task: str) -> Target:
     """Type a target that has no missing values."""
     if task not in TASK_CHOICES:
         raise ValueError(f"task is {task!r}, but must be one of {', '.join(TASK_CHOICES)}.")
     name = "y" if y.name in (None, "") else str(y.name)
-    column = type_column(y, name)
+    column = type_column(y, name, may_be_codes=task != "regression")
     distinct, first, codes, counts = np.unique(
         column.values, return_index=True, return_inverse=True, return_counts=True
     )
@@ -73,11 +90,9 @@ def as_target(y: pd.Series, task: str) -> Target:
     is_text = column.levels is not None
     if task == "regression" and is_text:
         words = y[pd.to_numeric(y.astype(object), errors="coerce").isna()]
-        if len(words):
-            raise ValueError(
-                f"Regression needs numbers, but the target `{name}` holds {words.iloc[0]!r}."
-            )
-        return Target(name, "regression", y.astype(float).to_numpy())
+        raise ValueError(
+            f"Regression needs numbers, but the target `{name}` holds {words.iloc[0]!r}."
+        )
     if task == "regression" or (task == "auto" and not (is_text or _are_codes(distinct, counts))):
         return Target(name, "regression", column.values)
     if len(distinct) > min(MAX_CLASSES, max(len(y) // 2, 2)):

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from featsieve.adapters.wrapping import is_network
 from featsieve.data.inputs import as_inputs
 from featsieve.data.rows import RowFacts, as_seed
 from featsieve.importance.subject import Subject, examine
 from featsieve.importance.sweeps import N_POINTS, curve_points, quantile_grid, sweep
-from featsieve.models.borrowing.adapters import is_network
-from featsieve.models.scoring.uncertainty import block_mean, block_sums
 from featsieve.report.progress import showing_progress
 from featsieve.results.importance import Curves, FeatureImportance
 from featsieve.results.parts import CurvePoint
+from featsieve.stats.uncertainty import block_mean, block_sums
 
 CELLS_FOR_GRID = 5_000_000
 FEWEST_FOR_GRID = 200

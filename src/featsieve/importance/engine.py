@@ -6,11 +6,11 @@ from math import ceil
 
 import numpy as np
 
+from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch, Features
-from featsieve.models.model import Model
-from featsieve.models.scoring.losses import RowLoss
-from featsieve.models.scoring.uncertainty import Estimate, block_mean, block_sums
 from featsieve.report.progress import tracked
+from featsieve.stats.losses import RowLoss
+from featsieve.stats.uncertainty import Estimate, block_mean, block_sums
 
 FEWEST_ROWS_PER_PASS = 16
 
@@ -47,7 +47,7 @@ def swapped_predictions(
 
 
 @dataclass(frozen=True, eq=False)
-class Shuffling:
+class PermutationPlan:
     """Pairs of a row and the donor whose values it takes. `weights` and `blocks` cover all rows."""
 
     rows: np.ndarray
@@ -65,7 +65,7 @@ class Shuffling:
         n_repeats: int = 1,
         among: np.ndarray | None = None,
         most_rows: int | None = None,
-    ) -> "Shuffling":
+    ) -> "PermutationPlan":
         """Each row, or a sample, gets a donor per repeat: another row, as likely as its weight."""
         among = np.arange(len(weights)) if among is None else among
         n_rows, chances = len(among), weights[among]
@@ -93,13 +93,13 @@ class LossRise:
         features: Features,
         loss: RowLoss,
         baseline: np.ndarray,
-        shuffling: Shuffling,
+        plan: PermutationPlan,
         places: np.ndarray | None = None,
     ) -> None:
         """`baseline` holds the unperturbed predictions. `places` says which of the tally's
         features these are."""
-        rows, donors = shuffling.rows, shuffling.donors
-        weights, blocks = shuffling.weights, shuffling.blocks
+        rows, donors = plan.rows, plan.donors
+        weights, blocks = plan.weights, plan.blocks
         places = np.arange(len(features)) if places is None else places
         before = loss(baseline, np.arange(len(data)))
         for chunk, stretch, after in swapped_predictions(model, data, rows, data, donors, features):
@@ -144,9 +144,9 @@ def loss_rise(
     features: Features,
     loss: RowLoss,
     baseline: np.ndarray,
-    shuffling: Shuffling,
+    plan: PermutationPlan,
 ) -> Estimate:
     """What swapping each feature costs one model."""
-    tally = LossRise(len(features), shuffling.blocks.max() + 1)
-    tally.add(model, data, features, loss, baseline, shuffling)
+    tally = LossRise(len(features), plan.blocks.max() + 1)
+    tally.add(model, data, features, loss, baseline, plan)
     return tally.estimate()

@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from featsieve.adapters.matching import targets_by_head
+from featsieve.adapters.model import Model
+from featsieve.adapters.outputs import require_rows_apart
+from featsieve.adapters.wrapping import Borrowed, borrow
 from featsieve.data.batches import Batch
-from featsieve.data.folds import resampling_blocks, thinned
+from featsieve.data.folds import resampling_blocks, subsample
 from featsieve.data.inputs import Inputs
 from featsieve.data.names import counted
-from featsieve.data.order import scramble
+from featsieve.data.order import hash64
 from featsieve.data.rows import RowFacts
-from featsieve.models.borrowing.adapters import Borrowed, borrow
-from featsieve.models.borrowing.matching import targets_by_head
-from featsieve.models.borrowing.outputs import require_rows_apart
-from featsieve.models.model import Model
-from featsieve.models.scoring.losses import Loss
-from featsieve.models.scoring.metrics import USUAL
-from featsieve.models.scoring.scoreboard import Scoreboard
 from featsieve.results.record import GIVEN_ROWS, Score, Setting
+from featsieve.stats.losses import Loss
+from featsieve.stats.metrics import USUAL
+from featsieve.stats.scoreboard import Scoreboard
 
 MOST_SCORED_CELLS = 200_000
 
@@ -46,7 +46,7 @@ class Subject:
     resampled: str
 
     def sample(self, most: int) -> np.ndarray:
-        return thinned(self.rows, most)
+        return subsample(self.rows, most)
 
     def predictions(self) -> np.ndarray:
         """For every row; those that are left out copy a usable one."""
@@ -118,7 +118,7 @@ def _try_out(given: Any, model: Model, data: Batch) -> None:
 def _content_keys(inputs: Inputs, targets: dict[Any, np.ndarray], rows: np.ndarray) -> np.ndarray:
     keys = inputs.row_hashes()[rows]
     for truth in targets.values():
-        keys = scramble(keys + pd.factorize(truth[rows, 0], sort=True)[0].astype(np.uint64))
+        keys = hash64(keys + pd.factorize(truth[rows, 0], sort=True)[0].astype(np.uint64))
     return keys
 
 

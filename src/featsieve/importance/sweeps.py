@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch, Features
 from featsieve.data.encoding import cells_of, quantiles
 from featsieve.data.table import Table
 from featsieve.importance.engine import swapped_predictions
-from featsieve.models.model import Model
 from featsieve.results.parts import CurvePoint
 
 N_POINTS = 21

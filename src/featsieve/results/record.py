@@ -1,10 +1,11 @@
 """What every result can do."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, get_args, get_type_hints
 
 import msgspec
 import numpy as np
@@ -20,6 +21,20 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 MOST_CLASSES_SHOWN = 6
 GIVEN_ROWS = "scored on the rows given"
+
+
+class DataWarning(UserWarning):
+    """Something about the data that makes a result misleading, such as a likely leak.
+
+    Each of a result's `warnings` is also raised as one, so that it shows inside a pipeline.
+
+    Examples
+    --------
+    >>> import warnings, featsieve as fs
+    >>> with warnings.catch_warnings(action="ignore", category=fs.DataWarning):
+    ...     fs.FeatureSieve().fit(X.assign(copy=y), y).result_.warnings[0][:19]
+    'Likely leak: `copy`'
+    """
 
 
 def number(value: Any) -> float | None:
@@ -177,6 +192,16 @@ class Result(ABC):
         from featsieve.report.page import framed
 
         return framed(self.summary())
+
+
+R = TypeVar("R", bound=Result)
+
+
+def raise_warnings(result: R, stacklevel: int = 3) -> R:
+    """Gives the result back, after warning at the line that called the entry point."""
+    for text in result.warnings:
+        warnings.warn(text, DataWarning, stacklevel=stacklevel)
+    return result
 
 
 def _write(path: PathLike, text: str) -> None:

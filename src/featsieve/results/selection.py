@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from featsieve.data.columns import keep_columns
+from featsieve.data.columns import keep_columns, with_date_parts
 from featsieve.data.names import counted, listed
+from featsieve.data.schema import ColumnType
 from featsieve.report.summary import Bars, Detail, Grid, Section, SizeCurve, Sizes, Summary
 from featsieve.results import terms
 from featsieve.results.parts import (
@@ -46,6 +47,8 @@ class SelectedFeature:
     stability: float | None = None
     stand_ins: tuple[str, ...] = ()
     group: int | None = None
+    type: ColumnType | None = None
+    date_parts: tuple[str, ...] = ()  # Of a kept date, those that matter.
 
 
 @dataclass(frozen=True)
@@ -106,13 +109,16 @@ class Selection(Result):
         if self.selected != tuple(row.feature for row in self.features if row.kept):
             raise ValueError("`selected` does not match the features that are marked as kept")
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any, date_parts: bool = False) -> Any:
         """X with only the kept features: by name for frames, by position for arrays.
 
         Parameters
         ----------
         X : frame, array, sparse matrix or tensor
             A frame may have other columns too, in any order, and may lack dropped ones.
+        date_parts : bool
+            For each kept date, also add the parts that mattered, as numbers in columns such as
+            `sold_weekday`. The reported score needs them.
 
         Returns
         -------
@@ -124,7 +130,9 @@ class Selection(Result):
         ['dose', 'age']
         """
         names = [row.feature for row in self.features]
-        return keep_columns(X, names, self.selected, self.feature_axis)
+        kept = keep_columns(X, names, self.selected, self.feature_axis)
+        wanted = {row.feature: row.date_parts for row in self.features if row.date_parts}
+        return with_date_parts(kept, self.selected, wanted) if date_parts and wanted else kept
 
     def top(self, size: int) -> list[str]:
         """The best features at another size, without fitting again.
@@ -266,7 +274,7 @@ class Selection(Result):
         }
 
     def _details(self, row: SelectedFeature) -> list[str]:
-        facts = [f"Rank {row.rank:,}."]
+        facts = [f"Rank {row.rank:,}.", *([f"Read as a {row.type}."] if row.type else [])]
         if row.low is not None and row.high is not None:
             facts.append(f"From {100 * row.low:z.2f} to {100 * row.high:z.2f} points.")
         if row.share:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from featsieve.data.dataset import Dataset
 from featsieve.data.names import find_columns
-from featsieve.data.study import Study
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,18 @@ class Request:
     forced: frozenset[str]  # Feature names.
 
     @classmethod
-    def checked(cls, study: Study, tolerance: Any, n_wanted: Any, always_keep: Any) -> "Request":
-        names = study.names
+    def checked(
+        cls, dataset: Dataset, tolerance: Any, n_wanted: Any, always_keep: Any
+    ) -> "Request":
+        names = dataset.names
         if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < 1):
             raise ValueError(f"tolerance is {tolerance!r}, but must be a share from 0 to below 1.")
         columns = set(
             find_columns(() if always_keep is None else always_keep, names, "a column to keep")
         )
-        forced = {name for name, members in study.members.items() if columns.intersection(members)}
+        forced = {
+            name for name, members in dataset.members.items() if columns.intersection(members)
+        }
         if isinstance(n_wanted, float) and 0 < n_wanted < 1:
             n_wanted = max(1, round(n_wanted * len(names)))
         if n_wanted is None:
@@ -36,20 +40,20 @@ class Request:
                 f"{len(names)}, as there are {len(names)} feature(s)."
             )
         request = cls(float(tolerance), int(n_wanted), frozenset(forced))
-        request.fill(study, list(study.members))  # Fails now, not after training.
+        request.fill(dataset, list(dataset.members))  # Fails now, not after training.
         return request
 
-    def fill(self, study: Study, ranked: Sequence[str]) -> list[str]:
+    def fill(self, dataset: Dataset, ranked: Sequence[str]) -> list[str]:
         """The best features that make up exactly `n_columns`, with groups kept whole."""
         assert self.n_columns is not None
-        room = self.n_columns - sum(len(study.members[name]) for name in self.forced)
+        room = self.n_columns - sum(len(dataset.members[name]) for name in self.forced)
         if room < 0:
             raise ValueError(
                 f"{self.n_columns - room} columns must always be kept, but only {self.n_columns} "
                 "are to be selected. Raise that number, or keep fewer."
             )
         free = [name for name in ranked if name not in self.forced]
-        widths = [len(study.members[name]) for name in free]
+        widths = [len(dataset.members[name]) for name in free]
         # Bit n of reachable[i] says that features from i on can fill n columns.
         reachable = [1]
         mask = (2 << room) - 1
@@ -68,5 +72,5 @@ class Request:
                 room -= width
         return chosen
 
-    def is_forced(self, study: Study) -> np.ndarray:
-        return np.array([name in self.forced for name in study.features], dtype=bool)
+    def is_forced(self, dataset: Dataset) -> np.ndarray:
+        return np.array([name in self.forced for name in dataset.features], dtype=bool)

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from featsieve.data.containers import as_array, is_uniform_pandas
+from featsieve.results.record import raise_warnings
 from featsieve.results.selection import Selection
 
 
@@ -24,6 +25,7 @@ class Selector(SelectorMixin, BaseEstimator):
         self.n_features_ = len(result.selected)
         ranks = np.array([row.rank for row in result.features])
         self.ranking_ = np.maximum(ranks - self.n_features_, 0) + 1
+        raise_warnings(result, stacklevel=4)
 
     def transform(self, X: Any) -> Any:
         """X with only the kept features, in the same kind of container and column types.

@@ -5,16 +5,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+from featsieve.data.dataset import Dataset
 from featsieve.data.names import FeatureGroups
-from featsieve.data.population import Population
 from featsieve.data.rows import RowFacts
-from featsieve.data.study import Study
-from featsieve.importance.estimator_judge import EstimatorJudge
-from featsieve.models.estimators import task_for
-from featsieve.models.hardware import device_for
-from featsieve.models.judges import FoldData, Judge, NetworkJudge, TreeJudge
-from featsieve.models.scoring.scoreboard import Scoreboard
-from featsieve.models.workers import Workers
+from featsieve.data.source import DataSource
+from featsieve.importance.estimator_learner import EstimatorLearner
+from featsieve.learners.built_in import FoldData, Learner, NetworkLearner, TreeLearner
+from featsieve.learners.estimators import task_for
+from featsieve.learners.workers import Workers
+from featsieve.nn.hardware import device_for
 from featsieve.report.progress import showing_progress
 from featsieve.results.selection import Selection
 from featsieve.selection.choice import Request
@@ -24,6 +23,7 @@ from featsieve.selection.elimination.procedure import sift
 from featsieve.selection.elimination.screening import screen
 from featsieve.selection.elimination.write_up import without_training, write_up
 from featsieve.selection.selector import Selector
+from featsieve.stats.scoreboard import Scoreboard
 
 
 class FeatureSieve(Selector):
@@ -148,7 +148,7 @@ class FeatureSieve(Selector):
         """
         if self.feature_names is not None and hasattr(X, "columns"):
             raise ValueError("feature_names is for arrays. A frame's columns name themselves.")
-        population = Population(
+        source = DataSource(
             X,
             y,
             RowFacts(groups, time, sample_weight),
@@ -159,27 +159,30 @@ class FeatureSieve(Selector):
             feature_groups=self.feature_groups,
             cv=self.cv,
             random_state=self.random_state,
+            always_keep=self.always_keep,
         )
         with showing_progress(self.verbose), Workers(self.n_jobs) as workers:
-            result = select_growing(population, self._request, partial(self._select, workers))
+            result = select_growing(source, self._request, partial(self._select, workers))
         self._store(X, result)
         return self
 
-    def _request(self, study: Study) -> Request:
-        return Request.checked(study, self.tolerance, self.n_features_to_select, self.always_keep)
+    def _request(self, dataset: Dataset) -> Request:
+        return Request.checked(dataset, self.tolerance, self.n_features_to_select, self.always_keep)
 
-    def _select(self, workers: Workers, study: Study, request: Request) -> tuple[Selection, float]:
-        board = Scoreboard.of_study(study, self.scoring)
-        if not study.features:
-            return without_training(study, request, board, self.feature_axis), 0.0
-        study, starts, screened_out = screen(study, request, workers)
-        description = Description(study)
-        outcome = sift(study, request, description, starts, self._judges, workers)
-        result = write_up(study, request, description, outcome, screened_out, board)
+    def _select(
+        self, workers: Workers, dataset: Dataset, request: Request
+    ) -> tuple[Selection, float]:
+        board = Scoreboard.of_dataset(dataset, self.scoring)
+        if not dataset.features:
+            return without_training(dataset, request, board, self.feature_axis), 0.0
+        dataset, starts, screened_out = screen(dataset, request, workers)
+        description = Description(dataset)
+        outcome = sift(dataset, request, description, starts, self._learners, workers)
+        result = write_up(dataset, request, description, outcome, screened_out, board)
         return replace(result, feature_axis=self.feature_axis), outcome.explained_share
 
-    def _judges(self, study: Study, folds: Sequence[FoldData]) -> list[Judge]:
-        device = device_for(self.device, study.table)
+    def _learners(self, dataset: Dataset, folds: Sequence[FoldData]) -> list[Learner]:
+        device = device_for(self.device, dataset.table)
         if self.estimator is not None:
-            return [EstimatorJudge(study, folds, self.estimator, self.feature_axis, device)]
-        return [NetworkJudge(study, folds, device), TreeJudge(study, folds)]
+            return [EstimatorLearner(dataset, folds, self.estimator, self.feature_axis, device)]
+        return [NetworkLearner(dataset, folds, device), TreeLearner(dataset, folds)]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray
 
-from featsieve.data.folds import thinned
+from featsieve.data.folds import subsample
 from featsieve.data.output import PathLike, replacing
 from featsieve.data.partitions import map_parts
 from featsieve.spatial.geohash import Depth, Grid, suitable_depth
@@ -113,7 +113,7 @@ def _means(totals: np.ndarray, is_angle: np.ndarray) -> np.ndarray:
 def _depth_for(table: Any, read: Reader) -> Depth:
     def corners(part: Any) -> np.ndarray:
         latitude, longitude = read(part).places.corners()
-        return thinned(longitude + 1j * latitude, CORNERS_PER_PART)
+        return subsample(longitude + 1j * latitude, CORNERS_PER_PART)
 
     distinct = pd.unique(np.concatenate([np.empty(0, complex), *map_parts(corners, table)]))
     return suitable_depth(distinct.imag, distinct.real)

@@ -140,7 +140,7 @@ def read_records(frame: pd.DataFrame, layout: Layout, where: str) -> Records:
             f"{where}: the weight is missing or negative in row {(weights >= 0).argmin() + 1}."
         )
     names = list(frame.columns)
-    typed = {n: type_column(frame[n], n) for n in names if n not in (*clock.names, *role.values())}
+    typed = {n: _typed(frame[n], n) for n in names if n not in (*clock.names, *role.values())}
     values = {n: c.values for n, c in typed.items() if c.levels is None and not c.is_date}
     if not values:
         raise ValueError(f"{where} has no column of numbers beside its time and place.")
@@ -156,6 +156,11 @@ def read_records(frame: pd.DataFrame, layout: Layout, where: str) -> Records:
     return Records(when, places, weights, values, frozenset(given + inferred), tuple(notes), words)
 
 
+def _typed(column: pd.Series, name: str) -> Column:
+    """A reading may have leading zeros, as a wind from 090 degrees does."""
+    return type_column(column, name, may_be_codes=isinstance(column.dtype, pd.CategoricalDtype))
+
+
 def _places(frame: pd.DataFrame, role: dict[str, str], where: str) -> Points | Shapes:
     if "geometry" in role:
         return Shapes.of_geometry(frame[role["geometry"]], where)
@@ -164,7 +169,7 @@ def _places(frame: pd.DataFrame, role: dict[str, str], where: str) -> Points | S
 
 
 def _numbers(column: pd.Series, where: str) -> np.ndarray:
-    typed = type_column(column, str(column.name))
+    typed = type_column(column, str(column.name), may_be_codes=False)
     if typed.levels is not None:
         raise ValueError(
             f"{where}: `{column.name}` should hold numbers, but holds {typed.levels[-1]!r}."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from featsieve.data.dates import ZONED
 from featsieve.data.names import listed
 from featsieve.spatial.layout import PLACE, Layout, named
 
@@ -14,7 +15,6 @@ CLOCK = (
     r"(?i)^(?:(?:1899|1900)-\S+ |0 days )?(?P<hour>[01]?\d|2[0-4])"
     r"(?::(?P<minute>\d\d))?(?::(?P<second>\d\d))?(?:\.0+)? ?(?P<half>[ap]m)?$"
 )
-ZONED = r"\d:\d\d.*(?:Z|[-+]\d\d:?\d\d)$"
 
 
 @dataclass(frozen=True)

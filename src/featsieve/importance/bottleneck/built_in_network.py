@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.batches import Batch
-from featsieve.data.study import Study
-from featsieve.importance.alarms import alarms
+from featsieve.data.dataset import Dataset
+from featsieve.diagnostics import diagnose
 from featsieve.importance.bottleneck.findings import (
     PERTURBED_ROWS,
     RESPONSE_ROWS,
@@ -20,16 +21,15 @@ from featsieve.importance.bottleneck.findings import (
 from featsieve.importance.bottleneck.originals import Originals
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, reconstruct
 from featsieve.importance.built_in import set_aside_note, trained_features
-from featsieve.importance.engine import Shuffling
+from featsieve.importance.engine import PermutationPlan
 from featsieve.importance.sweeps import spread_over, sweep
-from featsieve.models.estimators import inner_split
-from featsieve.models.judges import FoldData, price_share
-from featsieve.models.networks.decoders import FittedDecoder
-from featsieve.models.networks.fold_networks import FoldNetworks
-from featsieve.models.networks.gates import gate_price
-from featsieve.models.scoring.scoreboard import Scoreboard
-from featsieve.models.torch_model import TorchModel
+from featsieve.learners.built_in import FoldData, price_share
+from featsieve.learners.estimators import inner_split
+from featsieve.nn.decoders import FittedDecoder
+from featsieve.nn.fold_networks import FoldNetworks
+from featsieve.nn.gates import gate_price
 from featsieve.results.bottleneck import Bottleneck, RebuiltFeature
+from featsieve.stats.scoreboard import Scoreboard
 
 CODE_LAYER = 2
 PRICE_FACTOR = 4
@@ -38,41 +38,41 @@ LUCKY_NATS = 10
 
 
 def train_predictor(
-    study: Study, data: FoldData, code_width: int, price: float, device: torch.device
+    dataset: Dataset, data: FoldData, code_width: int, price: float, device: torch.device
 ) -> tuple[FoldNetworks, np.ndarray]:
     """An encoder and a head, and the column at each input position. No price means no gates."""
     encoded = data.encoder.for_network(data.table.values)
-    split = inner_split(study, data.fold.train, study.rng(9))
+    split = inner_split(dataset, data.fold.train, dataset.rng(9))
     network = FoldNetworks(
         [encoded.values],
-        study.truth,
-        study.target.task,
+        dataset.truth,
+        dataset.target.task,
         [split],
-        study.rows.weights,
-        study.rng(1),
+        dataset.rows.weights,
+        dataset.rng(1),
         device,
         hidden=(64, code_width, 32),
         gated=price > 0,
     )
     steps = int(np.clip(len(data.fold.train) / 12, 150, 400))
     for share in (0.25, 1):  # Information is cheap while interactions are being found.
-        network.train(steps, share * price * price_share(study))
+        network.train(steps, share * price * price_share(dataset))
     if price:
         # On few rows, a useless feature helps a little by luck.
         luck = LUCKY_NATS / len(split.test)
-        network.train(CLOSING_STEPS, (price + luck) * price_share(study), gates_alone=True)
+        network.train(CLOSING_STEPS, (price + luck) * price_share(dataset), gates_alone=True)
     return network, encoded.owner
 
 
 def of_built_in_network(
-    study: Study, code_width: int, published: bool, device: torch.device
+    dataset: Dataset, code_width: int, published: bool, device: torch.device
 ) -> Bottleneck:
-    fold = study.folds[-1]
-    n_columns = len(trained_features(study))
-    data = FoldData(study, fold, np.arange(n_columns))
-    rng = study.rng(7)
+    fold = dataset.folds[-1]
+    n_columns = len(trained_features(dataset))
+    data = FoldData(dataset, fold, np.arange(n_columns))
+    rng = dataset.rng(7)
     price = 0 if published else PRICE_FACTOR * gate_price(n_columns)
-    network, owner = train_predictor(study, data, code_width, price, device)
+    network, owner = train_predictor(dataset, data, code_width, price, device)
     encode = network.frozen(0, n_layers=CODE_LAYER)
 
     def code_of(rows: Tensor) -> Tensor:
@@ -81,31 +81,33 @@ def of_built_in_network(
     originals = Originals.of_table(data.table.without_padding(), fold.train, device)
     cells = data.table.values.shape[2:]
     make = partial(FittedDecoder, cells=cells, n_columns=n_columns, n_bins=N_SLOTS)
-    tally = reconstruct(code_of, make, originals, Rows(fold, study.rows.weights, study.blocks), rng)
+    tally = reconstruct(
+        code_of, make, originals, Rows(fold, dataset.rows.weights, dataset.blocks), rng
+    )
 
     model = TorchModel(network.frozen(0), device)
     held_out = Batch.encoded(network.inputs(0, fold.test), data.table.padding)
     predictions = model.predict_all(held_out)
-    weights = study.rows.weights[fold.test]
+    weights = dataset.rows.weights[fold.test]
     positions = [np.flatnonzero(owner == column) for column in range(n_columns)]
     grid = Batch((data.encoder.for_network(spread_over(originals.scales.middles, cells)).values,))
     some = held_out.take(rng.permutation(len(weights))[:RESPONSE_ROWS])
     responses = None if published else sweep(model, some, grid, positions)
     found = findings(tally, originals.scales, published, responses)
-    shuffling = Shuffling.draw(weights, study.blocks[fold.test], rng, most_rows=PERTURBED_ROWS)
-    found = with_perturbation(found, model, held_out, positions, predictions, shuffling)
+    plan = PermutationPlan.draw(weights, dataset.blocks[fold.test], rng, most_rows=PERTURBED_ROWS)
+    found = with_perturbation(found, model, held_out, positions, predictions, plan)
     by_name = {one.row.feature: one for one in found}
-    in_order = [by_name.get(name, Finding(RebuiltFeature(name), [])) for name in study.names]
+    in_order = [by_name.get(name, Finding(RebuiltFeature(name), [])) for name in dataset.names]
     saturated = saturation_warning([one.row for one in found]) if published else ()
-    board = Scoreboard.of_study(study, folds=[fold])
+    board = Scoreboard.of_dataset(dataset, folds=[fold])
     return Bottleneck(
         features=tuple(one.row for one in in_order),
         bins=tuple(interval for one in in_order for interval in one.bins),
         published=published,
         details=f"The built-in network, with a code of {code_width} numbers.",
-        setting=board.setting(study),
+        setting=board.setting(dataset),
         score=board.score(predictions),
         believable=board.beats_guessing(predictions),
-        warnings=alarms(study) + saturated,
-        notes=study.notes + set_aside_note(study),
+        warnings=diagnose(dataset) + saturated,
+        notes=dataset.notes + set_aside_note(dataset),
     )

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from featsieve.data.inputs import as_inputs
-from featsieve.data.population import Population
 from featsieve.data.rows import RowFacts, as_seed
+from featsieve.data.source import DataSource
 from featsieve.importance.bottleneck.built_in_network import of_built_in_network
 from featsieve.importance.bottleneck.own_network import of_own_network
-from featsieve.importance.built_in import study_of
+from featsieve.importance.built_in import dataset_of
 from featsieve.importance.subject import examine
-from featsieve.models.hardware import device_for, repeatable
+from featsieve.nn.hardware import device_for, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.results.bottleneck import Bottleneck
+from featsieve.results.record import raise_warnings
 
 
 def bottleneck_importance(
@@ -81,8 +82,8 @@ def bottleneck_importance(
     if model is not None:
         inputs = as_inputs(X, feature_axis, feature_names, numeric=True, padding=padding)
         with showing_progress(verbose), examine(model, inputs, y, facts, seed) as subject:
-            return of_own_network(subject, model, layer, published, task)
-    population = Population(
+            return raise_warnings(of_own_network(subject, model, layer, published, task))
+    source = DataSource(
         X,
         y,
         facts,
@@ -93,6 +94,6 @@ def bottleneck_importance(
         random_state=seed,
     )
     with showing_progress(verbose), repeatable():
-        study = study_of(population)
-        chosen_device = device_for(device, study.table)
-        return of_built_in_network(study, code_width, published, chosen_device)
+        dataset = dataset_of(source)
+        chosen_device = device_for(device, dataset.table)
+        return raise_warnings(of_built_in_network(dataset, code_width, published, chosen_device))

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch, Features
 from featsieve.importance.bottleneck import buckets
 from featsieve.importance.bottleneck.originals import N_BINS, Scales
 from featsieve.importance.bottleneck.reconstruction import Tally
-from featsieve.importance.engine import Shuffling, loss_rise
-from featsieve.models.model import Model
-from featsieve.models.scoring.losses import mean_squared_error
-from featsieve.models.scoring.uncertainty import Estimate, block_mean
+from featsieve.importance.engine import PermutationPlan, loss_rise
 from featsieve.results.bottleneck import Bin, RebuiltFeature
 from featsieve.results.record import number
+from featsieve.stats.losses import mean_squared_error
+from featsieve.stats.uncertainty import Estimate, block_mean
 
 FEWEST_BITS = 0.02
 LEANS_ON = 0.05
@@ -97,11 +97,11 @@ def with_perturbation(
     data: Batch,
     positions: Features,
     predictions: np.ndarray,
-    shuffling: Shuffling,
+    plan: PermutationPlan,
 ) -> list[Finding]:
     """Adds how far shuffling each column moves the model's output."""
     loss = mean_squared_error(predictions)
-    changes = loss_rise(model, data, positions, loss, predictions, shuffling).value.tolist()
+    changes = loss_rise(model, data, positions, loss, predictions, plan).value.tolist()
     return [one.with_facts(perturbation=change) for one, change in zip(found, changes, strict=True)]
 
 

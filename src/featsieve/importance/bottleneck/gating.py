@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.batches import Batch
 from featsieve.importance.bottleneck.reconstruction import Rows
-from featsieve.models.networks.gates import NoiseGates
-from featsieve.models.networks.training import Weights, draw_batches, train
-from featsieve.models.torch_model import TorchModel
+from featsieve.nn.gates import NoiseGates
+from featsieve.nn.training import Weights, draw_batches, train
 
 STEPS, BATCH, RATE = 300, 128, 0.08
 CELLS_PER_BATCH = 50_000

@@ -8,6 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from featsieve.adapters.layers import Layer, Tap
+from featsieve.adapters.matching import usual_loss
+from featsieve.adapters.wrapping import is_keras
 from featsieve.data.folds import Fold
 from featsieve.importance.bottleneck.findings import (
     PERTURBED_ROWS,
@@ -20,14 +23,11 @@ from featsieve.importance.bottleneck.findings import (
 from featsieve.importance.bottleneck.gating import InputGates
 from featsieve.importance.bottleneck.originals import Originals
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, reconstruct
-from featsieve.importance.engine import Shuffling
+from featsieve.importance.engine import PermutationPlan
 from featsieve.importance.subject import Subject
 from featsieve.importance.sweeps import sweep
-from featsieve.models.borrowing.adapters import is_keras
-from featsieve.models.borrowing.layers import Layer, Tap
-from featsieve.models.borrowing.matching import usual_loss
-from featsieve.models.networks.decoders import FittedDecoder
-from featsieve.models.networks.gates import gate_price
+from featsieve.nn.decoders import FittedDecoder
+from featsieve.nn.gates import gate_price
 from featsieve.results.bottleneck import Bottleneck
 
 PRICE_FACTOR = 12  # A trained network has learned some noise, which must not be worth a gate.
@@ -48,11 +48,11 @@ def of_own_network(
         gates = InputGates(tap.network, inputs.batch, rows, clean, rng)
         gates.learn(PRICE_FACTOR * gate_price(len(inputs.names)))
     found = _rebuild_each_input(subject, tap, gates, rows, is_keras(model))
-    shuffling = Shuffling.draw(
+    plan = PermutationPlan.draw(
         rows.weights, rows.blocks, rng, among=subject.rows, most_rows=PERTURBED_ROWS
     )
     found = with_perturbation(
-        found, subject.borrowed.model, inputs.batch, inputs.positions, clean, shuffling
+        found, subject.borrowed.model, inputs.batch, inputs.positions, clean, plan
     )
     features = tuple(one.row for one in found)
     chosen = ", the narrowest hidden one" if layer is None else ""

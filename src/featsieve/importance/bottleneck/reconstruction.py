@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from featsieve.data.folds import Fold, periods, thinned
+from featsieve.data.folds import Fold, periods, subsample
 from featsieve.importance.bottleneck.originals import MISSING_BIN, Originals
-from featsieve.models.hardware import seeded
-from featsieve.models.networks.decoders import Decoder
-from featsieve.models.networks.training import Weights, draw_batches, train
-from featsieve.models.scoring.uncertainty import block_sums
+from featsieve.nn.decoders import Decoder
+from featsieve.nn.hardware import seeded
+from featsieve.nn.training import Weights, draw_batches, train
+from featsieve.stats.uncertainty import block_sums
 
 N_SLOTS = MISSING_BIN + 1
 N_MOMENTS = 5
@@ -103,7 +103,7 @@ def _with_spare_rows(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """
     ordered = rows.split.train[np.argsort(rows.blocks[rows.split.train], kind="stable")]
     is_spare = periods(np.arange(len(ordered)), 24) % 6 == 3
-    return ordered[~is_spare], thinned(ordered[is_spare], MOST_SPARE_ROWS)
+    return ordered[~is_spare], subsample(ordered[is_spare], MOST_SPARE_ROWS)
 
 
 def _temper(
@@ -142,7 +142,7 @@ def _measure(
     n_columns = originals.n_columns
     n_blocks = rows.blocks.max() + 1
     outputs_per_row = n_cells * n_columns * N_SLOTS
-    test = thinned(rows.split.test, max(200, MOST_OUTPUTS // outputs_per_row))
+    test = subsample(rows.split.test, max(200, MOST_OUTPUTS // outputs_per_row))
     # Few rows are passed through the gates several times, so that their noise averages out.
     repeated = np.tile(test, min(8, ceil(FEWEST_CHECKED / (len(test) * n_cells))))
     weight = np.zeros(n_blocks)

@@ -4,22 +4,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
+from featsieve.adapters.wrapping import is_network
 from featsieve.data.inputs import as_inputs
 from featsieve.data.names import FeatureGroups
-from featsieve.data.partitions import is_partitioned
-from featsieve.data.population import MOST_CELLS, Population
 from featsieve.data.rows import RowFacts, as_seed
-from featsieve.importance.built_in import study_of
+from featsieve.data.source import MOST_CELLS, DataSource
+from featsieve.importance.built_in import dataset_of
 from featsieve.importance.perturbation import partitioned
 from featsieve.importance.perturbation.built_in_network import of_built_in_network
 from featsieve.importance.perturbation.own_model import Measure, of_own_model
 from featsieve.importance.subject import examine
-from featsieve.models.borrowing.adapters import is_network
-from featsieve.models.hardware import device_for, repeatable
+from featsieve.nn.hardware import device_for, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.results.importance import Importance
+from featsieve.results.record import raise_warnings
 
 
 def perturbation_importance(
@@ -104,23 +105,20 @@ def perturbation_importance(
     measure = Measure(n_repeats, loss, task, outputs)
     seed = as_seed(random_state)
     with showing_progress(verbose):
-        if is_partitioned(X):
+        if nw.dependencies.is_dask_dataframe(X):
             table = partitioned.with_roles(
                 X, {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
             )
             if model is not None:
-                return partitioned.of_partitions(
-                    table, partitioned.Job(model, measure, naming, seed)
-                )
+                job = partitioned.Job(model, measure, naming, seed)
+                return raise_warnings(partitioned.of_partitions(table, job))
             sample = partitioned.sample_of(table, MOST_CELLS // len(table.columns), seed)
             X, y, facts = partitioned.split_roles(sample)
         if model is not None:
             inputs = as_inputs(X, numeric=is_network(model), **naming)
-            return of_own_model(
-                partial(examine, model, inputs, y, facts, seed, whole_targets=loss is not None),
-                measure,
-            )
+            opened = partial(examine, model, inputs, y, facts, seed, whole_targets=loss is not None)
+            return raise_warnings(of_own_model(opened, measure))
         with repeatable():
-            study = study_of(Population(X, y, facts, task=task, random_state=seed, **naming))
-            chosen_device = device_for(device, study.table)
-            return of_built_in_network(study, n_repeats, chosen_device)
+            dataset = dataset_of(DataSource(X, y, facts, task=task, random_state=seed, **naming))
+            chosen_device = device_for(device, dataset.table)
+            return raise_warnings(of_built_in_network(dataset, n_repeats, chosen_device))

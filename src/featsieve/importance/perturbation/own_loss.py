@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch, Features
 from featsieve.data.containers import as_array
-from featsieve.importance.engine import Shuffling, swapped_predictions
-from featsieve.models.model import Model
-from featsieve.models.scoring.uncertainty import Estimate, jackknife
+from featsieve.importance.engine import PermutationPlan, swapped_predictions
+from featsieve.stats.uncertainty import Estimate, jackknife
 
 N_BLOCKS = 12  # Each costs one more call of the loss per feature.
 CELLS_AT_ONCE = 20_000_000
@@ -52,11 +52,11 @@ def own_loss_rise(
     loss: Callable[..., Any],
     y: np.ndarray,
     baseline: np.ndarray,
-    shuffling: Shuffling,
+    plan: PermutationPlan,
 ) -> tuple[Estimate, float]:
     """The rise for each feature, and the loss before."""
-    rows, donor_rows = shuffling.rows, shuffling.donors
-    weights, blocks = shuffling.weights, shuffling.blocks
+    rows, donor_rows = plan.rows, plan.donors
+    weights, blocks = plan.weights, plan.blocks
     coarse = blocks * N_BLOCKS // max(blocks.max() + 1, N_BLOCKS)
     truth, before = y[rows], baseline[rows]
 

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from featsieve.adapters.matching import usual_loss
 from featsieve.data.batches import Features
-from featsieve.importance.correlation import correlated_features, rank_basis
-from featsieve.importance.engine import Shuffling, loss_rise
+from featsieve.importance.engine import PermutationPlan, loss_rise
 from featsieve.importance.perturbation.own_loss import loss_name, on_arrays, own_loss_rise
 from featsieve.importance.perturbation.tabulation import tabulate
 from featsieve.importance.subject import Standing, Subject
-from featsieve.models.borrowing.matching import usual_loss
-from featsieve.models.scoring.losses import Loss, error_rate, mean_squared_error
-from featsieve.models.scoring.uncertainty import Estimate
-from featsieve.models.workers import cluster_size, on_cluster
+from featsieve.learners.workers import cluster_size, on_cluster
 from featsieve.results.importance import Importance
+from featsieve.stats.correlation import correlated_features, rank_basis
+from featsieve.stats.losses import Loss, error_rate, mean_squared_error
+from featsieve.stats.uncertainty import Estimate
 
 ROWS_FOR_CORRELATION = 500
 WORSE_THAN_GUESSING = (
@@ -113,16 +113,16 @@ def _measure(subject: Subject, features: Features, measure: Measure) -> Measured
     model, data = subject.borrowed.model, subject.inputs.batch
     used, weights = subject.rows, subject.weights
     baseline = subject.predictions()
-    shuffling = Shuffling.draw(
+    plan = PermutationPlan.draw(
         weights, subject.blocks, subject.rng, n_repeats=measure.n_repeats, among=used
     )
     if measure.loss is not None:
         name = f"rise in {loss_name(measure.loss)}"
         y = np.hstack(list(subject.targets.values()))
         own = on_arrays(measure.loss, list(subject.borrowed.outputs.shapes.values()))
-        rise, before = own_loss_rise(model, data, features, own, y, baseline, shuffling)
+        rise, before = own_loss_rise(model, data, features, own, y, baseline, plan)
         return Measured(name, rise, before)
     loss = measure.row_loss(subject, baseline)
-    rise = loss_rise(model, data, features, loss.of, baseline, shuffling)
+    rise = loss_rise(model, data, features, loss.of, baseline, plan)
     before = float(np.average(loss.of(baseline[used], used), weights=weights[used]))
     return Measured(loss.name, rise, before, subject.standing(loss))

@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from featsieve.adapters.wrapping import is_network
 from featsieve.data.batches import Features
 from featsieve.data.column_types import type_column
 from featsieve.data.folds import N_BLOCKS, N_TIME_BLOCKS
 from featsieve.data.inputs import as_inputs
 from featsieve.data.names import find_column
-from featsieve.data.order import scramble
+from featsieve.data.order import hash64
 from featsieve.data.partitions import map_parts
 from featsieve.data.rows import RowFacts
 from featsieve.data.target import is_known
-from featsieve.importance.engine import LossRise, Shuffling
+from featsieve.importance.engine import LossRise, PermutationPlan
 from featsieve.importance.perturbation.own_model import (
     Measure,
     Measured,
@@ -30,7 +31,6 @@ from featsieve.importance.perturbation.own_model import (
     written_up,
 )
 from featsieve.importance.subject import Subject, examine
-from featsieve.models.borrowing.adapters import is_network
 from featsieve.results.importance import Importance
 
 N_DONORS = 20_000
@@ -113,7 +113,7 @@ def _usable(part: pd.DataFrame, seed: int) -> pd.DataFrame:
         known &= facts.sample_weight.to_numpy() != 0
     part = part.iloc[facts.usable(known).positions]
     hashes = pd.util.hash_pandas_object(part, index=False).to_numpy()
-    hashed = part.assign(**{HASH: scramble(hashes + np.uint64(seed))})
+    hashed = part.assign(**{HASH: hash64(hashes + np.uint64(seed))})
     return hashed.sort_values(HASH, kind="stable")
 
 
@@ -136,26 +136,26 @@ def _tally(job: Job, donors: pd.DataFrame, features: Features, part: pd.DataFram
     rise = LossRise(len(features), N_BLOCKS)
     if len(frame) == len(donors):
         return _Tally(rise)
-    shuffling = _shuffling(frame, len(donors), job.measure.n_repeats)
+    plan = _plan(frame, len(donors), job.measure.n_repeats)
     with job.examining(frame) as subject:
         baseline = subject.predictions()
         loss = job.measure.row_loss(subject, baseline).of
-        rise.add(subject.borrowed.model, subject.inputs.batch, features, loss, baseline, shuffling)
+        rise.add(subject.borrowed.model, subject.inputs.batch, features, loss, baseline, plan)
     own = np.arange(len(donors), len(frame))
-    weights = shuffling.weights[own]
+    weights = plan.weights[own]
     return _Tally(rise, float(weights @ loss(baseline[own], own)), float(weights.sum()), len(own))
 
 
-def _shuffling(frame: pd.DataFrame, n_donors: int, n_repeats: int) -> Shuffling:
+def _plan(frame: pd.DataFrame, n_donors: int, n_repeats: int) -> PermutationPlan:
     """Each row below the donors picks among them by its hash."""
     facts = split_roles(frame)[2]
     hashes = frame[HASH].to_numpy()
     weights = np.ones(len(frame))
     if facts.sample_weight is not None:
         weights = facts.sample_weight.to_numpy(float)
-    draws = [scramble(hashes[n_donors:] + np.uint64(r)) / 2.0**64 for r in range(n_repeats)]
+    draws = [hash64(hashes[n_donors:] + np.uint64(r)) / 2.0**64 for r in range(n_repeats)]
     chances = weights[:n_donors].cumsum()
-    return Shuffling(
+    return PermutationPlan(
         rows=np.tile(np.arange(n_donors, len(frame)), n_repeats),
         donors=chances.searchsorted(np.concatenate(draws) * chances[-1]),
         weights=weights,

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featsieve.models.scoring.uncertainty import Estimate
 from featsieve.results.importance import FeatureImportance, Importance
 from featsieve.results.parts import CorrelationGroup
+from featsieve.stats.uncertainty import Estimate
 
 
 def tabulate(

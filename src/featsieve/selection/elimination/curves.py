@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from featsieve.data.study import Study
+from featsieve.data.dataset import Dataset
 from featsieve.importance.fold_curves import CURVE_ROWS, MOST_CURVES, fold_curves
 from featsieve.results.parts import CurvePoint
 from featsieve.results.selection import SelectedFeature
@@ -12,7 +12,7 @@ ROWS_IF_DROPPED = 12
 
 
 def selection_curves(
-    study: Study, outcome: Outcome, rows: Sequence[SelectedFeature]
+    dataset: Dataset, outcome: Outcome, rows: Sequence[SelectedFeature]
 ) -> tuple[CurvePoint, ...]:
     """A kept column's is from the chosen models; a dropped one's, from those with all features."""
     with_signal = [row for row in rows if row.kept or row.verdict in ("redundant", "weak")]
@@ -24,6 +24,6 @@ def selection_curves(
     ):
         names = {row.feature for row in wanted if row.kept == is_kept}
         for k, data in enumerate(outcome.folds):
-            fitted = [outcome.steps[step].fitted[judge][k] for judge in outcome.judges]
-            curves |= fold_curves(study, k, data, fitted, names - curves.keys(), n_rows)
+            fitted = [outcome.steps[step].fitted[learner][k] for learner in outcome.learners]
+            curves |= fold_curves(dataset, k, data, fitted, names - curves.keys(), n_rows)
     return tuple(point for row in wanted for point in curves.get(row.feature, ()))

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from featsieve.data.dataset import Dataset
 from featsieve.data.names import counted
-from featsieve.data.population import Population
-from featsieve.data.study import Study
+from featsieve.data.source import DataSource
 from featsieve.results.selection import Selection
 from featsieve.selection.choice import Request
 from featsieve.selection.elimination.residual import newcomers, residual_share
@@ -18,35 +18,35 @@ MOST_ROWS = 2_000_000
 EVIDENCE = 50  # Squared standard errors: what an effect needs to stand out among many columns.
 CERTAIN = 1e-9
 
-Select = Callable[[Study, Request], tuple[Selection, float]]
+Select = Callable[[Dataset, Request], tuple[Selection, float]]
 """Gives the selection, and the share of the loss of guessing that its best judge explains."""
 
 
 def select_growing(
-    population: Population, check_request: Callable[[Study], Request], select: Select
+    source: DataSource, check_request: Callable[[Dataset], Request], select: Select
 ) -> Selection:
     """Later rounds have more rows but fewer columns: those kept, and those that the further rows
     tie to what the kept ones leave unexplained."""
-    n_rows = population.rows_that_fit(FIRST_CELLS, most=MOST_FIRST_ROWS)
-    study = population.study(n_rows)
-    request = check_request(study)
-    first, explained = select(study, request)
-    most = min(len(population), MOST_ROWS) if study.table.is_flat else 0
-    result, members, names = first, study.members, study.names
-    del study  # Its table must not stay in memory beside a larger one.
+    n_rows = source.rows_that_fit(FIRST_CELLS, most=MOST_FIRST_ROWS)
+    dataset = source.dataset(n_rows)
+    request = check_request(dataset)
+    first, explained = select(dataset, request)
+    most = min(len(source), MOST_ROWS) if dataset.table.is_flat else 0
+    result, members, names = first, dataset.members, dataset.names
+    del dataset  # Its table must not stay in memory beside a larger one.
     while n_rows < most and (wanted := _rows_to_settle(explained, request.tolerance)) > n_rows:
         n_rows = int(min(most, np.clip(wanted, 2 * n_rows, GROWTH * n_rows)))
         usable = [(c, row) for c, row in enumerate(result.features) if row.verdict != "identifier"]
         kept = [column for column, row in usable if row.kept]
         dropped = [column for column, row in usable if not row.kept]
-        fresh = newcomers(population, n_rows, kept, dropped)
+        fresh = newcomers(source, n_rows, kept, dropped)
         groups = {name: group for name, group in members.items() if {*kept, *fresh} & set(group)}
         columns = sorted(column for group in groups.values() for column in group)
-        fitting = min(n_rows, population.rows_that_fit(width=len(columns)))
+        fitting = min(n_rows, source.rows_that_fit(width=len(columns)))
         if not columns or (not fresh and fitting < 2 * result.setting.n_rows):
             return replace(result, notes=(*result.notes, _checked_note(n_rows)))
         named = {name: [names[column] for column in group] for name, group in groups.items()}
-        later, explained = select(population.study(fitting, columns, named), request)
+        later, explained = select(source.dataset(fitting, columns, named), request)
         if request.n_columns is None:
             # An effect this faint can be lost in the judges' own noise, and yet be certain.
             allowed = request.tolerance * explained / max(1 - explained, 1e-12)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featsieve.data.folds import thinned
-from featsieve.data.study import Study
-from featsieve.importance.correlation import rank_basis, unexplained_in_order
-from featsieve.models.judges import Fitted, FoldData, Judge
-from featsieve.models.workers import Workers
+from featsieve.data.dataset import Dataset
+from featsieve.data.folds import subsample
+from featsieve.learners.built_in import FoldData, FoldFit, Learner
+from featsieve.learners.workers import Workers
 from featsieve.report.progress import tracked
+from featsieve.stats.correlation import rank_basis, unexplained_in_order
 
 HALVE_ABOVE = 128
 SHARE_KEPT = 0.75
@@ -27,7 +27,7 @@ class Step:
 
     size: int
     ranked: list[np.ndarray]
-    fitted: list[list[Fitted]]
+    fitted: list[list[FoldFit]]
 
 
 def path_sizes(widest: int, narrowest: int, wanted: int | None = None) -> list[int]:
@@ -48,9 +48,11 @@ class Redundancy:
         self._correlation = basis.T.astype(float) @ basis.astype(float)
 
     @classmethod
-    def of_fold(cls, study: Study, data: FoldData) -> "Redundancy":
-        rows = thinned(data.fold.train, ROWS_FOR_CORRELATION)
-        basis = rank_basis(data.table.take(rows), study.rows.weights[rows], study.target.take(rows))
+    def of_fold(cls, dataset: Dataset, data: FoldData) -> "Redundancy":
+        rows = subsample(data.fold.train, ROWS_FOR_CORRELATION)
+        basis = rank_basis(
+            data.table.take(rows), dataset.rows.weights[rows], dataset.target.take(rows)
+        )
         return cls(basis, data.feature_of_column)
 
     def rank(self, features: np.ndarray, score: np.ndarray, forced: np.ndarray) -> np.ndarray:
@@ -70,29 +72,29 @@ class Redundancy:
 
 
 def walk(
-    study: Study,
+    dataset: Dataset,
     folds: Sequence[FoldData],
-    judges: Sequence[Judge],
+    learners: Sequence[Learner],
     sizes: Sequence[int],
     forced: np.ndarray,
     workers: Workers,
 ) -> list[Step]:
-    redundancy = workers.map(lambda data: Redundancy.of_fold(study, data), folds)
+    redundancy = workers.map(lambda data: Redundancy.of_fold(dataset, data), folds)
     ranked = [np.unique(data.feature_of_column) for data in folds]
     steps = []
     scores = np.zeros((len(folds), len(forced)))
     for size in tracked(sizes, "Dropping features"):
         active = [np.sort(features[:size]) for features in ranked]
-        running = [judge.start(active, workers) for judge in judges]
+        running = [learner.start(active, workers) for learner in learners]
         fitted = [finish() for finish in running]
         for k, score in enumerate(scores):
-            score[:] = MEMORY * score + _score([judge[k] for judge in fitted], len(forced))
+            score[:] = MEMORY * score + _score([learner[k] for learner in fitted], len(forced))
         ranked = [redundancy[k].rank(active[k], score, forced) for k, score in enumerate(scores)]
         steps.append(Step(size, ranked, fitted))
     return steps
 
 
-def _score(judges: Sequence[Fitted], n_features: int) -> np.ndarray:
+def _score(learners: Sequence[FoldFit], n_features: int) -> np.ndarray:
     """Each judge shares out one vote. One that has learned nothing spreads it thin."""
-    worths = [np.sqrt(np.bincount(j.owners, np.square(j.worth), n_features)) for j in judges]
+    worths = [np.sqrt(np.bincount(j.owners, np.square(j.worth), n_features)) for j in learners]
     return np.sum([worth / max(worth.sum(), 1e-300) for worth in worths], axis=0)

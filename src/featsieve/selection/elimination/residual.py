@@ -5,15 +5,15 @@ from scipy import sparse, special
 
 from featsieve.data.batches import Batch
 from featsieve.data.encoding import Encoder
-from featsieve.data.folds import thinned
+from featsieve.data.folds import subsample
 from featsieve.data.order import ranks
-from featsieve.data.population import MOST_CELLS, Population
 from featsieve.data.rows import Rows
+from featsieve.data.source import MOST_CELLS, DataSource
 from featsieve.data.table import Table
 from featsieve.data.target import Target
-from featsieve.importance.correlation import label_association
-from featsieve.models.scoring.uncertainty import discoveries
-from featsieve.models.trees import Trees
+from featsieve.learners.trees import Trees
+from featsieve.stats.correlation import label_association
+from featsieve.stats.uncertainty import benjamini_hochberg
 
 MOST_NEWCOMERS = 40
 TRAINING_ROWS = 200_000
@@ -21,31 +21,31 @@ N_BINS = 6
 
 
 def newcomers(
-    population: Population, n_rows: int, kept: list[int], dropped: list[int]
+    source: DataSource, n_rows: int, kept: list[int], dropped: list[int]
 ) -> dict[int, float]:
     """The dropped columns that say most about the residual, with their p-values."""
-    sample = population.sample(n_rows)
-    residual = _residual(population, sample, kept)
+    sample = source.sample(n_rows)
+    residual = _residual(source, sample, kept)
     leading = np.linalg.eigh(residual.T @ residual)[1][:, ::-1][:, :3]
     directions, p_values = (residual @ leading).T, []
-    step = len(dropped) if sparse.issparse(population.X) else MOST_CELLS // len(residual)
+    step = len(dropped) if sparse.issparse(source.X) else MOST_CELLS // len(residual)
     for start in range(0, len(dropped), max(step, 1)):
-        table = population.table(sample.positions, dropped[start : start + max(step, 1)])
+        table = source.table(sample.positions, dropped[start : start + max(step, 1)])
         p_values += list(len(directions) * _p_values(table, directions, sample.weights).min(axis=1))
-    found = np.flatnonzero(discoveries(np.array(p_values), 0.05))
+    found = np.flatnonzero(benjamini_hochberg(np.array(p_values), 0.05))
     best = sorted(found, key=p_values.__getitem__)[:MOST_NEWCOMERS]
     return {dropped[i]: p_values[i] for i in best}
 
 
-def _residual(population: Population, sample: Rows, kept: list[int]) -> np.ndarray:
+def _residual(source: DataSource, sample: Rows, kept: list[int]) -> np.ndarray:
     """What trees on the kept columns leave, or on as many of them as fit in memory."""
-    target = population.truth(sample)
+    target = source.truth(sample)
     weights = sample.weights
     truth = target.matrix()
     if not kept:
         return truth - np.average(truth, axis=0, weights=weights)
-    table = population.table(sample.positions, kept[: 3 * MOST_CELLS // len(truth)])
-    rows = thinned(len(truth), TRAINING_ROWS)
+    table = source.table(sample.positions, kept[: 3 * MOST_CELLS // len(truth)])
+    rows = subsample(len(truth), TRAINING_ROWS)
     encoded = Encoder(table, rows).for_trees(table.dense())
     trees = Trees(
         encoded.values[rows], encoded.is_category, truth[rows], target.task, weights[rows], 0

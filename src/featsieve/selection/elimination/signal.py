@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from featsieve.data.dataset import Dataset
 from featsieve.data.folds import codes
 from featsieve.data.order import ranks
-from featsieve.data.study import Study
 from featsieve.selection.elimination.path import Step
 
 SIGNAL_LEVEL = 0.01
 
 
-def signal_p_value(study: Study, steps: Sequence[Step]) -> float:
+def signal_p_value(dataset: Dataset, steps: Sequence[Step]) -> float:
     """The chance that held-out predictions would follow an unrelated target this closely.
 
     One test pools all judges and sizes. It works on ranks, so that a rare class or a skewed amount
@@ -21,20 +21,22 @@ def signal_p_value(study: Study, steps: Sequence[Step]) -> float:
     """
     predicted: list[np.ndarray] = []
     real: list[np.ndarray] = []
-    for k, fold in enumerate(study.folds):
-        each = [judge[k].predictions for step in steps for judge in step.fitted]
+    for k, fold in enumerate(dataset.folds):
+        each = [learner[k].predictions for step in steps for learner in step.fitted]
         pooled = np.mean(
             [(p - p.mean(axis=0)) / (p.std() + 1e-300) for p in np.array(each, float)], axis=0
         )
-        truth = study.truth[fold.test]
-        if study.target.task == "regression":
+        truth = dataset.truth[fold.test]
+        if dataset.target.task == "regression":
             truth = ranks(truth) / len(truth)
         for parts, values in ((predicted, ranks(pooled) / len(pooled)), (real, truth)):
-            parts.append(values - np.average(values, axis=0, weights=study.rows.weights[fold.test]))
-    is_forward = study.rows.time is not None
-    rows = study.held_out
-    units = codes((study.blocks if is_forward else study.units)[rows])
-    z = _agreement(np.vstack(predicted), np.vstack(real), units, study.rows.weights[rows])
+            parts.append(
+                values - np.average(values, axis=0, weights=dataset.rows.weights[fold.test])
+            )
+    is_forward = dataset.rows.time is not None
+    rows = dataset.held_out
+    units = codes((dataset.blocks if is_forward else dataset.units)[rows])
+    z = _agreement(np.vstack(predicted), np.vstack(real), units, dataset.rows.weights[rows])
     # Unless folds run forward, each pair of rows meets twice, once on each side of a split.
     return float(special.stdtr(max(units.max(), 1), -z / (1 if is_forward else 2**0.5)))
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featsieve.data.study import Study
-from featsieve.models.scoring.uncertainty import block_mean, block_sums
+from featsieve.data.dataset import Dataset
 from featsieve.selection.elimination.path import Step
+from featsieve.stats.uncertainty import block_mean, block_sums
 
 COMPETENT = 0.75
 CAUTION = 1.0
@@ -22,26 +22,29 @@ class LossCurves:
     overconfident, and that must not make few features look good.
     """
 
-    def __init__(self, study: Study, steps: Sequence[Step]) -> None:
-        rows, fold = study.held_out, study.fold_of_held_out
-        shape = (len(study.folds), study.blocks.max() + 1)
-        cell = fold * shape[1] + study.blocks[rows]
-        weights = study.rows.weights[rows]
-        guess = np.array([study.guess(fold) for fold in study.folds])[fold]
+    def __init__(self, dataset: Dataset, steps: Sequence[Step]) -> None:
+        rows, fold = dataset.held_out, dataset.fold_of_held_out
+        shape = (len(dataset.folds), dataset.blocks.max() + 1)
+        cell = fold * shape[1] + dataset.blocks[rows]
+        weights = dataset.rows.weights[rows]
+        guess = np.array([dataset.guess(fold) for fold in dataset.folds])[fold]
 
         def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
             return block_sums((a * b).sum(axis=1) * weights, np.prod(shape), cell).reshape(shape)
 
-        y = np.concatenate([study.tamed(fold)[fold.test] for fold in study.folds]) - guess
+        y = (
+            np.concatenate([dataset.winsorized_y(fold)[fold.test] for fold in dataset.folds])
+            - guess
+        )
         self._py, self._pp = np.empty((2, len(steps[0].fitted), len(steps), *shape))
-        for judge, size in np.ndindex(self._py.shape[:2]):
-            p = held_out_predictions(steps[size], [judge]) - guess
-            self._py[judge, size] = dot(p, y)
-            self._pp[judge, size] = dot(p, p)
+        for learner, size in np.ndindex(self._py.shape[:2]):
+            p = held_out_predictions(steps[size], [learner]) - guess
+            self._py[learner, size] = dot(p, y)
+            self._pp[learner, size] = dot(p, p)
         self._weight = np.bincount(cell, weights, np.prod(shape)).reshape(shape)
         self._yy = dot(y, y)
         self._has_many_rows = len(rows) > MANY_ROWS
-        self.all_folds = np.arange(len(study.folds))
+        self.all_folds = np.arange(len(dataset.folds))
 
     @property
     def guessing_loss(self) -> float:
@@ -95,7 +98,9 @@ def _plateau(curve: np.ndarray) -> np.ndarray:
     return runs[runs.sum(axis=1).argmax()]
 
 
-def held_out_predictions(step: Step, judges: Sequence[int] | np.ndarray) -> np.ndarray:
-    """The judges' mean prediction for `study.held_out`."""
-    each = [np.concatenate([fold.predictions for fold in step.fitted[judge]]) for judge in judges]
+def held_out_predictions(step: Step, learners: Sequence[int] | np.ndarray) -> np.ndarray:
+    """The judges' mean prediction for `dataset.held_out`."""
+    each = [
+        np.concatenate([fold.predictions for fold in step.fitted[learner]]) for learner in learners
+    ]
     return np.mean(each, axis=0, dtype=float)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featsieve.models.scoring.uncertainty import Estimate
 from featsieve.selection.elimination.path import Redundancy, Step
+from featsieve.stats.uncertainty import Estimate
 
 
 def places(steps: Sequence[Step], n_features: int) -> np.ndarray:

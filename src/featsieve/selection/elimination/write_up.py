@@ -4,11 +4,9 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
+from featsieve.data.dataset import Dataset
 from featsieve.data.names import counted
-from featsieve.data.study import Study
-from featsieve.importance.alarms import alarms
-from featsieve.models.scoring.scoreboard import Scoreboard
-from featsieve.models.scoring.uncertainty import discoveries
+from featsieve.diagnostics import diagnose
 from featsieve.results.record import number
 from featsieve.results.selection import SelectedFeature, Selection, SizeScore, points_unit
 from featsieve.selection.choice import Request
@@ -18,80 +16,86 @@ from featsieve.selection.elimination.procedure import Outcome
 from featsieve.selection.elimination.reasons import Decision, Evidence, explain
 from featsieve.selection.elimination.signal import SIGNAL_LEVEL
 from featsieve.selection.elimination.threshold import held_out_predictions
+from featsieve.stats.scoreboard import Scoreboard
+from featsieve.stats.uncertainty import benjamini_hochberg
 
 SCREENED_OUT = "Too loosely tied to the target to pass the first screening in any fold."
 FILLS_UP = "Kept only to make up the number asked for."
 
 
 def write_up(
-    study: Study,
+    dataset: Dataset,
     request: Request,
     description: Description,
     outcome: Outcome,
     screened_out: dict[str, float],
     board: Scoreboard,
 ) -> Selection:
-    rows = _feature_rows(study, request, description, outcome, screened_out)
-    along_path = [held_out_predictions(step, outcome.judges) for step in outcome.steps]
+    rows = _feature_rows(dataset, request, description, outcome, screened_out)
+    along_path = [held_out_predictions(step, outcome.learners) for step in outcome.steps]
     sizes = [
         SizeScore(step.size, *astuple(board.score(predictions)))
         for step, predictions in zip(outcome.steps, along_path, strict=True)
     ]
-    after = outcome.predictions if set(outcome.kept) & set(study.features) else board.guess
+    after = outcome.predictions if set(outcome.kept) & set(dataset.features) else board.guess
     return Selection(
         selected=tuple(row.feature for row in rows if row.kept),
-        setting=board.setting(study),
+        setting=board.setting(dataset),
         score=board.score(after),
         score_all=board.score(along_path[0]),
         score_change=board.change(after, along_path[0]),
         features=rows,
         sizes=tuple(reversed(sizes)),
         groups=description.groups,
-        has_groups=len(study.members) < len(study.names),
-        curves=selection_curves(study, outcome, rows),
-        warnings=alarms(study) if outcome.has_signal else _no_signal_warning(outcome),
-        notes=study.notes + _screening_note(study, outcome),
+        has_groups=len(dataset.members) < len(dataset.names),
+        curves=selection_curves(dataset, outcome, rows),
+        warnings=diagnose(dataset, outcome.has_signal)
+        + (() if outcome.has_signal else _no_signal_warning(outcome)),
+        notes=dataset.notes + _screening_note(dataset, outcome),
     )
 
 
 def without_training(
-    study: Study, request: Request, board: Scoreboard, feature_axis: int | None
+    dataset: Dataset, request: Request, board: Scoreboard, feature_axis: int | None
 ) -> Selection:
     """The result when every column is set aside."""
-    names = sorted(study.members)
-    kept = request.forced if request.n_columns is None else request.fill(study, names)
-    ranks = column_ranks(study, sorted(kept))
-    n_kept = sum(len(study.members[f]) for f in kept)
-    rows = [set_aside_row(study, n, ranks[n], ranks[n] <= n_kept) for n in study.names]
+    names = sorted(dataset.members)
+    kept = request.forced if request.n_columns is None else request.fill(dataset, names)
+    ranks = column_ranks(dataset, sorted(kept))
+    n_kept = sum(len(dataset.members[f]) for f in kept)
+    rows = [set_aside_row(dataset, n, ranks[n], ranks[n] <= n_kept) for n in dataset.names]
     return Selection(
         selected=tuple(row.feature for row in rows if row.kept),
-        setting=board.setting(study),
+        setting=board.setting(dataset),
         score=board.score(board.guess),
         score_all=board.score(board.guess),
         score_change=board.change(board.guess, board.guess),
         features=tuple(rows),
         feature_axis=feature_axis,
-        warnings=("Every column is constant or an identifier, so there is nothing to learn from.",),
-        notes=study.notes,
+        warnings=(
+            *diagnose(dataset, False),
+            "Every column is constant or an identifier, so there is nothing to learn from.",
+        ),
+        notes=dataset.notes,
     )
 
 
 def _feature_rows(
-    study: Study,
+    dataset: Dataset,
     request: Request,
     description: Description,
     outcome: Outcome,
     screened_out: dict[str, float],
 ) -> tuple[SelectedFeature, ...]:
-    ranks = column_ranks(study, outcome.ranked)
-    n_kept = sum(len(study.members[feature]) for feature in outcome.kept)
-    rows = {n: set_aside_row(study, n, ranks[n], ranks[n] <= n_kept) for n in study.set_aside}
+    ranks = column_ranks(dataset, outcome.ranked)
+    n_kept = sum(len(dataset.members[feature]) for feature in outcome.kept)
+    rows = {n: set_aside_row(dataset, n, ranks[n], ranks[n] <= n_kept) for n in dataset.set_aside}
     for name, correlation in screened_out.items():
         row = SelectedFeature(name, False, "irrelevant", SCREENED_OUT, ranks[name], stability=0.0)
         if ranks[name] <= n_kept:
             row = replace(row, kept=True, verdict="uncertain", reason=FILLS_UP)
         rows[name] = replace(row, label_correlation=correlation)
-    is_kept = np.array([ranks[name] <= n_kept for name in study.table.names])
+    is_kept = np.array([ranks[name] <= n_kept for name in dataset.table.names])
     replacements = description.stand_ins(is_kept)
     contribution = outcome.contribution
     guessing_loss = max(outcome.curves.guessing_loss, 1e-300)
@@ -100,21 +104,21 @@ def _feature_rows(
         for losses in (contribution.value, contribution.low, contribution.high)
     )
     share = np.maximum(value, 0) / max(np.maximum(value, 0).sum(), 1e-300)
-    stands_out = discoveries(contribution.p_value, 0.025)
-    correlates = discoveries(description.label_p_value, 0.01)
+    stands_out = benjamini_hochberg(contribution.p_value, 0.025)
+    correlates = benjamini_hochberg(description.label_p_value, 0.01)
     decision = Decision(
-        unit=points_unit(study.target.task),
+        unit=points_unit(dataset.target.task),
         allowance=100 * request.tolerance * outcome.curves.explained_loss() / guessing_loss,
-        n_folds=len(study.folds),
+        n_folds=len(dataset.folds),
         has_signal=outcome.has_signal,
         n_asked_for=request.n_columns,
     )
-    for column, name in enumerate(study.table.names):
-        feature = study.feature_of_column[column]
+    for column, name in enumerate(dataset.table.names):
+        feature = dataset.feature_of_column[column]
         stand_ins, predictable = replacements.get(name, ((), 0.0))
         evidence = Evidence(
             kept=is_kept[column],
-            forced=study.features[feature] in request.forced,
+            forced=dataset.features[feature] in request.forced,
             points=100 * value[feature],
             low=100 * low[feature],
             stands_out=stands_out[feature],
@@ -126,7 +130,7 @@ def _feature_rows(
             marks_groups=outcome.marks_groups[feature],
         )
         verdict, reason = explain(evidence, decision)
-        if len(study.members[group := study.features[feature]]) > 1:
+        if len(dataset.members[group := dataset.features[feature]]) > 1:
             reason = f"In group `{group}`. {reason}"
         rows[name] = SelectedFeature(
             feature=name,
@@ -142,8 +146,9 @@ def _feature_rows(
             stability=float(evidence.n_folds_kept / decision.n_folds),
             stand_ins=stand_ins if verdict == "redundant" else (),
             group=description.group_of.get(name),
+            type=dataset.schema.types[name],
         )
-    return tuple(rows[name] for name in study.names)
+    return tuple(rows[name] for name in dataset.names)
 
 
 def _no_signal_warning(outcome: Outcome) -> tuple[str, ...]:
@@ -155,8 +160,8 @@ def _no_signal_warning(outcome: Outcome) -> tuple[str, ...]:
     )
 
 
-def _screening_note(study: Study, outcome: Outcome) -> tuple[str, ...]:
-    if (widest := outcome.steps[0].size) == len(study.features):
+def _screening_note(dataset: Dataset, outcome: Outcome) -> tuple[str, ...]:
+    if (widest := outcome.steps[0].size) == len(dataset.features):
         return ()
     return (
         f"Each fold began with the {counted(widest, 'feature')} most tied to the target in its "

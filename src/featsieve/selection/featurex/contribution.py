@@ -9,18 +9,18 @@ import numpy as np
 import torch
 
 from featsieve.data.batches import Batch
+from featsieve.data.dataset import Dataset
 from featsieve.data.encoding import Encoder
 from featsieve.data.folds import Fold
-from featsieve.data.study import Study
 from featsieve.importance.sweeps import sweep
-from featsieve.models.estimators import (
+from featsieve.learners.estimators import (
     Schedule,
     fit_estimator,
     fit_module,
     inner_split,
     is_scikit_learn,
 )
-from featsieve.models.networks.featurex import LAYOUTS, PaperNetwork
+from featsieve.nn.featurex import LAYOUTS, PaperNetwork
 
 NARROW = Schedule(steps=600, check_every=20, patience=6, balance_classes=True)
 PUBLISHED_EPOCHS, PUBLISHED_BATCH, PUBLISHED_RATE = 40, 32, 1e-3
@@ -50,11 +50,13 @@ class Recipe:
 
 
 class Predictor:
-    """A model trained on one fold, which reads `columns` of `study.table` in the given order."""
+    """A model trained on one fold, which reads `columns` of `dataset.table` in the given order."""
 
-    def __init__(self, recipe: Recipe, study: Study, fold: Fold, columns: Sequence[int]) -> None:
+    def __init__(
+        self, recipe: Recipe, dataset: Dataset, fold: Fold, columns: Sequence[int]
+    ) -> None:
         self._columns = list(columns)
-        table = study.table.take(columns=columns)
+        table = dataset.table.take(columns=columns)
         self._encoder = Encoder(table, fold.train)
         estimator = recipe.estimator
         self._scaled = isinstance(estimator, str) or not is_scikit_learn(estimator)
@@ -62,20 +64,20 @@ class Predictor:
         self._order = np.argsort(encoded.owner, kind="stable")
         self._owner, values = encoded.owner[self._order], encoded.values[:, self._order]
 
-        is_balanced = self._scaled and study.target.task != "regression"
-        self._class_shares = study.guess(fold).clip(1e-9) if is_balanced else None
+        is_balanced = self._scaled and dataset.target.task != "regression"
+        self._class_shares = dataset.guess(fold).clip(1e-9) if is_balanced else None
 
         def make() -> Any:
             if not isinstance(estimator, str):
                 return estimator(values.shape[1])
-            return PaperNetwork(estimator, values.shape[1], study.truth.shape[1], recipe.width)
+            return PaperNetwork(estimator, values.shape[1], dataset.truth.shape[1], recipe.width)
 
         if self._scaled:
-            split = inner_split(study, fold.train, rng := study.rng(5))
+            split = inner_split(dataset, fold.train, rng := dataset.rng(5))
             schedule = recipe.schedule(len(split.train))
-            self.model = fit_module(make, values, study, split, schedule, rng, recipe.device)
+            self.model = fit_module(make, values, dataset, split, schedule, rng, recipe.device)
         else:
-            self.model = fit_estimator(estimator, values, study, fold.train)
+            self.model = fit_estimator(estimator, values, dataset, fold.train)
 
     def predict(self, raw: np.ndarray) -> np.ndarray:
         """For scoring: a network that was trained on balanced classes gets their shares back."""
@@ -111,7 +113,11 @@ class Predictor:
 
 
 def strongest_curves(
-    predictor: Predictor, study: Study, fold: Fold, anchors: np.ndarray, grids: Sequence[np.ndarray]
+    predictor: Predictor,
+    dataset: Dataset,
+    fold: Fold,
+    anchors: np.ndarray,
+    grids: Sequence[np.ndarray],
 ) -> list[np.ndarray]:
     """Each column's change along its grid, at the anchor where it is largest.
 
@@ -121,10 +127,10 @@ def strongest_curves(
     before = predictor.output(anchors)
     output = before.argmax(axis=1)
     scale = np.where(before[:, 0] > 0.5, 1.0, -1.0)
-    if study.target.task == "multiclass":
+    if dataset.target.task == "multiclass":
         scale = np.ones(len(anchors))
-    elif study.target.task == "regression":
-        amounts = study.target.values[fold.train]
+    elif dataset.target.task == "regression":
+        amounts = dataset.target.values[fold.train]
         spread = np.ptp(np.quantile(amounts, [0.025, 0.975])) or np.ptp(amounts) or 1.0
         scale = np.full(len(anchors), 1 / spread)
     curves = [

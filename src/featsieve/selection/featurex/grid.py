@@ -8,8 +8,8 @@ import pandas as pd
 from featsieve.data.column_types import type_column
 from featsieve.data.columns import locate
 from featsieve.data.containers import as_array, as_pandas
+from featsieve.data.dataset import Dataset
 from featsieve.data.order import ranks
-from featsieve.data.study import Study
 from featsieve.data.table import Table
 from featsieve.importance.sweeps import quantile_grid
 
@@ -53,13 +53,13 @@ def grids(table: Table, kind: str, rng: np.random.Generator) -> list[np.ndarray]
     return found
 
 
-def anchor_rows(anchors: Any, study: Study, rows: np.ndarray) -> np.ndarray:
-    """(anchors, columns of `study.table`), learned from `rows` unless the user gives them."""
-    table = study.table.take(rows)
+def anchor_rows(anchors: Any, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """(anchors, columns of `dataset.table`), learned from `rows` unless the user gives them."""
+    table = dataset.table.take(rows)
     if anchors is None:
-        return _central_rows(table, study, rows)
+        return _central_rows(table, dataset, rows)
     if not isinstance(anchors, str):
-        return _given_rows(anchors, study)
+        return _given_rows(anchors, dataset)
     if anchors != "mean":
         raise ValueError(f"anchors is {anchors!r}, but must be None, 'mean' or rows like X's.")
     frame = pd.DataFrame(table.dense(), columns=table.names)
@@ -69,11 +69,11 @@ def anchor_rows(anchors: Any, study: Study, rows: np.ndarray) -> np.ndarray:
     return typical.to_numpy()[None]
 
 
-def _central_rows(table: Table, study: Study, rows: np.ndarray) -> np.ndarray:
+def _central_rows(table: Table, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """For each class, or fifth of the target, the real row nearest to its median ranks."""
-    strata = study.target.values[rows]
+    strata = dataset.target.values[rows]
     values = table.dense()
-    if study.target.task == "regression":
+    if dataset.target.task == "regression":
         strata = ranks(strata[:, None])[:, 0] * REGRESSION_ANCHORS // len(rows)
     place = np.nan_to_num(ranks(values), nan=-len(rows))
     chosen = []
@@ -84,18 +84,18 @@ def _central_rows(table: Table, study: Study, rows: np.ndarray) -> np.ndarray:
     return values[chosen]
 
 
-def _given_rows(anchors: Any, study: Study) -> np.ndarray:
+def _given_rows(anchors: Any, dataset: Dataset) -> np.ndarray:
     anchors = anchors.to_frame().T if isinstance(anchors, pd.Series) else anchors
     frame = as_pandas(anchors)
-    table = study.table
+    table = dataset.table
     if frame is None:
         rows = np.atleast_2d(as_array(anchors))
-        if rows.shape[1:] != (len(study.names),) or not len(rows):
+        if rows.shape[1:] != (len(dataset.names),) or not len(rows):
             raise ValueError(
-                f"anchors should be rows of {len(study.names)} values, like X's, but has "
+                f"anchors should be rows of {len(dataset.names)} values, like X's, but has "
                 f"shape {rows.shape}."
             )
-        frame = pd.DataFrame(rows, columns=study.names)
+        frame = pd.DataFrame(rows, columns=dataset.names)
     columns = []
     positions = locate(table.names, list(map(str, frame.columns)), "anchors")
     for name, (_, cells) in zip(table.names, frame.iloc[:, positions].items(), strict=True):

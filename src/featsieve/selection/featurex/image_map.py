@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from featsieve.adapters.layers import Tap
+from featsieve.adapters.outputs import ModelError
+from featsieve.adapters.torch_model import TorchModel
+from featsieve.adapters.wrapping import borrow
 from featsieve.data.batches import Batch
 from featsieve.data.containers import as_array
 from featsieve.data.inputs import as_inputs
 from featsieve.importance.sweeps import spread_over, sweep
-from featsieve.models.borrowing.adapters import borrow
-from featsieve.models.borrowing.layers import Tap
-from featsieve.models.borrowing.outputs import ModelError
-from featsieve.models.torch_model import TorchModel
 from featsieve.results.featurex import ChannelMap, ChannelWeight
 from featsieve.selection.featurex.grid import check_grid
 

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from featsieve.data.folds import Fold, thinned
+from featsieve.data.dataset import Dataset
+from featsieve.data.date_parts import DATE_PARTS
+from featsieve.data.folds import Fold, subsample
 from featsieve.data.order import ranks
-from featsieve.data.study import Study
-from featsieve.importance.alarms import alarms
-from featsieve.importance.correlation import LINKED, linked_groups, rank_basis, unit_columns
-from featsieve.importance.correlation import label_association as association
-from featsieve.models.scoring.scoreboard import Scoreboard
+from featsieve.diagnostics import diagnose
 from featsieve.results.featurex import Link, PublishedSelection
 from featsieve.results.parts import CurvePoint
 from featsieve.results.record import number
@@ -22,6 +20,9 @@ from featsieve.selection.featurex import grid as gridding
 from featsieve.selection.featurex.contribution import Predictor, Recipe, strongest_curves
 from featsieve.selection.featurex.reasons import explain
 from featsieve.selection.featurex.rule import Ruling, rulings
+from featsieve.stats.correlation import LINKED, linked_groups, rank_basis, unit_columns
+from featsieve.stats.correlation import label_association as association
+from featsieve.stats.scoreboard import Scoreboard
 
 NO_BETTER = "The network is not clearly better than guessing, so this selection may mean nothing."
 MOST_POINTS = 101
@@ -42,23 +43,23 @@ class Measured:
     rulings: list[Ruling]
 
 
-def input_order(study: Study) -> list[int]:
-    place = {name: column for column, name in enumerate(study.table.names)}
-    return [place[name] for name in study.names if name in place]
+def input_order(dataset: Dataset) -> list[int]:
+    place = {name: column for column, name in enumerate(dataset.table.names)}
+    return [place[name] for name in dataset.names if name in place]
 
 
-def measure(study: Study, fold: Fold, recipe: Recipe, grid: str, anchors: Any) -> Measured:
-    columns = input_order(study)
-    table = study.table.take(fold.train)
-    weights = study.rows.weights[fold.train]
-    target = study.target.take(fold.train)
-    grids = gridding.grids(table, grid, study.rng(6))
-    rows = gridding.anchor_rows(anchors, study, fold.train)
-    predictor = Predictor(recipe, study, fold, columns)
-    curves = strongest_curves(predictor, study, fold, rows, grids)
+def measure(dataset: Dataset, fold: Fold, recipe: Recipe, grid: str, anchors: Any) -> Measured:
+    columns = input_order(dataset)
+    table = dataset.table.take(fold.train)
+    weights = dataset.rows.weights[fold.train]
+    target = dataset.target.take(fold.train)
+    grids = gridding.grids(table, grid, dataset.rng(6))
+    rows = gridding.anchor_rows(anchors, dataset, fold.train)
+    predictor = Predictor(recipe, dataset, fold, columns)
+    curves = strongest_curves(predictor, dataset, fold, rows, grids)
     contribution = np.array([np.abs(curve).max() for curve in curves])
     basis = rank_basis(table, weights, target)
-    label = _label_correlation(study, fold)
+    label = _label_correlation(dataset, fold)
     found = rulings(contribution, label[columns], linked_groups(basis[:, columns]))
     grids = [grids[column] for column in columns]
     return Measured(
@@ -66,11 +67,11 @@ def measure(study: Study, fold: Fold, recipe: Recipe, grid: str, anchors: Any) -
     )
 
 
-def _label_correlation(study: Study, fold: Fold) -> np.ndarray:
+def _label_correlation(dataset: Dataset, fold: Fold) -> np.ndarray:
     """Pearson's against two classes, else Spearman's against the codes, as published."""
-    table = study.table.take(fold.train)
-    target = study.target.take(fold.train)
-    weights = study.rows.weights[fold.train]
+    table = dataset.table.take(fold.train)
+    target = dataset.target.take(fold.train)
+    weights = dataset.rows.weights[fold.train]
     values = table.dense()
     codes = target.values[:, None] * 1.0
     if target.task != "binary":
@@ -83,18 +84,18 @@ def _label_correlation(study: Study, fold: Fold) -> np.ndarray:
 
 
 def select(
-    study: Study, request: Request, recipe: Recipe, grid: str, anchors: Any
+    dataset: Dataset, request: Request, recipe: Recipe, grid: str, anchors: Any
 ) -> PublishedSelection:
-    fold = study.folds[-1]
-    found = measure(study, fold, recipe, grid, anchors)
-    names = [study.table.names[column] for column in found.columns]
+    fold = dataset.folds[-1]
+    found = measure(dataset, fold, recipe, grid, anchors)
+    names = [dataset.table.names[column] for column in found.columns]
     is_kept = [r.kept or n in request.forced for r, n in zip(found.rulings, names, strict=True)]
     order = np.lexsort((-found.contribution, ~np.array(is_kept))).tolist()
     first = [names[i] for i in order if is_kept[i]] + sorted(request.forced)
-    rank = column_ranks(study, [*first, *(names[i] for i in order)])
-    groups = numbered_groups(study, names, found.basis)
+    rank = column_ranks(dataset, [*first, *(names[i] for i in order)])
+    groups = numbered_groups(dataset, names, found.basis)
     group_of = {name: group.group for group in groups for name in group.members}
-    rows = {n: set_aside_row(study, n, rank[n], n in request.forced) for n in study.set_aside}
+    rows = {n: set_aside_row(dataset, n, rank[n], n in request.forced) for n in dataset.set_aside}
     for i, (name, ruling) in enumerate(zip(names, found.rulings, strict=True)):
         verdict, reason = explain(i, ruling, names, found.contribution, found.label_correlation)
         if name in request.forced:
@@ -110,38 +111,41 @@ def select(
             label_correlation=number(found.label_correlation[i]),
             stand_ins=(names[ruling.winner],) if verdict == "redundant" else (),
             group=group_of.get(name),
+            type=dataset.schema.types[name],
+            date_parts=DATE_PARTS if is_kept[i] and name in dataset.table.dates else (),
         )
 
-    board = Scoreboard.of_study(study, folds=[fold])
-    held_out = study.table.take(fold.test).dense()
+    board = Scoreboard.of_dataset(dataset, folds=[fold])
+    held_out = dataset.table.take(fold.test).dense()
     kept = [column for column, keep in zip(found.columns, is_kept, strict=True) if keep]
     before = found.predictor.predict(held_out)
     after = before if all(is_kept) else board.guess
     if kept and not all(is_kept):
-        after = Predictor(recipe, study, fold, kept).predict(held_out)
+        after = Predictor(recipe, dataset, fold, kept).predict(held_out)
+    has_signal = board.beats_guessing(before)
     return PublishedSelection(
-        selected=tuple(name for name in study.names if rows[name].kept),
-        setting=board.setting(study),
+        selected=tuple(name for name in dataset.names if rows[name].kept),
+        setting=board.setting(dataset),
         score=board.score(after),
         score_all=board.score(before),
         score_change=board.change(after, before),
-        features=tuple(rows[name] for name in study.names),
+        features=tuple(rows[name] for name in dataset.names),
         groups=groups,
-        curves=tuple(point for i in order for point in _points(study, found, i)),
+        curves=tuple(point for i in order for point in _points(dataset, found, i)),
         links=_links(names, found.basis, sorted(order[:MOST_IN_HEAT_MAP])),
-        warnings=alarms(study) if board.beats_guessing(before) else (NO_BETTER,),
-        notes=study.notes,
+        warnings=diagnose(dataset, has_signal) + (() if has_signal else (NO_BETTER,)),
+        notes=dataset.notes,
     )
 
 
-def _points(study: Study, found: Measured, i: int) -> list[CurvePoint]:
+def _points(dataset: Dataset, found: Measured, i: int) -> list[CurvePoint]:
     """A long curve is thinned, but keeps its extremes."""
     grid = found.grids[i]
     curve = found.curves[i].tolist()
     column = found.columns[i]
     distinct = np.unique(grid, return_index=True)[1]
-    shown = {*thinned(distinct, MOST_POINTS), np.argmax(curve), np.argmin(curve)}
-    name, table = study.table.names[column], study.table
+    shown = {*subsample(distinct, MOST_POINTS), np.argmax(curve), np.argmin(curve)}
+    name, table = dataset.table.names[column], dataset.table
     return [
         CurvePoint(name, "change", float(grid[at]), table.show(column, grid[at]), *[curve[at]] * 3)
         for at in sorted((at for at in shown if not np.isnan(grid[at])), key=grid.__getitem__)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from featsieve.importance.correlation import LINKED
+from featsieve.stats.correlation import LINKED
 
 LOW, HIGH, SHARE_FOR_CASE_1 = 0.1, 0.5, 0.15
 LABEL_LIMIT = {1: 0.3, 2: 0.7}

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from featsieve.data.population import Population
 from featsieve.data.rows import RowFacts
-from featsieve.models.estimators import task_for
-from featsieve.models.hardware import choose_device, count_workers, repeatable
-from featsieve.models.scoring.scoreboard import Scoreboard
+from featsieve.data.source import DataSource
+from featsieve.learners.estimators import task_for
+from featsieve.nn.hardware import choose_device, count_workers, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.selection.choice import Request
 from featsieve.selection.elimination.write_up import without_training
@@ -15,6 +14,7 @@ from featsieve.selection.featurex.contribution import Recipe
 from featsieve.selection.featurex.grid import check_grid
 from featsieve.selection.featurex.procedure import select
 from featsieve.selection.selector import Selector
+from featsieve.stats.scoreboard import Scoreboard
 
 NARROW_WIDTH = 0.125
 
@@ -105,11 +105,16 @@ class FeatureX(Selector):
         recipe = Recipe(self.estimator, self.width, choose_device(self.device))
         facts = RowFacts(groups, time, sample_weight)
         task = task_for(self.estimator, self.task)
+        source = DataSource(
+            X, y, facts, task=task, random_state=self.random_state, always_keep=self.always_keep
+        )
         with showing_progress(self.verbose), repeatable(count_workers(self.n_jobs or 1)):
-            study = Population(X, y, facts, task=task, random_state=self.random_state).study()
-            request = Request.checked(study, 0, None, self.always_keep)
-            if study.features:
-                self._store(X, select(study, request, recipe, self.grid, self.anchors))
+            dataset = source.dataset()
+            request = Request.checked(dataset, 0, None, self.always_keep)
+            if dataset.features:
+                self._store(X, select(dataset, request, recipe, self.grid, self.anchors))
             else:
-                self._store(X, without_training(study, request, Scoreboard.of_study(study), None))
+                self._store(
+                    X, without_training(dataset, request, Scoreboard.of_dataset(dataset), None)
+                )
         return self

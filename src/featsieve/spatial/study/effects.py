@@ -3,10 +3,10 @@
 import numpy as np
 
 from featsieve.data.folds import N_TIME_BLOCKS, periods
-from featsieve.models.scoring.uncertainty import block_mean
 from featsieve.results.spatial import Effect
 from featsieve.spatial.study.channels import CLIP
 from featsieve.spatial.study.scene import Scene
+from featsieve.stats.uncertainty import block_mean
 
 MOST_CELLS = 200_000
 N_RANGES = 6

@@ -12,6 +12,7 @@ from featsieve.data.names import find_columns
 from featsieve.data.partitions import is_partitioned
 from featsieve.data.rows import as_seed
 from featsieve.report.progress import showing_progress
+from featsieve.results.record import raise_warnings
 from featsieve.results.spatial import SpatialImportance
 from featsieve.spatial.geohash import suitable_depth
 from featsieve.spatial.layout import Layout, RoleNames
@@ -87,7 +88,7 @@ def importance(
     >>> fs.spatial.importance(weather, traffic).to_frame().set_index("feature").importance.idxmax()
     'rain'
     """
-    from featsieve.models.hardware import choose_device, repeatable  # `embed` needs no torch.
+    from featsieve.nn.hardware import choose_device, repeatable  # `embed` needs no torch.
     from featsieve.spatial.study.procedure import study
 
     chosen_device = choose_device(device)
@@ -103,7 +104,8 @@ def importance(
         periods = list(changes.items() if isinstance(changes, Mapping) else changes)
         ignored = _ignored(inputs, ignore, features, target)
         scene = make_scene(inputs, outcome, bits, history, periods, ignored)
-        return study(scene, next(iter(outcome.values)), published, rng, chosen_device)
+        result = study(scene, next(iter(outcome.values)), published, rng, chosen_device)
+    return raise_warnings(result)
 
 
 def _is_frame(table: Any) -> bool:

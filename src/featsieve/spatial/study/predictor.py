@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from featsieve.data.folds import thinned
-from featsieve.models.hardware import seeded
-from featsieve.models.networks.gates import GATE_RATE, NoiseGates
-from featsieve.models.networks.raster import RasterNetwork
-from featsieve.models.networks.training import Weights, draw_batches, train
+from featsieve.data.folds import subsample
+from featsieve.nn.gates import GATE_RATE, NoiseGates
+from featsieve.nn.hardware import seeded
+from featsieve.nn.raster import RasterNetwork
+from featsieve.nn.training import Weights, draw_batches, train
 from featsieve.report.progress import tracked
 from featsieve.spatial.study import calendar
 from featsieve.spatial.study.scene import Scene
@@ -92,7 +92,7 @@ class Predictor:
 
     def _new_gates(self) -> NoiseGates:
         """One for each channel at each lag."""
-        sample = self._at(torch.from_numpy(thinned(self._scene.training, SAMPLED_TIMES)))[:, 0]
+        sample = self._at(torch.from_numpy(subsample(self._scene.training, SAMPLED_TIMES)))[:, 0]
         variance = sample.var((0, 2, 3)).clamp(min=1e-6).repeat(self._lags.shape[1], 1)
         generator = torch.Generator().manual_seed(int(self._rng.integers(2**31)))
         gates = NoiseGates(variance[..., None, None], generator)

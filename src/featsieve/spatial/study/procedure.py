@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
-from featsieve.data.folds import thinned
+from featsieve.data.folds import subsample
 from featsieve.data.names import counted
 from featsieve.importance.bottleneck.findings import saturation_warning
 from featsieve.report.summary import shown
@@ -29,7 +29,7 @@ def study(
 ) -> SpatialImportance:
     predictor = Predictor(scene, published, rng, device)
     predictor.fit()
-    held = thinned(scene.held_out, MOST_SCORED_CELLS // scene.grid.n_cells)
+    held = subsample(scene.held_out, MOST_SCORED_CELLS // scene.grid.n_cells)
     scores = Scores(scene, held)
     predictions = predictor.predict(held)
     own_cell = own_cell_models(scene, predictor.usual, held, not published, rng)

@@ -11,7 +11,7 @@ from featsieve.data.table import Table
 from featsieve.importance.bottleneck.findings import Finding, findings
 from featsieve.importance.bottleneck.originals import Originals, Scales
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, reconstruct
-from featsieve.models.networks.raster import RasterDecoder
+from featsieve.nn.raster import RasterDecoder
 from featsieve.spatial.study import calendar
 from featsieve.spatial.study.predictor import Predictor
 from featsieve.spatial.study.scene import Scene

@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from featsieve.data.batches import Batch
-from featsieve.models.scoring.scoreboard import as_score
-from featsieve.models.scoring.uncertainty import Estimate, block_mean, block_sums
-from featsieve.models.trees import Trees
+from featsieve.learners.trees import Trees
 from featsieve.results.record import Score
 from featsieve.spatial.study import calendar
 from featsieve.spatial.study.scene import Scene
+from featsieve.stats.scoreboard import as_score
+from featsieve.stats.uncertainty import Estimate, block_mean, block_sums
 
 MOST_TRAINING_CELLS = 40_000
 TREE_DEPTH = 8

@@ -10,13 +10,14 @@ import pandas as pd
 
 from featsieve.data.column_types import Column
 from featsieve.data.names import counted, find_column, fold_name, listed
-from featsieve.data.unusable import ID_NAME
+from featsieve.data.schema import ID_NAME
 from featsieve.spatial.layout import PLACE, Layout
 from featsieve.spatial.records import Records
 from featsieve.spatial.time_columns import TimeColumns
 
 MOST_LEVELS = 12
-NINES = re.compile(r"-?9{3,}(\.9+|\.0)?")
+NINES = re.compile(r"-?9{3,}\.9*0*")
+FAR = 5  # Ranges of the readings.
 CALENDAR_PARTS = ("year", "month", "day", "hour", "minute", "weekday")
 REPEATED_BY_ONE_STATION = 0.02  # Of its times, as when the clocks go back.
 LONGEST_CHANCE_RUN = 50
@@ -39,7 +40,7 @@ class TargetChoice:
             divisor = names[find_column(self.reference, names, "the reference")]
         name = self._name(names, taken=[divisor, *filters])
         used = {one: target.values[one] for one in (name, divisor) if one is not None}
-        cleaned = _without_codes_for_missing(target.with_values(used))
+        cleaned = _without_codes_for_missing(target.with_values(used), frame)
         values = cleaned.values[name]
         if divisor is not None:
             values = values / np.where(cleaned.values[divisor] > 0, cleaned.values[divisor], np.nan)
@@ -68,14 +69,14 @@ class TargetChoice:
         return choices[0]
 
 
-def feature_values(features: Records, _frame: pd.DataFrame) -> Records:
+def feature_values(features: Records, frame: pd.DataFrame) -> Records:
     """Without row numbers and parts of the date, which would only tell the network the time."""
     idle = [name for name in features.values if _tells_the_time(features, name)]
     if idle:
         kept = {name: values for name, values in features.values.items() if name not in idle}
         note = f"Left out as a row number or a part of the date: {listed(idle)}."
         features = features.with_values(kept).noting(note)
-    return _without_codes_for_missing(features)
+    return _without_codes_for_missing(features, frame)
 
 
 def with_place(frame: pd.DataFrame, layout: Layout, target: Records) -> pd.DataFrame:
@@ -115,15 +116,21 @@ def _tells_the_time(records: Records, name: str) -> bool:
     return len(values) > LONGEST_CHANCE_RUN and bool(counts_up)
 
 
-def _without_codes_for_missing(records: Records) -> Records:
-    """Such as -9999, where it lies far beyond all other values."""
+def _without_codes_for_missing(records: Records, frame: pd.DataFrame) -> Records:
+    """Such as -9999, if it is the exception, and lies too far from the readings to be one.
+
+    A column that the user typed as a number is left as it is.
+    """
     values, notes = dict(records.values), []
     for name, column in records.values.items():
-        for code in (np.fmin.reduce(column), np.fmax.reduce(column)):
-            if not NINES.fullmatch(str(round(code, 3))):
-                continue
-            others = column[(column != code) & ~np.isnan(column)]
-            if len(others) and 0 < 2 * np.ptp(others) < np.abs(others - code).min():
+        nines = [v for v in pd.unique(column[np.abs(column) >= 999]) if NINES.fullmatch(f"{v:.3f}")]
+        if not nines or name in frame.attrs.get("types", ()):
+            continue
+        readings = column[~np.isin(column, nines) & ~np.isnan(column)]
+        for code in nines if len(readings) else ():
+            is_far = 0 < FAR * np.ptp(readings) < np.abs(readings - code).min()
+            is_impossible = code < 0 <= readings.min()
+            if is_impossible or (is_far and (code < 0 or (column == code).sum() < len(readings))):
                 values[name] = np.where(column == code, np.nan, values[name])
                 notes.append(f"Took {code:g} in `{name}` for a missing value.")
     return records.with_values(values).noting(*notes)

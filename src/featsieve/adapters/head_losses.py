@@ -1,0 +1,166 @@
+"""The loss that fits one of a model's outputs, from what that output and its target hold."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from featsieve.adapters.wrapping import Borrowed
+from featsieve.data.names import counted, listed
+from featsieve.stats.losses import (
+    Loss,
+    Scorable,
+    error_rate,
+    log_loss,
+    log_probabilities,
+    mean_squared_error,
+)
+
+OWN_LOSS = "Or say how to compare them, with loss=."
+SURELY_NOT = -50.0  # As a logit.
+
+
+def head_loss(
+    y: np.ndarray, output: np.ndarray, classes: Any, meaning: str, borrowed: Borrowed
+) -> Loss:
+    is_soft = (
+        meaning in ("logits", "probabilities") and y.dtype.kind == "f" and bool((y % 1 > 0).any())
+    )
+    if y.shape[1] > 1 or (is_soft and output.shape[1] == 1 and _is_bounded(y)):
+        return _column_by_column(y.astype(float), output, meaning, is_soft)
+    labels = pd.Series(y[:, 0]).infer_objects()
+    seen = pd.Index(labels.unique()).sort_values()
+    if words := borrowed.outputs.labels:
+        return _error_rate(np.array([words.setdefault(label, len(words)) for label in labels]))
+    if output.shape[1] > 1 and labels.dtype.kind == "f" and (labels % 1).any():
+        return _column_by_column(y.astype(float), output, meaning, is_soft)
+    if output.shape[1] > 1:
+        return _class_scores(labels, seen, output, classes, meaning)
+    if labels.dtype.kind not in "biuf":
+        if meaning == "values" or len(seen) > 2:
+            raise ValueError(f"y holds {len(seen)} labels, but the model returns one number a row.")
+    elif meaning == "auto" and _are_labels(output, seen):
+        return _error_rate(labels.to_numpy())
+    elif meaning == "values" or not _are_two_classes(seen, output):
+        return _amounts(y.astype(float), output)
+    return _class_scores(labels, seen, output, classes, meaning)
+
+
+def _is_bounded(values: np.ndarray) -> bool:
+    return bool(values.min() >= 0 and values.max() <= 1)
+
+
+def _sums_to_one(output: np.ndarray) -> bool:
+    return _is_bounded(output) and np.allclose(output.sum(axis=1), 1, atol=1e-2)
+
+
+def _are_labels(output: np.ndarray, seen: pd.Index) -> bool:
+    are_codes = len(seen) <= len(output) / 5 and not (seen.to_numpy(float) % 1).any()
+    return bool(are_codes and np.isin(output, seen).all())
+
+
+def _are_two_classes(seen: pd.Index, output: np.ndarray) -> bool:
+    """Not so for two amounts, such as 5 and 15, with predictions between them."""
+    if len(seen) != 2:
+        return len(seen) == 1 and seen[0] in (0, 1)
+    is_between = output.min() > 0 and 0 < seen[0] <= output.mean() <= seen[1]
+    return _is_bounded(output) or not is_between
+
+
+def _column_by_column(truth: np.ndarray, output: np.ndarray, meaning: str, is_soft: bool) -> Loss:
+    if truth.shape != output.shape:
+        raise ValueError(
+            f"y has {counted(truth.shape[1], 'value')} a row, but the model returns "
+            f"{output.shape[1]}. Give y in the output's shape. {OWN_LOSS}"
+        )
+    known = ~np.isnan(truth)
+    filled = np.nan_to_num(truth)
+    if meaning == "values" or not (is_soft or np.isin(filled, (0, 1)).all()):
+        return _over_known_cells(_amounts(filled, output), known, 0.0)
+    logits = meaning == "logits" or not _is_bounded(output)
+    whole = known.all(axis=1)
+    exclusive = (
+        whole.any()
+        and np.allclose(truth[whole].sum(axis=1), 1)
+        and (logits or _sums_to_one(output))
+    )
+    if exclusive:  # Part of a row says nothing about one choice among the classes.
+        known &= whole[:, None]
+        filled *= known
+    loss = Loss("log loss", "classification", log_loss(filled, logits=logits, exclusive=exclusive))
+    return _over_known_cells(loss, known, SURELY_NOT if logits else 0.0)
+
+
+def _over_known_cells(loss: Loss, known: np.ndarray, right_for_zero: float) -> Loss:
+    """Gaps in y were filled with zero, so there the prediction becomes one that costs nothing."""
+    if known.all():
+        return loss
+    share = known.mean()
+
+    def of(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return loss.of(np.where(known[rows], predictions, right_for_zero), rows) / share
+
+    return Loss(loss.name, loss.task, of)
+
+
+def class_at_each_step(
+    labels: np.ndarray, output: np.ndarray, shape: tuple[int, ...], meaning: str
+) -> Loss:
+    """For (steps, classes) or (classes, steps) a row. A label that is NaN, -1 or -100 is a gap."""
+    if shape[0] == shape[1]:
+        raise ValueError(
+            f"The output is {shape} a row, so either axis could hold the classes. {OWN_LOSS}"
+        )
+    class_axis = -1 if shape[0] == labels.shape[1] else -2
+
+    def by_step(predictions: np.ndarray) -> np.ndarray:
+        return np.moveaxis(predictions.reshape(*predictions.shape[:-1], *shape), class_axis, -1)
+
+    known = ~(np.isnan(labels) | np.isin(labels, (-1, -100)))
+    n_classes = shape[class_axis]
+    if not (known.any() and np.isin(labels[known], range(n_classes)).all()):
+        raise ValueError(
+            f"The model scores {n_classes} classes at each step, so y should hold whole numbers "
+            f"from 0 to {n_classes - 1}. {OWN_LOSS}"
+        )
+    logits = meaning == "logits" or not _sums_to_one(by_step(output).reshape(-1, n_classes))
+    truth = labels[..., None] == np.arange(n_classes)
+    steps_per_row = known.sum(axis=1).mean()
+
+    def of(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        logs = log_probabilities(by_step(predictions), logits)
+        return -np.einsum("...rsk,rsk->...r", logs, truth[rows]) / steps_per_row
+
+    return Loss("log loss", "classification", of)
+
+
+def _class_scores(
+    labels: pd.Series, seen: pd.Index, output: np.ndarray, classes: Any, meaning: str
+) -> Loss:
+    width = output.shape[1]
+    n_classes = max(width, 2)
+    if classes is None and labels.dtype.kind in "biuf" and np.isin(seen, range(n_classes)).all():
+        classes = range(n_classes)
+        labels = labels.astype(int)
+    classes = pd.Index(seen if classes is None else classes)
+    codes = classes.get_indexer(pd.Index(labels))
+    if len(classes) != n_classes or (codes < 0).any():
+        raise ValueError(
+            f"The model scores {n_classes} classes, but y holds {len(seen):,} distinct values, "
+            f"such as {listed(seen, 3)}. Give y as the model was trained on it. {OWN_LOSS}"
+        )
+    truth = (codes[:, None] == np.arange(n_classes - width, n_classes)).astype(np.float32)
+    logits = meaning == "logits" or not (_is_bounded if width == 1 else _sums_to_one)(output)
+    scorable = Scorable("multiclass", truth, output)
+    if n_classes == 2:
+        scorable = Scorable("binary", truth[:, -1:], np.diff(output) if width == 2 else output)
+    return Loss("log loss", "classification", log_loss(truth, logits=logits), scorable)
+
+
+def _error_rate(codes: np.ndarray) -> Loss:
+    return Loss("error rate", "classification", error_rate(codes[:, None]))
+
+
+def _amounts(truth: np.ndarray, output: np.ndarray) -> Loss:
+    scorable = Scorable("regression", truth, output)
+    return Loss("mean squared error", "regression", mean_squared_error(truth), scorable)

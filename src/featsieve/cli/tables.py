@@ -1,0 +1,84 @@
+"""From the files and columns that are named on the command line to the arguments of a method."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+import pyarrow as pa
+
+from featsieve.cli.options import Reading, Roles, pairs
+from featsieve.data.columns import date_part_columns
+from featsieve.data.names import counted, find_column, find_columns
+from featsieve.io import reading
+from featsieve.io.footer import numbered
+from featsieve.io.large import LargeTable
+from featsieve.io.table_file import ReadOptions, TableFile
+
+Table: TypeAlias = pd.DataFrame | LargeTable
+
+
+def read_options(given: Reading, sheet: str | None) -> ReadOptions:
+    types = dict(pairs(given.type, "--type"))
+    return ReadOptions(sheet, given.missing or (), types, given.footer)
+
+
+def read_by_role(path: Path, roles: Roles) -> tuple[Table, dict[str, pd.Series], list[str]]:
+    """X, the other arguments of `fit`, and notes, which grow as a large X is read.
+
+    Of the columns with a role, only the time is also a feature.
+    """
+    named = {
+        "y": (roles.target, "the target"),
+        "groups": (roles.group, "the group"),
+        "time": (roles.time, "the time"),
+        "sample_weight": (roles.weight, "the weight"),
+    }
+    given = {argument: (name, role) for argument, (name, role) in named.items() if name is not None}
+    options = read_options(roles.reading, roles.sheet)
+    file = reading.open_table(path, options, [name for name, _ in given.values()])
+    at = {argument: find_column(name, file.names, role) for argument, (name, role) in given.items()}
+    if list(at.values()).count(at["y"]) > 1:
+        raise ValueError(f"`{file.names[at['y']]}` is the target, so it can have no other role.")
+    taken = [file.names[column] for argument, column in at.items() if argument != "time"]
+    features = reading.columns_except(file, [*(roles.ignore or ()), *taken])
+    frame = reading.read_columns(file, sorted({*at.values(), *([] if file.is_large else features)}))
+    X = frame.filter([file.names[column] for column in features])
+    if file.is_large:
+        X = LargeTable(file, features, len(frame))
+    if not X.shape[1]:
+        raise ValueError(f"{path} has no columns left to use as features.")
+    return X, {argument: frame[file.names[column]] for argument, column in at.items()}, file.notes
+
+
+def read_pair(paths: Sequence[Path], given: Reading, sheets: Sequence[str]) -> list[Table]:
+    """`sheets` are those of the workbooks, and a type is for each file that has the column."""
+    workbooks = [path for path in paths if path.suffix.lower() in reading.WORKBOOK_SUFFIXES]
+    if len(sheets) > len(workbooks):
+        books = counted(len(workbooks), "workbook")
+        raise ValueError(f"--sheet names {counted(len(sheets), 'sheet')} for {books}.")
+    options, next_sheets = read_options(given, None), cycle(sheets)
+    tables = []
+    for path in paths:
+        sheet = next(next_sheets, None) if path in workbooks else None
+        file = reading.open_table(path, replace(options, sheet=sheet), strict=False)
+        read = LargeTable if file.is_large else reading.read_columns
+        tables.append(read(file, range(len(file.names))))
+    names = list(dict.fromkeys(name for table in tables for name in table.columns))
+    find_columns(options.types, names, "a column to type")
+    return tables
+
+
+def with_date_parts(
+    batches: Iterator[pa.Table], file: TableFile, wanted: dict[int, tuple[str, ...]]
+) -> Iterator[pa.Table]:
+    """The batches, with these parts of some of the file's dates as further columns."""
+    dates = reading.read_columns(file, list(wanted))
+    added = date_part_columns(dates, {file.names[c]: wanted[c] for c in wanted}, file.names)
+    for start, batch in numbered(batches):
+        for name, values in added.items():
+            part = pa.array(values[start : start + len(batch)], from_pandas=True)
+            batch = batch.append_column(name, part)
+        yield batch

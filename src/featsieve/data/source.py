@@ -1,0 +1,271 @@
+"""All the user's rows, from which a study takes as many as it needs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Protocol, runtime_checkable
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from featsieve.data.column_types import type_column
+from featsieve.data.containers import as_block, as_narwhals, as_series, feature_axis_of
+from featsieve.data.dataset import Dataset, Splits, make_dataset
+from featsieve.data.folds import subsample
+from featsieve.data.names import FeatureGroups, counted, find_columns, given_names
+from featsieve.data.order import hash64, rank_hash
+from featsieve.data.padding import Padding, is_wanted
+from featsieve.data.rows import RowFacts, Rows, as_seed
+from featsieve.data.schema import Schema, infer_schema
+from featsieve.data.table import Table, as_table, default_names
+from featsieve.data.target import Target, as_target, is_known, lost_rows_warning
+from featsieve.data.windows import lag_columns, with_window_order
+
+MIN_ROWS = 10
+N_FOLDS = 5
+MOST_CELLS = 10_000_000
+FEWEST_SAMPLED = 10_000
+WIDEST_DENSE = 1000
+ROWS_OF_A_RARE_CLASS = 500
+KEY_COLUMNS = 4
+HEAD_CELLS, HEAD_ROWS = 2_000_000, 20_000
+
+
+@runtime_checkable
+class Unread(Protocol):
+    """A table that is read only when, and as far as, it is asked for."""
+
+    columns: list[str]
+    shape: tuple[int, int]
+    attrs: dict[str, Any]
+
+    def read(self, rows: np.ndarray | None, columns: Sequence[int] | None) -> pd.DataFrame: ...
+
+
+@dataclass(frozen=True, eq=False)
+class DataSource:
+    X: Any
+    y: Any
+    facts: RowFacts = field(default_factory=RowFacts)
+    _: KW_ONLY
+    task: str = "auto"
+    feature_axis: int | None = None
+    feature_names: Sequence[str] | None = None
+    feature_groups: FeatureGroups | None = None
+    padding: Any = "auto"
+    cv: Any = None
+    random_state: Any = 0
+    always_keep: Any = ()
+
+    def __len__(self) -> int:
+        return int(self._data.shape[0]) if self._data.shape else 0
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        width = self._data.shape[feature_axis_of(self._data.shape, self.feature_axis)]
+        if self.feature_names is not None:
+            return given_names(self.feature_names, width)
+        return tuple(map(str, getattr(self._data, "columns", default_names(width))))
+
+    def rows_that_fit(
+        self, n_cells: int = MOST_CELLS, *, width: int = 0, most: float = np.inf
+    ) -> int:
+        """How many rows make about this many cells. Where nearly all do, all are taken."""
+        counts_rows = isinstance(self.cv, Iterable)  # Splits that are given name their rows.
+        width = width or min(int(np.prod(self._data.shape[1:])), WIDEST_DENSE)
+        count = int(np.clip(n_cells // max(width, 1), FEWEST_SAMPLED, most))
+        return len(self) if counts_rows or len(self) <= 1.2 * count else count
+
+    def dataset(
+        self,
+        n_rows: int | None = None,
+        columns: Sequence[int] | None = None,
+        feature_groups: FeatureGroups | None = None,
+    ) -> Dataset:
+        """Of so many rows, or as many as fit; and of all columns, or these in these groups."""
+        n_rows = self.rows_that_fit() if n_rows is None else n_rows
+        if n_rows >= len(self):
+            table = self.table(None, columns)
+            rows = self._rows
+            table = table if len(rows.positions) == len(table) else table.take(rows.positions)
+        else:
+            rows = self.sample(n_rows)
+            used = f"Used a sample of {len(rows.positions):,} of the {counted(len(self), 'row')}."
+            rows = replace(
+                rows, weights=rows.weights / rows.weights.max(), notes=(*rows.notes, used)
+            )
+            table = self.table(rows.positions, columns)
+        if is_wanted(self.padding):
+            table = replace(table, padding=Padding.find(table.values, 1))
+        return make_dataset(
+            table,
+            self.truth(rows),
+            rows,
+            self._schema(table),
+            dated_index=self._dated_index(rows.positions),
+            feature_groups=self.feature_groups if columns is None else feature_groups,
+            cv=self._splits(rows.positions),
+            seed=self._seed,
+        )
+
+    def table(self, rows: np.ndarray | None, columns: Sequence[int] | None = None) -> Table:
+        """These rows and columns, typed. None takes all."""
+        table = as_table(self._part(rows, columns), self.feature_axis)
+        return table.renamed(self.names if columns is None else [self.names[c] for c in columns])
+
+    def _schema(self, table: Table) -> Schema:
+        kept = find_columns(
+            () if self.always_keep is None else self.always_keep, self.names, "a column to keep"
+        )
+        typed = getattr(self.X, "attrs", {}).get("types", {})
+        wanted = {self.names[c] for c in kept} | {n for n in typed if typed[n] != "category"}
+        return infer_schema(table, wanted, None if len(table) == len(self) else self._all_rows)
+
+    def _all_rows(self, names: list[str]) -> Iterator[Table]:
+        place = {name: column for column, name in enumerate(self.names)}
+        columns = sorted(place[name] for name in names)
+        step = len(self.names) if sparse.issparse(self.X) else max(1, MOST_CELLS // len(self))
+        for start in range(0, len(columns), step):
+            yield self.table(None, columns[start : start + step])
+
+    def _dated_index(self, rows: np.ndarray) -> np.ndarray | None:
+        index = self.X.index if isinstance(self.X, pd.DataFrame) else None
+        if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+            return None
+        return type_column(pd.Series(index[rows]), "the index").values
+
+    def _part(self, rows: np.ndarray | None, columns: Sequence[int] | None) -> Any:
+        data = self._data
+        if isinstance(data, Unread):
+            return data.read(rows, columns)
+        if isinstance(data, pd.DataFrame):
+            data = data if columns is None else data.iloc[:, list(columns)]
+            return data if rows is None else data.iloc[rows]
+        if columns is not None:
+            axis = feature_axis_of(data.shape, self.feature_axis)
+            data = data[(*[slice(None)] * axis, list(columns))]
+        return nw.to_native(data if rows is None else data[rows], pass_through=True)
+
+    def _splits(self, used: np.ndarray) -> int | Splits:
+        if self._n_folds is not None:
+            return self._n_folds
+        if isinstance(self.cv, Iterable) and not isinstance(self.cv, str):
+            everyone = np.arange(len(self))
+            return [(everyone[train], everyone[test]) for train, test in self.cv]
+        if isinstance(self.cv, str) or not hasattr(self.cv, "split"):
+            raise ValueError(
+                f"cv is {self.cv!r}, but must be a number of folds, a splitter or a list of splits."
+            )
+        groups = None if self.facts.groups is None else np.asarray(self.facts.groups)[used]
+        splits = self.cv.split(used[:, None], np.asarray(self._labels.iloc[used]), groups)
+        return [(used[train], used[test]) for train, test in splits]
+
+    def sample(self, n_rows: int) -> Rows:
+        """Rows from all groups and times. A rare class gets more than its share, at less weight.
+
+        A larger sample holds every smaller one.
+        """
+        rows, target = self._rows, self._target
+        if len(rows.positions) <= n_rows:
+            return rows
+        strata = np.zeros(len(target.values), int) if target.task == "regression" else target.values
+        sizes = np.bincount(strata)
+        fair = sizes * n_rows // sizes.sum()
+        quota = np.maximum(fair, sizes.clip(max=min(ROWS_OF_A_RARE_CLASS, n_rows // len(sizes))))
+        order = self._shuffled[np.argsort(strata[self._shuffled], kind="stable")]
+        place = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        chosen = np.sort(order[place < np.repeat(quota, sizes)])
+        sample = rows.take(chosen)
+        if (quota == fair).all():
+            return sample
+        return replace(sample, weights=sample.weights * (sizes / quota)[strata[chosen]])
+
+    def truth(self, sample: Rows) -> Target:
+        return self._target.take(np.searchsorted(self._rows.positions, sample.positions))
+
+    @property
+    def _n_folds(self) -> int | None:
+        """None where the user makes the splits."""
+        if self.cv is None:
+            return N_FOLDS
+        return int(self.cv) if isinstance(self.cv, Integral) else None
+
+    @cached_property
+    def _seed(self) -> int:
+        return as_seed(self.random_state)
+
+    @cached_property
+    def _data(self) -> Any:
+        if isinstance(self.X, Unread | pd.DataFrame):
+            return self.X
+        if (frame := as_narwhals(self.X)) is not None:
+            return frame
+        if sparse.issparse(self.X):
+            return self.X.tocsr()
+        if isinstance(self.X, dict) or (isinstance(self.X, tuple) and len(self.X) < MIN_ROWS):
+            raise ValueError(
+                "Training takes one input, but X holds several. Join them into one table or array, "
+                "or explain a trained model with perturbation_importance(X, model=...)."
+            )
+        return as_block(self.X)
+
+    @cached_property
+    def _labels(self) -> pd.Series:
+        if self.y is None:
+            raise ValueError("Training requires y to be passed, but the target y is None.")
+        return as_series(self.y, "y", len(self))
+
+    @cached_property
+    def _rows(self) -> Rows:
+        facts, known = self.facts, is_known(self._labels)
+        splits_freely = facts.groups is None and facts.time is None and self._n_folds is not None
+        if splits_freely and known.any() and (windows := self._windows()) is not None:
+            facts = with_window_order(facts, windows, type_column(self._labels, "y").values)
+        words = getattr(self.y, "attrs", {}).get("gaps", {}).get(self._labels.name)
+        rows = replace(facts.usable(known), warnings=lost_rows_warning(self._labels, known, words))
+        if len(rows.positions) < MIN_ROWS:
+            raise ValueError(
+                f"Too few rows: {counted(len(rows.positions), 'sample')} with a target, where at "
+                f"least {MIN_ROWS} are needed to hold some out. Add rows."
+            )
+        return rows
+
+    def _windows(self) -> np.ndarray | None:
+        """(rows, steps, channels): the sequences, or columns that are lags of each other."""
+        data = self._data
+        if len(data.shape) == 3:
+            return np.moveaxis(data, feature_axis_of(data.shape, self.feature_axis), 2)
+        if len(data.shape) != 2 or sparse.issparse(data) or not data.shape[1]:
+            return None
+        head = np.arange(min(len(self), HEAD_ROWS, max(HEAD_CELLS // data.shape[1], 200)))
+        columns = range(min(data.shape[1], WIDEST_DENSE))
+        try:
+            lags = lag_columns(self.table(head, columns))
+        except ValueError:  # A file's first rows alone may leave the order of its dates in doubt.
+            spread = np.union1d(head, subsample(len(self), len(head)))
+            lags = lag_columns(self.table(spread, columns).take(head))
+        return self.table(None, lags).values[..., None] if lags else None
+
+    @cached_property
+    def _target(self) -> Target:
+        labels = self._labels.iloc[self._rows.positions]
+        if labels.nunique() == 1 and (n_empty := int((~is_known(self._labels)).sum())):
+            raise ValueError(
+                f"The target is constant: it is {labels.iloc[0]} in {counted(len(labels), 'row')}, "
+                f"and empty, or a mark such as NA, in {n_empty:,}. If that is a class, name it."
+            )
+        return as_target(labels, self.task)
+
+    @cached_property
+    def _shuffled(self) -> np.ndarray:
+        """The usable rows in an order made from the ranks of the target and a few columns."""
+        key = rank_hash(self._target.values[:, None].astype(float))[:, 0] + np.uint64(self._seed)
+        if pd.Series(key).nunique() < len(key) / 2:
+            columns = sorted(np.argsort(self.names)[:KEY_COLUMNS].tolist())
+            for slab in self.table(self._rows.positions, columns).slabs():
+                key = key + rank_hash(slab.values).sum(axis=1)
+        repeat = pd.Series(key).groupby(key).cumcount().to_numpy().astype(np.uint64)
+        return np.argsort(hash64(hash64(key) + repeat))

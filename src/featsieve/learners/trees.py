@@ -1,0 +1,88 @@
+"""A small LightGBM."""
+
+import lightgbm
+import numpy as np
+
+from featsieve.adapters.model import Model
+from featsieve.data.batches import Batch, Features
+from featsieve.data.dataset import Dataset
+from featsieve.data.encoding import N_BINS, Encoded
+from featsieve.data.target import Task
+from featsieve.nn.training import Head
+
+ROUNDS = 40
+RATE = 0.2
+LEAVES = 16
+MANY_ROWS = 20_000
+TREE_BUDGET = 120
+
+
+class Trees(Model):
+    """Boosted trees on binned columns. Many classes get fewer rounds, at a higher rate."""
+
+    def __init__(
+        self,
+        values: np.ndarray,
+        is_category: np.ndarray,
+        truth: np.ndarray,
+        task: Task,
+        weights: np.ndarray,
+        seed: int,
+    ) -> None:
+        n_rows, n_outputs = truth.shape
+        self._head = Head.learn(task, truth, weights)
+        rounds = int(np.clip(TREE_BUDGET // n_outputs, 8, ROUNDS))
+        # Many rows can show finer effects.
+        rounds = round(rounds * max(1, n_rows / MANY_ROWS) ** 0.2)
+        settings = {
+            "objective": task,
+            "num_class": n_outputs,
+            "learning_rate": RATE * max(ROUNDS / rounds, 1) ** 0.4,
+            "num_leaves": LEAVES if n_outputs <= 10 else LEAVES // 2,
+            "min_data_in_leaf": int(np.clip(n_rows // 15, 2, 20)),
+            "min_data_per_group": int(np.clip(n_rows // 20, 5, 100)),
+            "lambda_l2": 1.0,
+            # Sampled columns give twins a turn each; few columns must all meet, to interact.
+            "feature_fraction": min(1.0, (12 / values.shape[1]) ** 0.4),
+            "max_bin": 2 * N_BINS,
+            "min_data_in_bin": 1,
+            "feature_pre_filter": False,
+            "enable_bundle": False,
+            "force_col_wise": True,
+            "num_threads": 1,
+            "metric": "none",
+            "seed": seed,
+            "verbose": -1,
+        }
+        label = truth.argmax(axis=1) if n_outputs > 1 else self._head.encode(truth).numpy()[:, 0]
+        rows = lightgbm.Dataset(
+            values,
+            label,
+            weight=weights / weights.mean(),
+            categorical_feature=np.flatnonzero(is_category).tolist(),
+            params=settings,
+        )
+        self._booster = lightgbm.Booster(settings, rows)
+        for _ in range(rounds):
+            self._booster.update()
+        self._booster.free_dataset()
+        self.gain = self._booster.feature_importance("gain")
+
+    @classmethod
+    def of_dataset(cls, dataset: Dataset, rows: np.ndarray, inputs: Encoded, seed: int) -> "Trees":
+        values, truth, weights = (
+            inputs.values[rows],
+            dataset.truth[rows],
+            dataset.rows.weights[rows],
+        )
+        return cls(values, inputs.is_category, truth, dataset.target.task, weights, seed % 2**31)
+
+    def predict(self, batch: Batch) -> np.ndarray:
+        output = self._booster.predict(batch.parts[0], num_threads=1)
+        output = np.reshape(output, (len(batch), -1))
+        if self._head.task == "regression":
+            return output * self._head.scale + self._head.centre
+        return output
+
+    def ignores(self, features: Features) -> np.ndarray:
+        return np.array([not self.gain[positions].any() for positions in features])

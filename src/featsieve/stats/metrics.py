@@ -1,0 +1,63 @@
+"""Scores in the terms that users know, as functions of row weights so that they resample."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from featsieve.data.target import Target
+from featsieve.stats.scorers import scikit_learn_scorer
+
+Scorer = Callable[[np.ndarray], float]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`prepare` takes the truth and the predictions, both (rows, outputs). Higher is better."""
+
+    name: str
+    prepare: Callable[[np.ndarray, np.ndarray], Scorer]
+
+
+def _auc(truth: np.ndarray, predictions: np.ndarray) -> Scorer:
+    level, positive = np.unique(predictions[:, 0], return_inverse=True)[1], truth[:, 0]
+
+    def score(weights: np.ndarray) -> float:
+        ones = np.bincount(level, weights * positive)
+        zeros = np.bincount(level, weights * (1 - positive))
+        pairs = ones.sum() * zeros.sum()
+        return float(ones @ (np.cumsum(zeros) - zeros / 2) / pairs) if pairs else 0.5
+
+    return score
+
+
+def _accuracy(truth: np.ndarray, predictions: np.ndarray) -> Scorer:
+    right = truth.argmax(axis=1) == predictions.argmax(axis=1)
+    return lambda weights: float(weights @ right / max(weights.sum(), 1e-300))
+
+
+def _r2(truth: np.ndarray, predictions: np.ndarray) -> Scorer:
+    error = np.square(truth - predictions).sum(axis=1)
+
+    def score(weights: np.ndarray) -> float:
+        centre = weights @ truth / max(weights.sum(), 1e-300)
+        spread = weights @ np.square(truth - centre).sum(axis=1)
+        return float(1 - weights @ error / spread) if spread else 0.0
+
+    return score
+
+
+USUAL = {
+    "binary": Metric("AUC", _auc),
+    "multiclass": Metric("accuracy", _accuracy),
+    "regression": Metric("R²", _r2),
+}
+
+
+def choose_metric(target: Target, scoring: Any = None) -> Metric:
+    """The task's usual metric, or a scikit-learn scorer or its name."""
+    if scoring is None:
+        return USUAL[target.task]
+    name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "custom score")
+    return Metric(name, scikit_learn_scorer(scoring, target.task, np.array(target.classes)))
