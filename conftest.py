@@ -35,15 +35,37 @@ def real_data():
     return DATA
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _every_selection_is_checked():
+    from consistency import check_consistency
+
+    from featsieve.selection.selector import Selector
+
+    store = Selector._store
+
+    def check_and_store(selector, X, result):
+        check_consistency(result)
+        store(selector, X, result)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Selector, "_store", check_and_store)
+        yield
+
+
+@pytest.fixture(scope="session")
+def _example():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(400, 3)), columns=["dose", "age", "shoe_size"])
+    y = 2 * X.dose + X.age + 0.2 * rng.normal(size=400)
+    return {"X": X, "y": y, "selection": fs.FeatureSieve().fit(X, y).result_}
+
+
 @pytest.fixture(autouse=True)
 def _example_names(request, doctest_namespace):
     """What the docstrings' examples take for granted."""
     if isinstance(request.node, pytest.DoctestItem):
-        rng = np.random.default_rng(0)
-        X = pd.DataFrame(rng.normal(size=(400, 3)), columns=["dose", "age", "shoe_size"])
-        y = 2 * X.dose + X.age + 0.2 * rng.normal(size=400)
-        doctest_namespace.update(X=X, y=y, folder=request.getfixturevalue("tmp_path"))
-        doctest_namespace["selection"] = fs.FeatureSieve().fit(X, y).result_
+        doctest_namespace.update(request.getfixturevalue("_example"))
+        doctest_namespace["folder"] = request.getfixturevalue("tmp_path")
 
 
 @pytest.fixture

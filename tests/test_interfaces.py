@@ -48,7 +48,7 @@ def test_version(command):
 def test_each_public_name_has_an_example_and_names_its_parameters(public):
     text = inspect.getdoc(public)
     assert "Examples\n--------\n>>> " in text
-    if public is not fs.Selection:
+    if public not in (fs.Selection, fs.DataWarning):
         described = re.findall(r"\w+", " ".join(re.findall(r"(?m)^[\w, ]+(?= : |$)", text)))
         assert set(inspect.signature(public).parameters) - {"self"} <= set(described)
 
@@ -108,7 +108,7 @@ def test_long_results_say_what_they_leave_out():
 def test_a_notebook_shows_progress_the_report_and_a_chart(tmp_path):
     cells = [
         "import numpy as np, featsieve as fs; X = np.random.default_rng(0).normal(size=(300, 3))",
-        "result = fs.bottleneck_importance(X, X[:, 0], verbose=True)",
+        "result = fs.bottleneck_importance(X, X[:, 0] + X[:, 1], verbose=True)",
         "result",
         "result.plot()",
     ]

@@ -55,8 +55,7 @@ def test_files_read_by_batch_give_the_same_answer(command, tmp_path, monkeypatch
     (tmp_path / "folder").mkdir()
     for part in range(3):
         table[1000 * part : 1000 * (part + 1)].to_parquet(tmp_path / "folder" / f"{part}.parquet")
-    monkeypatch.setattr("featsieve.selection.elimination.growth.FIRST_CELLS", 1)
-    monkeypatch.setattr("featsieve.data.source.FEWEST_SAMPLED", 1000)
+    monkeypatch.setattr("featsieve.data.source.DataSource.rows_that_fit", lambda *_, **__: 1000)
     monkeypatch.setattr("featsieve.io.table_file.BYTES_READ_AT_ONCE", 0)
     monkeypatch.setattr("featsieve.io.text.BLOCK_BYTES", 50_000)
     expected = fs.FeatureSieve().fit(table.drop(columns="y"), table.y).result_

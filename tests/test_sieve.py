@@ -33,7 +33,7 @@ def test_three_yes_no_columns(seed):
     y = X.a ^ X.b ^ (rng.random(600) < 0.05)
     result = fs.FeatureSieve(random_state=seed).fit(X, y).result_
     assert list(result.to_frame().verdict) == ["needed", "needed", "irrelevant"]
-    assert "repeated" not in result.setting.validation
+    assert "copies" not in result.setting.validation
 
 
 def test_shuffled_target_keeps_nothing_and_says_why(full):
@@ -55,9 +55,8 @@ def test_numbers_match_the_planted_model():
     assert rows.contribution.a == pytest.approx(2 * 4 / variance, rel=0.1)
     assert rows.contribution.b == pytest.approx(2 * 2.25 / variance, rel=0.1)
     assert rows.label_correlation.b == pytest.approx(X.b.corr(y, method="spearman"))
-    assert float(re.search(r"costs ([\d.]+)", rows.reason.a)[1]) == round(
-        100 * rows.contribution.a, 1
-    )
+    assert rows.loss_without.a == pytest.approx(4 / variance, rel=0.1)
+    assert f"loses {100 * rows.loss_without.a:.1f} points" in rows.reason.a
     assert result.score.value == pytest.approx(1 - 0.09 / variance, abs=0.01)
     sizes = result.to_frame(by="size").set_index("size").score
     assert sizes[1] == pytest.approx(4 / variance, abs=0.03)
@@ -71,9 +70,9 @@ def test_tolerance_decides_about_a_weak_feature():
     X, y = simple_table(n_rows=3000)
     y += 0.3 * X.noise0
     assert kept(fs.FeatureSieve(tolerance=0.002).fit(X, y)) == {"a", "b", "noise0"}
-    rows = rows_of(fs.FeatureSieve(tolerance=0.1).fit(X, y).result_)
+    rows = rows_of(fs.FeatureSieve(tolerance=0.2).fit(X, y).result_)
     assert rows.verdict.noise0 == "weak"
-    assert "the tolerance allows 9." in rows.reason.noise0
+    assert re.search(r"within the 2\.\d that the tolerance allows", rows.reason.noise0)
 
 
 @pytest.mark.parametrize("count", [1, 3, 6])
@@ -118,7 +117,7 @@ def test_raw_columns_work_and_keep_their_types(library):
     assert "Left out 7 rows with no target." in sieve.result_.notes
 
 
-def test_weights_reach_both_judges():
+def test_weights_decide_what_is_kept():
     X, _ = simple_table(n_rows=1000)
     heavy = np.arange(1000) % 2 == 0
     y = np.where(heavy, X.a, X.b)

@@ -1,6 +1,7 @@
 """What the methods need of a model: predictions for a batch, with or without swaps."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -32,3 +33,37 @@ class Model(ABC):
         size = min(self.rows_per_pass(batch), Model.rows_per_pass(self, batch))
         starts = range(0, len(rows), size)
         return np.concatenate([self.predict(batch.take(rows[i : i + size])) for i in starts])
+
+
+class Ensemble(Model):
+    """A weighted mean of models that each read one input. The baseline gets the rest."""
+
+    def __init__(self, models: Sequence[Model], weights: np.ndarray, baseline: np.ndarray) -> None:
+        self._models, self._weights, self._baseline = models, weights, baseline
+
+    def combine(self, each: Sequence[np.ndarray]) -> np.ndarray:
+        rest = (1 - self._weights.sum()) * self._baseline
+        return sum((weight * one for weight, one in zip(self._weights, each, strict=True)), rest)
+
+    def predict(self, batch: Batch) -> np.ndarray:
+        pairs = zip(self._models, batch.parts, strict=True)
+        return self.combine([model.predict(Batch((part,))) for model, part in pairs])
+
+    def predict_swapped(self, base: Batch, donor: Batch, features: Features) -> np.ndarray:
+        each, start = [], 0
+        for model, own, other in zip(self._models, base.parts, donor.parts, strict=True):
+            inside = [f[(f >= start) & (f < start + own.shape[1])] - start for f in features]
+            start += own.shape[1]
+            used = np.flatnonzero(~model.ignores(inside))
+            swapped = np.empty((len(features), len(base), len(self._baseline)))
+            if len(used) < len(features):
+                swapped[:] = model.predict(Batch((own,)))
+            if len(used):
+                moved = [inside[feature] for feature in used]
+                swapped[used] = model.predict_swapped(Batch((own,)), Batch((other,)), moved)
+            each.append(swapped)
+        return self.combine(each)
+
+    def rows_per_pass(self, batch: Batch) -> int:
+        pairs = zip(self._models, batch.parts, strict=True)
+        return min(model.rows_per_pass(Batch((part,))) for model, part in pairs)

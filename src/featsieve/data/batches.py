@@ -34,6 +34,12 @@ class Batch:
             return cls((values,))
         return cls((values,), paddings={0: replace(padding, value=0.0)})
 
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """Of batches that each have one input."""
+        paddings = {i: batch.paddings[0] for i, batch in enumerate(batches) if batch.paddings}
+        return cls(tuple(batch.parts[0] for batch in batches), (1,) * len(batches), paddings)
+
     def __len__(self) -> int:
         return int(self.parts[0].shape[0])
 

@@ -40,6 +40,7 @@ class Dataset:
     row_labels: Table  # Numbers that were set aside as identifiers, and an index of dates.
     validation: str
     notes: tuple[str, ...]
+    n_repeats: int = 1
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -52,6 +53,12 @@ class Dataset:
 
     def columns_of(self, features: np.ndarray) -> np.ndarray:
         return np.flatnonzero(np.isin(self.feature_of_column, features))
+
+    def unrepeated(self) -> "Dataset":
+        """With one round of the folds."""
+        if self.n_repeats == 1:
+            return self
+        return replace(self, folds=self.folds[: len(self.folds) // self.n_repeats], n_repeats=1)
 
     def narrowed(self, features: np.ndarray) -> "Dataset":
         """With only these features, numbered afresh in the same order."""
@@ -67,6 +74,11 @@ class Dataset:
         """Light enough to send to another machine."""
         empty = Table((), np.empty((len(self.table), 0)), padding=self.table.padding)
         return replace(self, table=empty, schema=Schema({}, {}, ()), members={}, row_labels=empty)
+
+    def block_sums(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(..., rows) of these rows, summed into (..., blocks)."""
+        blocks, n_blocks = self.blocks[rows], self.blocks.max() + 1
+        return np.apply_along_axis(lambda one: np.bincount(blocks, one, n_blocks), -1, values)
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """A stream of its own for each purpose, so that the order of work cannot matter."""
@@ -85,13 +97,27 @@ class Dataset:
     def fold_of_held_out(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
 
+    @cached_property
+    def held_out_y(self) -> np.ndarray:
+        return np.concatenate([self.winsorized_y(fold)[fold.test] for fold in self.folds])
+
+    @cached_property
+    def baselines(self) -> np.ndarray:
+        """(folds, outputs)."""
+        return np.array([self.guess(fold) for fold in self.folds])
+
+    @cached_property
+    def baseline_loss(self) -> float:
+        errors = np.square(self.held_out_y - self.baselines[self.fold_of_held_out]).sum(axis=1)
+        return max(float(np.average(errors, weights=self.rows.weights[self.held_out])), 1e-300)
+
     @property
     def single_split(self) -> str:
         """How a method that uses only the last fold was tested."""
         return f"{len(self.folds[-1].test):,} held out as one of {self.validation}"
 
     def winsorized_y(self, fold: Fold) -> np.ndarray:
-        """`truth`, with outliers clipped where this fold's judges clip them."""
+        """`truth`, with outliers clipped where this fold's learners clip them."""
         return self.truth.clip(*outlier_limits(self.target.task, self.truth[fold.train]))
 
     def guess(self, fold: Fold) -> np.ndarray:
@@ -110,6 +136,7 @@ def make_dataset(
     dated_index: np.ndarray | None,
     feature_groups: FeatureGroups | None,
     cv: int | Splits,
+    n_repeats: int,
     seed: int,
 ) -> Dataset:
     """`source` and `target` hold just the usable `rows`."""
@@ -131,6 +158,9 @@ def make_dataset(
     units = independent_units(table, row_hash[row_order], target.values, rows.groups)
     if isinstance(cv, int):
         folds, validation = _own_folds(units, target, rows, cv, rng)
+        for _ in range(n_repeats - 1):
+            folds += _own_folds(units, target, rows, cv, rng)[0]
+        validation += f", repeated {n_repeats} times" if n_repeats > 1 else ""
     else:
         folds = _given_folds(cv, rows)
         validation = f"{counted(len(folds), 'fold')} from the given splitter"
@@ -148,6 +178,7 @@ def make_dataset(
         members=members,
         row_labels=_row_labels(source, schema, dated_index).take(row_order),
         validation=validation,
+        n_repeats=n_repeats,
         notes=(
             *rows.notes,
             *schema.notes,
@@ -202,7 +233,7 @@ def _own_folds(
     folds = folding.shuffled_folds(units, strata, n_folds, rng)
     if rows.groups is not None:
         return folds, f"{len(folds)} folds by group"
-    repeats = ", repeated rows together" if units.max() + 1 < len(units) else ""
+    repeats = ", copies together" if units.max() + 1 < len(units) else ""
     return folds, f"{len(folds)} stratified folds{repeats}"
 
 

@@ -14,13 +14,12 @@ from scipy import sparse
 from featsieve.data.column_types import type_column
 from featsieve.data.containers import as_block, as_narwhals, as_series, feature_axis_of
 from featsieve.data.dataset import Dataset, Splits, make_dataset
-from featsieve.data.folds import subsample
 from featsieve.data.names import FeatureGroups, counted, find_columns, given_names
 from featsieve.data.order import hash64, rank_hash
 from featsieve.data.padding import Padding, is_wanted
 from featsieve.data.rows import RowFacts, Rows, as_seed
 from featsieve.data.schema import Schema, infer_schema
-from featsieve.data.table import Table, as_table, default_names
+from featsieve.data.table import BLOCK_CELLS, Table, as_table, default_names
 from featsieve.data.target import Target, as_target, is_known, lost_rows_warning
 from featsieve.data.windows import lag_columns, with_window_order
 
@@ -43,6 +42,8 @@ class Unread(Protocol):
     attrs: dict[str, Any]
 
     def read(self, rows: np.ndarray | None, columns: Sequence[int] | None) -> pd.DataFrame: ...
+
+    def parts(self, columns: Sequence[int] | None = None) -> Iterator[pd.DataFrame]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,19 +76,36 @@ class DataSource:
     ) -> int:
         """How many rows make about this many cells. Where nearly all do, all are taken."""
         counts_rows = isinstance(self.cv, Iterable)  # Splits that are given name their rows.
-        width = width or min(int(np.prod(self._data.shape[1:])), WIDEST_DENSE)
+        width = width or min(self.cells_per_row, WIDEST_DENSE)
         count = int(np.clip(n_cells // max(width, 1), FEWEST_SAMPLED, most))
         return len(self) if counts_rows or len(self) <= 1.2 * count else count
+
+    @property
+    def cells_per_row(self) -> int:
+        return int(np.prod(self._data.shape[1:]))
+
+    @property
+    def n_usable(self) -> int:
+        return len(self._rows.positions)
 
     def dataset(
         self,
         n_rows: int | None = None,
-        columns: Sequence[int] | None = None,
-        feature_groups: FeatureGroups | None = None,
+        features: dict[str, list[int]] | None = None,
+        n_repeats: int = 1,
     ) -> Dataset:
-        """Of so many rows, or as many as fit; and of all columns, or these in these groups."""
+        """Of so many rows, or as many as fit; and of all columns, or those of these features.
+
+        Only our own shuffled folds are repeated.
+        """
+        columns, feature_groups = None, self.feature_groups
+        if features is not None:
+            columns = sorted(column for members in features.values() for column in members)
+            feature_groups = {
+                f: [self.names[c] for c in members] for f, members in features.items()
+            }
         n_rows = self.rows_that_fit() if n_rows is None else n_rows
-        if n_rows >= len(self):
+        if n_rows >= self.n_usable:
             table = self.table(None, columns)
             rows = self._rows
             table = table if len(rows.positions) == len(table) else table.take(rows.positions)
@@ -106,8 +124,9 @@ class DataSource:
             rows,
             self._schema(table),
             dated_index=self._dated_index(rows.positions),
-            feature_groups=self.feature_groups if columns is None else feature_groups,
+            feature_groups=feature_groups,
             cv=self._splits(rows.positions),
+            n_repeats=int(n_repeats) if self.cv is None and rows.time is None else 1,
             seed=self._seed,
         )
 
@@ -115,6 +134,27 @@ class DataSource:
         """These rows and columns, typed. None takes all."""
         table = as_table(self._part(rows, columns), self.feature_axis)
         return table.renamed(self.names if columns is None else [self.names[c] for c in columns])
+
+    def batches(self, like: Table) -> Iterator[tuple[Table, np.ndarray, np.ndarray]]:
+        """One pass over the usable rows: the columns of `like`, in its codes; y; and weights."""
+        place = {name: column for column, name in enumerate(self.names)}
+        columns = [place[name] for name in like.names]
+        usable, start = self._rows, 0
+        for part in self._parts(columns):
+            table = as_table(part, self.feature_axis).renamed(like.names).coded_like(like)
+            at = np.arange(*np.searchsorted(usable.positions, (start, start + len(table))))
+            rows, start = usable.positions[at] - start, start + len(table)
+            if len(rows):
+                table = table if len(rows) == len(table) else table.take(rows)
+                yield table, self.target.take(at).matrix(), usable.weights[at]
+
+    def _parts(self, columns: list[int]) -> Iterator[Any]:
+        if isinstance(self._data, Unread):
+            yield from self._data.parts(columns)
+            return
+        step = len(self) if sparse.issparse(self.X) else max(BLOCK_CELLS // len(columns), 1000)
+        for start in range(0, len(self), step):
+            yield self._part(slice(start, start + step), columns)
 
     def _schema(self, table: Table) -> Schema:
         kept = find_columns(
@@ -137,17 +177,21 @@ class DataSource:
             return None
         return type_column(pd.Series(index[rows]), "the index").values
 
-    def _part(self, rows: np.ndarray | None, columns: Sequence[int] | None) -> Any:
+    def _part(self, rows: Any, columns: Sequence[int] | None) -> Any:
         data = self._data
         if isinstance(data, Unread):
             return data.read(rows, columns)
-        if isinstance(data, pd.DataFrame):
-            data = data if columns is None else data.iloc[:, list(columns)]
-            return data if rows is None else data.iloc[rows]
-        if columns is not None:
-            axis = feature_axis_of(data.shape, self.feature_axis)
-            data = data[(*[slice(None)] * axis, list(columns))]
-        return nw.to_native(data if rows is None else data[rows], pass_through=True)
+        cut = data.iloc if isinstance(data, pd.DataFrame) else data
+        if columns is None:
+            return nw.to_native(data if rows is None else cut[rows], pass_through=True)
+        axis = feature_axis_of(data.shape, self.feature_axis)
+        cuts = [(*[slice(None)] * axis, list(columns)), *([] if rows is None else [rows])]
+        # The cut that leaves less is made first, so that a long table is never copied whole.
+        for at in (
+            cuts if len(columns) <= KEY_COLUMNS and not isinstance(rows, slice) else cuts[::-1]
+        ):
+            data = data.iloc[at] if isinstance(data, pd.DataFrame) else data[at]
+        return nw.to_native(data, pass_through=True)
 
     def _splits(self, used: np.ndarray) -> int | Splits:
         if self._n_folds is not None:
@@ -168,7 +212,7 @@ class DataSource:
 
         A larger sample holds every smaller one.
         """
-        rows, target = self._rows, self._target
+        rows, target = self._rows, self.target
         if len(rows.positions) <= n_rows:
             return rows
         strata = np.zeros(len(target.values), int) if target.task == "regression" else target.values
@@ -184,7 +228,7 @@ class DataSource:
         return replace(sample, weights=sample.weights * (sizes / quota)[strata[chosen]])
 
     def truth(self, sample: Rows) -> Target:
-        return self._target.take(np.searchsorted(self._rows.positions, sample.positions))
+        return self.target.take(np.searchsorted(self._rows.positions, sample.positions))
 
     @property
     def _n_folds(self) -> int | None:
@@ -241,16 +285,11 @@ class DataSource:
         if len(data.shape) != 2 or sparse.issparse(data) or not data.shape[1]:
             return None
         head = np.arange(min(len(self), HEAD_ROWS, max(HEAD_CELLS // data.shape[1], 200)))
-        columns = range(min(data.shape[1], WIDEST_DENSE))
-        try:
-            lags = lag_columns(self.table(head, columns))
-        except ValueError:  # A file's first rows alone may leave the order of its dates in doubt.
-            spread = np.union1d(head, subsample(len(self), len(head)))
-            lags = lag_columns(self.table(spread, columns).take(head))
+        lags = lag_columns(self.table(head, range(min(data.shape[1], WIDEST_DENSE))))
         return self.table(None, lags).values[..., None] if lags else None
 
     @cached_property
-    def _target(self) -> Target:
+    def target(self) -> Target:
         labels = self._labels.iloc[self._rows.positions]
         if labels.nunique() == 1 and (n_empty := int((~is_known(self._labels)).sum())):
             raise ValueError(
@@ -262,7 +301,7 @@ class DataSource:
     @cached_property
     def _shuffled(self) -> np.ndarray:
         """The usable rows in an order made from the ranks of the target and a few columns."""
-        key = rank_hash(self._target.values[:, None].astype(float))[:, 0] + np.uint64(self._seed)
+        key = rank_hash(self.target.values[:, None].astype(float))[:, 0] + np.uint64(self._seed)
         if pd.Series(key).nunique() < len(key) / 2:
             columns = sorted(np.argsort(self.names)[:KEY_COLUMNS].tolist())
             for slab in self.table(self._rows.positions, columns).slabs():

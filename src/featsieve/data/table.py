@@ -59,6 +59,23 @@ class Table:
         dates = frozenset(new[name] for name in self.dates if name in new)
         return replace(self, names=tuple(new.values()), levels=levels, dates=dates)
 
+    def coded_like(self, other: "Table") -> "Table":
+        """With the levels of another part of the same columns. What it lacks becomes missing."""
+        names = [n for n in self.names if n in self.levels or n in other.levels]
+        values = self.values.copy(order="F") if names else self.values
+        for name in names:
+            column = values[:, self.names.index(name)]
+            codes, levels = np.nan_to_num(column, nan=-1).astype(int), self.levels.get(name)
+            if levels is None:  # These rows happen to hold only numbers.
+                codes, numbers = pd.factorize(column)
+                levels = tuple(f"{number:.15g}" for number in numbers)
+            if name in other.levels:
+                found = pd.Index(other.levels[name]).get_indexer(levels)
+                column[:] = np.append(np.where(found < 0, np.nan, found), np.nan)[codes]
+            else:
+                column[:] = np.append(pd.to_numeric(list(levels), errors="coerce"), np.nan)[codes]
+        return replace(self, values=values, levels=other.levels, dates=other.dates)
+
     def dense(self) -> np.ndarray:
         return self.values.toarray() if sparse.issparse(self.values) else self.values
 

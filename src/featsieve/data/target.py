@@ -11,6 +11,7 @@ from featsieve.data.column_types import type_column
 Task = Literal["binary", "multiclass", "regression"]
 TASK_CHOICES = ("auto", "classification", "binary", "multiclass", "regression")
 OUTLYING = 1.0
+MOST_OUTLIERS = 10  # More rows than this are a tail, and no slip.
 MANY_LOST = 0.05
 MAX_CLASSES = 200
 MOST_INFERRED_CLASSES = 50
@@ -46,9 +47,12 @@ class Target:
 
 
 def outlier_limits(task: Task, training: np.ndarray) -> tuple[float, float]:
-    """Where judges clip amounts, or else one mistyped cell could be the whole loss."""
-    low, high = np.quantile(training, [0.01, 0.99])
-    if task != "regression" or low == high:
+    """Where learners clip amounts, or else one mistyped cell could be the whole loss."""
+    if task != "regression":
+        return -np.inf, np.inf
+    share = min(0.01, MOST_OUTLIERS / len(training))
+    low, high = np.quantile(training, [share, 1 - share])
+    if low == high:
         return -np.inf, np.inf
     return float(low - OUTLYING * (high - low)), float(high + OUTLYING * (high - low))
 

@@ -1,6 +1,7 @@
 """The user's kind of model as a judge."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,9 +11,9 @@ import torch
 from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
-from featsieve.data.encoding import Encoded, Encoder
+from featsieve.data.encoding import Encoded
 from featsieve.importance.engine import PermutationPlan, loss_rise
-from featsieve.learners.built_in import FoldByFoldLearner, FoldData
+from featsieve.learners.base import Encode, FoldByFoldLearner
 from featsieve.learners.estimators import (
     Schedule,
     fit_estimator,
@@ -20,6 +21,7 @@ from featsieve.learners.estimators import (
     inner_split,
     is_scikit_learn,
 )
+from featsieve.learners.fold_data import FoldData
 from featsieve.stats.losses import squared_error
 
 RANKING_ROWS = 500
@@ -43,11 +45,14 @@ class EstimatorLearner(FoldByFoldLearner):
         self._is_scikit_learn = is_scikit_learn(estimator)
         super().__init__(dataset, folds)
 
-    def _encoding(self, encoder: Encoder) -> Callable[[np.ndarray], Encoded]:
-        return partial(encoder.for_network, scaled=not self._is_scikit_learn)
+    def _encoding(self, data: FoldData) -> Encode:
+        encode = partial(data.encoder.for_network, scaled=not self._is_scikit_learn)
+        return lambda raw: encode(data.table.values if raw is None else raw)
 
-    def _trainer(self, k: int) -> Callable[[Encoded], tuple[Model, np.ndarray]]:
-        return partial(_train, self._dataset, k, self._estimator, self._axis, self._device)
+    def _trainer(self, k: int, positions: np.ndarray) -> Callable[[], tuple[Model, np.ndarray]]:
+        inputs = self._encoded[k].take(positions)
+        inputs = replace(inputs, owner=self._folds[k].feature_of_column[inputs.owner])
+        return partial(_train, self._dataset, k, self._estimator, self._axis, self._device, inputs)
 
 
 def _train(

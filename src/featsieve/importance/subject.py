@@ -29,6 +29,7 @@ MOST_SCORED_CELLS = 200_000
 class Standing(NamedTuple):
     setting: Setting
     score: Score
+    beats_guessing: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +62,16 @@ class Subject:
             return None
         task, truth, scores = loss.scorable
         rows = self.sample(max(MOST_SCORED_CELLS // truth.shape[1], 1000))
-        board = Scoreboard(USUAL[task], truth[rows], self.weights[rows], self.blocks[rows])
+        board = Scoreboard(
+            USUAL[task],
+            truth[rows],
+            self.weights[rows],
+            self.blocks[rows],
+            np.arange(len(rows)),
+            self.blocks[rows],
+        )
         setting = Setting("y", task, len(self.rows), GIVEN_ROWS, board.metric.name, board.guessing)
-        return Standing(setting, board.score(scores[rows]))
+        return Standing(setting, board.score(scores[rows]), board.beats_guessing(scores[rows]))
 
 
 @contextmanager

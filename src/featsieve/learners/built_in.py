@@ -1,8 +1,7 @@
-"""Judges: models that are trained in every fold, again and again on fewer features."""
+"""The three default learners: a gated network, boosted trees and a ridge regression."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,10 +9,11 @@ import torch
 
 from featsieve.adapters.model import Model
 from featsieve.adapters.torch_model import TorchModel
-from featsieve.data.batches import Batch, Features
+from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
-from featsieve.data.encoding import Encoded, Encoder
-from featsieve.data.folds import Fold
+from featsieve.data.encoding import Encoded
+from featsieve.learners.base import Encode, FoldByFoldLearner, FoldFit, Learner
+from featsieve.learners.fold_data import FoldData
 from featsieve.learners.trees import Trees
 from featsieve.learners.workers import Workers
 from featsieve.nn.fold_networks import FoldNetworks
@@ -21,82 +21,20 @@ from featsieve.nn.gates import gate_price
 
 FIRST_STEPS = 240
 LATER_STEPS = 36
-
-
-class FoldData:
-    """The columns that one fold starts with, and the encoder learned from its training rows."""
-
-    def __init__(self, dataset: Dataset, fold: Fold, features: np.ndarray) -> None:
-        self.fold = fold
-        self.columns = dataset.columns_of(features)
-        table = dataset.table
-        if len(self.columns) < len(table.names):
-            table = table.take(columns=self.columns)
-        self.table = replace(table, values=table.dense())
-        self.feature_of_column = dataset.feature_of_column[self.columns]
-        self.encoder = Encoder(self.table, fold.train)
-
-    def owners(self, encoded: Encoded) -> np.ndarray:
-        """The feature at each encoded position."""
-        return self.feature_of_column[encoded.owner]
-
-
-@dataclass(frozen=True, eq=False)
-class FoldFit:
-    """One judge in one fold at one size."""
-
-    model: Model
-    held_out: Batch
-    predictions: np.ndarray
-    columns: np.ndarray  # The fold's column at each input position,
-    owners: np.ndarray  # and that column's feature.
-    worth: np.ndarray  # Of each position, from the fold's training rows alone.
-    encode: Callable[[np.ndarray], np.ndarray]  # From the fold's raw columns to inputs.
-
-    @classmethod
-    def of(
-        cls,
-        model: Model,
-        held_out: np.ndarray,
-        data: FoldData,
-        columns: np.ndarray,
-        worth: np.ndarray,
-        encode: Callable[[np.ndarray], Encoded],
-        positions: np.ndarray,
-    ) -> "FoldFit":
-        batch = Batch.encoded(held_out, data.table.padding)
-
-        def inputs(raw: np.ndarray) -> np.ndarray:
-            return encode(raw).values[:, positions]
-
-        own = columns[positions]
-        for date in np.flatnonzero([name in data.table.dates for name in data.table.names]):
-            # Each cycle of a date fits some noise, which must not add up to a signal.
-            is_lesser = (own == date) & (worth < worth[own == date].max(initial=0))
-            worth = np.where(is_lesser, 0, worth)
-        owners = data.feature_of_column[own]
-        return cls(model, batch, model.predict_all(batch), own, owners, worth, inputs)
-
-    def positions(self, features: np.ndarray) -> Features:
-        return [np.flatnonzero(self.owners == feature) for feature in features]
-
-
-class Learner(ABC):
-    @abstractmethod
-    def start(self, active: Sequence[np.ndarray], workers: Workers) -> Callable[[], list[FoldFit]]:
-        """Begin fitting each fold on its active features. The result waits for them all."""
+PENALTIES = np.logspace(-6, 1, 22)  # For each row, on standardised columns.
+WIDEST_RIDGE = 200  # Above this, its penalty is not searched for.
 
 
 def price_share(dataset: Dataset) -> float:
     """A rare class leaves few nats to pay for gates with, so their price follows its entropy."""
     if dataset.target.task != "binary":
         return 1.0
-    share = np.clip(dataset.guess(dataset.folds[0])[0], 1e-3, 1 - 1e-3)
+    share = np.clip(dataset.truth[dataset.folds[0].train].mean(), 1e-3, 1 - 1e-3)
     return float(-share * np.log2(share) - (1 - share) * np.log2(1 - share))
 
 
 class NetworkLearner(Learner):
-    """Gated networks, fine-tuned from one size to the next. Worth is gate information."""
+    """Each size is fine-tuned from the next larger one. Importance is gate information."""
 
     def __init__(
         self,
@@ -105,13 +43,14 @@ class NetworkLearner(Learner):
         device: torch.device,
         steps: int = FIRST_STEPS,
     ) -> None:
-        self._folds, self._device = folds, device
-        encoded = [data.encoder.for_network(data.table.values) for data in folds]
-        self._owners = [data.owners(e) for data, e in zip(folds, encoded, strict=True)]
-        self._columns = [e.owner for e in encoded]
-        self._positions = [np.arange(len(owners)) for owners in self._owners]
-        self._networks = FoldNetworks(
-            [e.values for e in encoded],
+        self._folds, self._device, self._first_steps = folds, device, steps
+        encoded = [data.for_network(None) for data in folds]
+        self._held_out = [
+            replace(one, values=one.values[data.fold.test])
+            for data, one in zip(folds, encoded, strict=True)
+        ]
+        networks = FoldNetworks(
+            [one.values for one in encoded],
             dataset.truth,
             dataset.target.task,
             [data.fold for data in folds],
@@ -119,93 +58,123 @@ class NetworkLearner(Learner):
             dataset.rng(1),
             device,
         )
+        self._untrained = (networks, [np.arange(len(one.owner)) for one in encoded])
+        self._trained: dict[int, tuple[FoldNetworks, list[np.ndarray]]] = {}  # By size.
         # More rows can pay for more steps.
         self._effort = float(np.clip((len(folds[0].fold.train) / 1500) ** 0.4, 0.5, 2.5))
-        self._steps = steps
         self._price_share = price_share(dataset)
 
     def start(self, active: Sequence[np.ndarray], workers: Workers) -> Callable[[], list[FoldFit]]:
         return workers.here(partial(self.fit, active))
 
     def fit(self, active: Sequence[np.ndarray]) -> list[FoldFit]:
+        size = len(active[0])
+        larger = [other for other in self._trained if other > size]
+        networks, positions = self._trained[min(larger)] if larger else self._untrained
         kept = [
-            np.flatnonzero(np.isin(owners[positions], features))
-            for owners, positions, features in zip(
-                self._owners, self._positions, active, strict=True
+            np.flatnonzero(np.isin(data.feature_of_column[encoded.owner[at]], features))
+            for data, encoded, at, features in zip(
+                self._folds, self._held_out, positions, active, strict=True
             )
         ]
-        self._positions = [old[new] for old, new in zip(self._positions, kept, strict=True)]
-        self._networks.keep(kept)
-        price = self._price_share * gate_price(len(active[0]))
-        self._networks.train(round(self._steps * self._effort), price)
-        self._steps = LATER_STEPS
+        networks = networks.narrowed(kept)
+        positions = [old[new] for old, new in zip(positions, kept, strict=True)]
+        # The first size ends like the later ones, or its training alone would set it apart.
+        for steps in [LATER_STEPS] if larger else [self._first_steps, LATER_STEPS]:
+            networks.train(round(steps * self._effort), self._price_share * gate_price(size))
+        self._trained[size] = (networks, positions)
         return [
             FoldFit.of(
-                TorchModel(self._networks.frozen(k), self._device),
-                self._networks.inputs(k, data.fold.test),
+                TorchModel(networks.frozen(k), self._device),
+                networks.information(k),
                 data,
-                self._columns[k],
-                self._networks.information(k),
-                data.encoder.for_network,
-                self._positions[k],
+                data.for_network,
+                self._held_out[k],
+                positions[k],
             )
             for k, data in enumerate(self._folds)
         ]
 
 
-class FoldByFoldLearner(Learner):
-    """A judge that starts afresh in each fold and at each size."""
-
-    def __init__(self, dataset: Dataset, folds: Sequence[FoldData]) -> None:
-        self._dataset = dataset.without_table()
-        self._folds = folds
-        self._encoded = [self._encoding(data.encoder)(data.table.values) for data in folds]
-
-    @abstractmethod
-    def _encoding(self, encoder: Encoder) -> Callable[[np.ndarray], Encoded]: ...
-
-    @abstractmethod
-    def _trainer(self, k: int) -> Callable[[Encoded], tuple[Model, np.ndarray]]:
-        """Gives fold k's model and the worth of each position. It may run on another machine."""
-
-    def start(self, active: Sequence[np.ndarray], workers: Workers) -> Callable[[], list[FoldFit]]:
-        positions, jobs = [], []
-        for k, (data, encoded) in enumerate(zip(self._folds, self._encoded, strict=True)):
-            owners = data.owners(encoded)
-            positions.append(at := np.flatnonzero(np.isin(owners, active[k])))
-            inputs = Encoded(encoded.values[:, at], owners[at], encoded.is_category[at])
-            jobs.append(partial(self._trainer(k), inputs))
-        trained = workers.anywhere(jobs)
-
-        def finish() -> list[FoldFit]:
-            return [
-                FoldFit.of(
-                    model,
-                    e.values[data.fold.test][:, at],
-                    data,
-                    e.owner,
-                    worth,
-                    self._encoding(data.encoder),
-                    at,
-                )
-                for (model, worth), data, e, at in zip(
-                    trained(), self._folds, self._encoded, positions, strict=True
-                )
-            ]
-
-        return finish
-
-
 class TreeLearner(FoldByFoldLearner):
-    """A small LightGBM. Worth is the square root of gain."""
+    """A small LightGBM. Importance is the square root of gain."""
 
-    def _encoding(self, encoder: Encoder) -> Callable[[np.ndarray], Encoded]:
-        return encoder.for_trees
+    def _encoding(self, data: FoldData) -> Encode:
+        return data.for_trees
 
-    def _trainer(self, k: int) -> Callable[[Encoded], tuple[Model, np.ndarray]]:
-        return partial(_train_trees, self._dataset, k)
+    def _trainer(self, k: int, positions: np.ndarray) -> Callable[[], tuple[Model, np.ndarray]]:
+        return partial(_train_trees, self._dataset, k, self._encoded[k].take(positions))
 
 
 def _train_trees(dataset: Dataset, k: int, inputs: Encoded) -> tuple[Model, np.ndarray]:
     trees = Trees.of_dataset(dataset, dataset.folds[k].train, inputs, dataset.seed + k)
     return trees, np.sqrt(trees.gain)
+
+
+class RidgeLearner(FoldByFoldLearner):
+    """It follows a straight line into the tails, and needs the fewest rows to see one.
+
+    Importance is the root of the share of the loss that an input clearly explains on its own.
+    """
+
+    is_flexible = False
+
+    def __init__(self, dataset: Dataset, folds: Sequence[FoldData]) -> None:
+        super().__init__(dataset, folds)
+        self._moments = []
+        for data, encoded in zip(folds, self._encoded, strict=True):
+            rows = data.fold.train
+            both = np.hstack([encoded.values[rows], dataset.winsorized_y(data.fold)[rows]])
+            weights = dataset.rows.weights[rows] / dataset.rows.weights[rows].sum()
+            means = weights @ both
+            centred = (both - means) * np.sqrt(weights)[:, None]
+            self._moments.append((means, centred.T @ centred, 1 / np.square(weights).sum()))
+
+    def _encoding(self, data: FoldData) -> Encode:
+        return data.for_linear
+
+    def _trainer(self, k: int, positions: np.ndarray) -> Callable[[], tuple[Model, np.ndarray]]:
+        means, covariance, n_rows = self._moments[k]
+        outputs = np.arange(len(self._encoded[k].owner), len(means))
+        at = np.concatenate([positions, outputs])
+        is_share = self._dataset.target.task != "regression"
+        return partial(
+            _solve_ridge, means[at], covariance[np.ix_(at, at)], len(positions), n_rows, is_share
+        )
+
+
+def _solve_ridge(
+    means: np.ndarray, covariance: np.ndarray, width: int, n_rows: float, is_share: bool
+) -> tuple[Model, np.ndarray]:
+    """From the moments of the inputs and then the outputs. The penalty is chosen by GCV."""
+    among, towards = covariance[:width, :width], covariance[:width, width:]
+    total = max(np.trace(covariance[width:, width:]), 1e-300)
+    if width > WIDEST_RIDGE:
+        inverse = np.linalg.inv(among + width / n_rows * np.eye(width))
+    else:
+        variances, axes = np.linalg.eigh(among)
+        shrunk = 1 / (np.maximum(variances, 0) + PENALTIES[:, None])
+        explained = (2 * shrunk - variances * shrunk**2) @ np.square(axes.T @ towards).sum(axis=1)
+        # Counting each degree 1.4 times keeps GCV from its habit of too little penalty.
+        degrees = 1 + 1.4 * shrunk @ variances
+        best = (
+            np.maximum(total - explained, 0) / np.maximum(1 - degrees / n_rows, 1e-9) ** 2
+        ).argmin()
+        inverse = (axes * shrunk[best]) @ axes.T
+    slopes = inverse @ towards
+    loss_without = np.square(slopes).sum(axis=1) / np.diag(inverse) / total
+    luck = 2 * np.log(20 * width) / n_rows
+    model = _Line(slopes, means[width:] - means[:width] @ slopes, is_share)
+    return model, np.sqrt(np.maximum(loss_without - luck, 0))
+
+
+class _Line(Model):
+    def __init__(self, slopes: np.ndarray, intercept: np.ndarray, is_share: bool) -> None:
+        self._slopes, self._intercept, self._is_share = slopes, intercept, is_share
+
+    def predict(self, batch: Batch) -> np.ndarray:
+        output = batch.parts[0] @ self._slopes + self._intercept
+        if not self._is_share:
+            return output
+        shares = output.clip(1e-6, 1 - 1e-6)
+        return shares if shares.shape[1] == 1 else shares / shares.sum(axis=1, keepdims=True)

@@ -124,6 +124,7 @@ def fit_module(
     """A fresh module trained on `split.train`, and stopped by `split.test`."""
     task, weights = dataset.target.task, dataset.rows.weights
     head = Head.learn(task, dataset.truth[split.train], weights[split.train])
+    weights = head.training_weights(dataset.truth, weights)
     if schedule.balance_classes and task != "regression":
         labels = dataset.target.values
         totals = np.bincount(labels[split.train], weights[split.train], labels.max() + 1)

@@ -2,11 +2,13 @@
 
 import lightgbm
 import numpy as np
+from scipy import special
 
 from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch, Features
 from featsieve.data.dataset import Dataset
 from featsieve.data.encoding import N_BINS, Encoded
+from featsieve.data.folds import subsample
 from featsieve.data.target import Task
 from featsieve.nn.training import Head
 
@@ -15,6 +17,8 @@ RATE = 0.2
 LEAVES = 16
 MANY_ROWS = 20_000
 TREE_BUDGET = 120
+LUCKY_GAIN = 8.0  # The chi-square of the best of a leaf's splits on noise.
+CHECK_EVERY = 8
 
 
 class Trees(Model):
@@ -55,6 +59,7 @@ class Trees(Model):
             "verbose": -1,
         }
         label = truth.argmax(axis=1) if n_outputs > 1 else self._head.encode(truth).numpy()[:, 0]
+        weights = self._head.training_weights(truth, weights)
         rows = lightgbm.Dataset(
             values,
             label,
@@ -63,7 +68,11 @@ class Trees(Model):
             params=settings,
         )
         self._booster = lightgbm.Booster(settings, rows)
-        for _ in range(rounds):
+        for done in range(rounds):
+            if n_rows > MANY_ROWS and done % CHECK_EVERY == 0:
+                # Here, splits that fit noise would cost more than a faint effect gains.
+                noise = self._noise(values, label) if task == "regression" else 1.0
+                self._booster.reset_parameter({"min_gain_to_split": LUCKY_GAIN * noise})
             self._booster.update()
         self._booster.free_dataset()
         self.gain = self._booster.feature_importance("gain")
@@ -77,12 +86,17 @@ class Trees(Model):
         )
         return cls(values, inputs.is_category, truth, dataset.target.task, weights, seed % 2**31)
 
+    def _noise(self, values: np.ndarray, label: np.ndarray) -> float:
+        rows = subsample(len(label), 2000)
+        return float(np.var(label[rows] - self._booster.predict(values[rows], num_threads=1)))
+
     def predict(self, batch: Batch) -> np.ndarray:
-        output = self._booster.predict(batch.parts[0], num_threads=1)
+        output = self._booster.predict(batch.parts[0], raw_score=True, num_threads=1)
         output = np.reshape(output, (len(batch), -1))
         if self._head.task == "regression":
             return output * self._head.scale + self._head.centre
-        return output
+        output = output + self._head.offset
+        return special.expit(output) if output.shape[1] == 1 else special.softmax(output, axis=1)
 
     def ignores(self, features: Features) -> np.ndarray:
         return np.array([not self.gain[positions].any() for positions in features])

@@ -1,6 +1,7 @@
 """One small gated network per fold, trained together as a batch."""
 
 from collections.abc import Callable, Sequence
+from copy import copy, deepcopy
 from itertools import pairwise
 
 import numpy as np
@@ -44,7 +45,6 @@ class FoldNetworks:
     ) -> None:
         self._task = task
         self._folds = folds
-        self._row_weights = row_weights
         self._rng = rng
         generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
         self._widths = [values.shape[1] for values in inputs]
@@ -61,6 +61,7 @@ class FoldNetworks:
         if not gated:
             self._gates.open_wide()
         self._heads = [Head.learn(task, truth[f.train], row_weights[f.train]) for f in folds]
+        self._row_weights = [head.training_weights(truth, row_weights) for head in self._heads]
         self._wanted = torch.cat([head.encode(truth) for head in self._heads]).to(device)
         shapes = list(pairwise([width, *hidden, truth.shape[1]]))
         self._trunk = None
@@ -80,7 +81,7 @@ class FoldNetworks:
         per_fold = [
             draw_batches(
                 fold.test if gates_alone else fold.train,
-                self._row_weights,
+                self._row_weights[k],
                 steps,
                 self._batch,
                 self._rng,
@@ -107,16 +108,21 @@ class FoldNetworks:
         ]
         train(loss_on, torch.cat(per_fold, dim=1).to(flat.device), weights[gates_alone:])
 
-    def keep(self, positions: Sequence[np.ndarray]) -> None:
-        """Cut every other position out of each fold's first layer, keeping what it has learned."""
-        self._widths = [len(kept) for kept in positions]
-        padded = [np.pad(kept, (0, max(self._widths) - len(kept))) for kept in positions]
+    def narrowed(self, positions: Sequence[np.ndarray]) -> "FoldNetworks":
+        """A copy that reads only these positions in each fold, and keeps what it has learned."""
+        new = copy(self)
+        new._widths = [len(kept) for kept in positions]
+        padded = [np.pad(kept, (0, max(new._widths) - len(kept))) for kept in positions]
         index = torch.from_numpy(np.array(padded)).to(self._x.device)[:, None]
-        self._x = self._x.gather(3, index[:, None].expand(*self._x.shape[:3], -1))
-        self._matrices[0] = nn.Parameter(self._matrices[0].detach().take_along_dim(index.mT, dim=1))
-        self._gates.keep(index)
-        for k, width in enumerate(self._widths):
-            self._x[k, ..., width:] = 0
+        if new._widths != self._widths:
+            new._x = self._x.gather(3, index[:, None].expand(*self._x.shape[:3], -1))
+            for k, width in enumerate(new._widths):
+                new._x[k, ..., width:] = 0
+        first = self._matrices[0].take_along_dim(index.mT, dim=1)
+        new._matrices = [nn.Parameter(m.detach().clone()) for m in (first, *self._matrices[1:])]
+        new._biases = [nn.Parameter(bias.detach().clone()) for bias in self._biases]
+        new._gates, new._trunk = self._gates.narrowed(index), deepcopy(self._trunk)
+        return new
 
     def information(self, k: int) -> np.ndarray:
         """Nats that fold k lets through at each position."""

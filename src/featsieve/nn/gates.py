@@ -61,10 +61,12 @@ class NoiseGates(nn.Module):
         """Nats through each gate, for Gaussian x: log(1 + variance a / (1 - a)) / 2."""
         return 0.5 * functional.softplus(self.openness + self.log_variance)
 
-    def keep(self, positions: Tensor) -> None:
-        """Keep these gates of the last axis, left ajar so that they can stand in for the rest."""
-        self.log_variance = self.log_variance.gather(-1, positions)
-        self.openness = nn.Parameter(self.openness.detach().gather(-1, positions).clamp(min=AJAR))
+    def narrowed(self, positions: Tensor) -> "NoiseGates":
+        """These gates of the last axis, left ajar so that they can stand in for the rest."""
+        gates = NoiseGates(self.log_variance.gather(-1, positions).exp(), self._generator)
+        gates.openness.data = self.openness.detach().gather(-1, positions).clamp(min=AJAR)
+        gates._pool = self._pool
+        return gates
 
     def _noise(self, shape: Sequence[int], like: Tensor) -> Tensor:
         # Drawing fresh normals would cost more than the rest of a step, so slide over a pool.

@@ -138,13 +138,33 @@ class Head:
     centre: np.ndarray
     scale: float
     limits: tuple[float, float]
+    class_weights: np.ndarray  # Each class's mean row weight, which training leaves out.
 
     @classmethod
     def learn(cls, task: Task, truth: np.ndarray, weights: np.ndarray) -> "Head":
         truth = truth.clip(*(limits := outlier_limits(task, truth)))
+        class_weights = np.ones(1)
+        if task != "regression":
+            labels = _labels(truth)
+            counts = np.bincount(labels, minlength=max(truth.shape[1], 2))
+            totals = np.bincount(labels, weights / weights.mean(), len(counts))
+            class_weights = np.where(counts > 0, totals / np.maximum(counts, 1), 1)
+            weights = weights / class_weights[labels]
         centre = np.average(truth, axis=0, weights=weights)
         spread = np.average(np.square(truth - centre).sum(axis=1), weights=weights) ** 0.5
-        return cls(task, centre, float(spread) or 1.0, limits)
+        return cls(task, centre, float(spread) or 1.0, limits, class_weights)
+
+    def training_weights(self, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """With the same mean in each class, or a model would barely see a down-weighted one."""
+        return (
+            weights if self.task == "regression" else weights / self.class_weights[_labels(truth)]
+        )
+
+    @property
+    def offset(self) -> np.ndarray:
+        """What puts the classes' weights back, when it is added to raw outputs."""
+        logs = np.log(self.class_weights)
+        return np.diff(logs) if self.task == "binary" else logs
 
     def encode(self, truth: np.ndarray) -> Tensor:
         scaled = (
@@ -164,7 +184,12 @@ class Head:
     def decode(self, output: Tensor) -> Tensor:
         if self.task == "regression":
             return output.double() * self.scale + float(self.centre[0])
+        output = output + output.new_tensor(self.offset)
         return output.sigmoid() if self.task == "binary" else output.softmax(-1)
+
+
+def _labels(truth: np.ndarray) -> np.ndarray:
+    return truth.argmax(axis=1) if truth.shape[1] > 1 else truth[:, 0].astype(int)
 
 
 def nats(task: Task, output: Tensor, wanted: Tensor) -> Tensor:

@@ -51,10 +51,8 @@ class Score:
     high: float
 
     def __str__(self) -> str:
-        margin = max(self.high - self.value, self.value - self.low)
-        if abs(self.value) >= 100:
-            return f"{self.value:,.0f} ± {margin:,.0f}"
-        return f"{self.value:z.3f} ± {margin:.3f}"
+        form = "z,.0f" if abs(self.value) >= 100 else "z.3f"
+        return f"{self.value:{form}} ({self.low:{form}} to {self.high:{form}})"
 
 
 @dataclass(frozen=True)

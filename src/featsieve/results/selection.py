@@ -25,6 +25,7 @@ from featsieve.results.record import Result, Score, Setting
 MOST_LISTED = 5000
 MOST_ALSO_KEPT = 30
 SLIGHT_LOSS = 0.05  # Of the lead over guessing.
+MOST_IN_DOUBT = 8
 STEADY = 0.8  # Of the folds.
 
 Verdict = Literal[
@@ -48,6 +49,7 @@ class SelectedFeature:
     stand_ins: tuple[str, ...] = ()
     group: int | None = None
     type: ColumnType | None = None
+    loss_without: float | None = None  # What the kept set loses, as a share of guessing's loss.
     date_parts: tuple[str, ...] = ()  # Of a kept date, those that matter.
 
 
@@ -74,6 +76,8 @@ class Selection(Result):
     score, score_all, score_change : Score
         Held out: with the kept features, with all, and the difference. Each has a `value`, and
         a 95% interval from `low` to `high`.
+    in_doubt : tuple of str
+        The kept features that might give way to others on other rows.
     warnings, notes : tuple of str
         What to read first, and what was repaired or assumed.
 
@@ -103,7 +107,7 @@ class Selection(Result):
     groups: tuple[CorrelationGroup, ...] = ()
     curves: tuple[CurvePoint, ...] = ()
     feature_axis: int | None = None
-    has_groups: bool = False
+    has_groups: bool = False  # Only in results saved by 0.2, whose sizes do not count columns.
 
     def __post_init__(self) -> None:
         if self.selected != tuple(row.feature for row in self.features if row.kept):
@@ -134,6 +138,13 @@ class Selection(Result):
         wanted = {row.feature: row.date_parts for row in self.features if row.date_parts}
         return with_date_parts(kept, self.selected, wanted) if date_parts and wanted else kept
 
+    @property
+    def in_doubt(self) -> tuple[str, ...]:
+        """The kept features that more than a fifth of the folds did not pick, best first."""
+        measured = (row for row in self.features if row.kept and row.stability is not None)
+        shaky = (row for row in measured if (row.stability or 0) < STEADY)
+        return tuple(row.feature for row in sorted(shaky, key=lambda row: row.rank))
+
     def top(self, size: int) -> list[str]:
         """The best features at another size, without fitting again.
 
@@ -159,8 +170,7 @@ class Selection(Result):
 
     def summary(self) -> Summary:
         ranked = sorted(self.features, key=lambda row: row.rank)
-        kept = sorted((row for row in ranked if row.kept), key=lambda row: -(row.contribution or 0))
-        ranked[: len(kept)] = kept
+        kept = [row for row in ranked if row.kept]
         verdicts = Counter(row.verdict for row in ranked)
         top = [(row.feature, row.verdict, row.reason) for row in (kept or ranked)[:TOP_ROWS]]
         rest = "" if kept else others_line(len(ranked))
@@ -169,7 +179,7 @@ class Selection(Result):
         return Summary(
             title=f"Feature selection for {self.setting.target}",
             answer=f"Kept {len(kept):,} of {counted(len(ranked), 'feature')}.",
-            trust=f"{self._judgement()}{_steadiness(kept)}",
+            trust=f"{self._judgement()}{self._steadiness()}",
             warnings=self.warnings,
             facts=[
                 f"Held-out {self.setting.metric}: {self.score} after, {self.score_all} before "
@@ -206,6 +216,14 @@ class Selection(Result):
             return f"{opening} about as well as all, though more rows might show a loss."
         return f"{opening} as well as all of them."
 
+    def _steadiness(self) -> str:
+        if not any(row.kept and row.stability is not None for row in self.features):
+            return ""
+        if not self.in_doubt:
+            return " Trials on different rows agreed on which to keep."
+        names = listed(self.in_doubt, MOST_IN_DOUBT)
+        return f" With other rows, {names} might well give way to others."
+
     def _method_terms(self) -> dict[str, str]:
         given = {row.verdict for row in self.features}
         verdicts = {name: meaning for name, meaning in terms.VERDICTS.items() if name in given}
@@ -229,13 +247,12 @@ class Selection(Result):
         )
         caption = (
             "Each fold ranks the features on its training rows, and is scored on rows that it has "
-            "not seen. The band is a 95% interval. The score at the top can differ a little, as "
-            "there each fold is scored at the size that the other folds choose."
+            "not seen. The band is a 95% interval."
         )
         return [Section("Score against number of features", caption, curve, sizes=self._choices())]
 
     def _choices(self) -> Sizes:
-        """Sizes count a group of columns once, so with groups only the kept set is offered."""
+        """With `has_groups`, sizes count a group once, so only the kept set is offered."""
         ranked = [row.feature for row in sorted(self.features, key=lambda row: row.rank)]
         tried = () if self.has_groups else self.sizes
         scores = {len(self.selected): self.score} | {
@@ -247,8 +264,7 @@ class Selection(Result):
 
     def _contributions(self, ranked: list[SelectedFeature]) -> list[Section]:
         measured = [row for row in ranked if row.contribution is not None]
-        leading = sorted(measured, key=lambda row: (not row.kept, -(row.contribution or 0)))
-        if not (leading := leading[:MOST_BARS]):
+        if not (leading := measured[:MOST_BARS]):
             return []
         bars = Bars(
             labels=[row.feature for row in leading],
@@ -297,11 +313,3 @@ class Selection(Result):
         if len(self.features) > MOST_LISTED:
             caption += f" Only {MOST_LISTED:,} are listed; the saved result has all."
         return Section("Every feature", caption, grid=grid)
-
-
-def _steadiness(kept: list[SelectedFeature]) -> str:
-    if not (shares := [row.stability for row in kept if row.stability is not None]):
-        return ""
-    if not (n_shaky := sum(share < STEADY for share in shares)):
-        return " Trials on different rows agreed on which to keep."
-    return f" With other rows, {n_shaky:,} of those kept might well give way to others."

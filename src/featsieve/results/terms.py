@@ -3,7 +3,7 @@
 from featsieve.results.record import GIVEN_ROWS, Setting
 
 INTERVAL = {
-    "±, low, high": "A 95% interval: how far a number might move with other rows of the same kind."
+    "(low to high)": "A 95% interval: how far a number might move with other rows of the same kind."
 }
 METRICS = {
     "AUC": "How often a row of one class is rightly ranked above a row of the other: 0.5 is "
@@ -22,12 +22,12 @@ POINTS = {
     "model that a shuffled feature misleads can lose more than 100."
 }
 VERDICTS = {
-    "needed": "Kept: predictions clearly get worse without it.",
-    "uncertain": "Kept: it may help, and there are too few rows to rule that out.",
+    "needed": "Kept: the kept set clearly predicts worse without it.",
+    "uncertain": "Kept: leaving out just this one costs nothing clear, but smaller sets did worse.",
     "forced": "Kept because it was asked for.",
-    "redundant": "Dropped: kept features say much the same. It may still matter in itself.",
-    "weak": "Dropped: it helps a little, but too little to matter.",
-    "irrelevant": "Dropped: no sign was found that it helps.",
+    "redundant": "Dropped: kept features predict at least half of it. It may matter in itself.",
+    "weak": "Dropped: it is tied to the target, but the kept set does well enough without it.",
+    "irrelevant": "Dropped: no tie to the target was found.",
     "constant": "Set aside: the same in every row.",
     "identifier": "Set aside: it names or numbers the rows.",
 }

@@ -2,28 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
-from featsieve.data.dataset import Dataset
 from featsieve.data.names import FeatureGroups
 from featsieve.data.rows import RowFacts
 from featsieve.data.source import DataSource
-from featsieve.importance.estimator_learner import EstimatorLearner
-from featsieve.learners.built_in import FoldData, Learner, NetworkLearner, TreeLearner
 from featsieve.learners.estimators import task_for
 from featsieve.learners.workers import Workers
-from featsieve.nn.hardware import device_for
 from featsieve.report.progress import showing_progress
-from featsieve.results.selection import Selection
-from featsieve.selection.choice import Request
-from featsieve.selection.description import Description
-from featsieve.selection.elimination.growth import select_growing
-from featsieve.selection.elimination.procedure import sift
-from featsieve.selection.elimination.screening import screen
-from featsieve.selection.elimination.write_up import without_training, write_up
+from featsieve.selection.path import Training
+from featsieve.selection.procedure import select_features
 from featsieve.selection.selector import Selector
-from featsieve.stats.scoreboard import Scoreboard
 
 
 class FeatureSieve(Selector):
@@ -162,27 +151,9 @@ class FeatureSieve(Selector):
             always_keep=self.always_keep,
         )
         with showing_progress(self.verbose), Workers(self.n_jobs) as workers:
-            result = select_growing(source, self._request, partial(self._select, workers))
-        self._store(X, result)
+            training = Training(workers, self.estimator, self.feature_axis, self.device)
+            result = select_features(
+                source, self.tolerance, self.n_features_to_select, self.scoring, training
+            )
+        self._store(X, replace(result, feature_axis=self.feature_axis))
         return self
-
-    def _request(self, dataset: Dataset) -> Request:
-        return Request.checked(dataset, self.tolerance, self.n_features_to_select, self.always_keep)
-
-    def _select(
-        self, workers: Workers, dataset: Dataset, request: Request
-    ) -> tuple[Selection, float]:
-        board = Scoreboard.of_dataset(dataset, self.scoring)
-        if not dataset.features:
-            return without_training(dataset, request, board, self.feature_axis), 0.0
-        dataset, starts, screened_out = screen(dataset, request, workers)
-        description = Description(dataset)
-        outcome = sift(dataset, request, description, starts, self._learners, workers)
-        result = write_up(dataset, request, description, outcome, screened_out, board)
-        return replace(result, feature_axis=self.feature_axis), outcome.explained_share
-
-    def _learners(self, dataset: Dataset, folds: Sequence[FoldData]) -> list[Learner]:
-        device = device_for(self.device, dataset.table)
-        if self.estimator is not None:
-            return [EstimatorLearner(dataset, folds, self.estimator, self.feature_axis, device)]
-        return [NetworkLearner(dataset, folds, device), TreeLearner(dataset, folds)]

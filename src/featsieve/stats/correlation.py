@@ -1,7 +1,5 @@
 """How columns go together, with each other and with the target."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import linalg, sparse, special
 from scipy.sparse.csgraph import connected_components
@@ -9,11 +7,12 @@ from scipy.sparse.csgraph import connected_components
 from featsieve.data.order import ranks, sparse_ranks
 from featsieve.data.table import Table
 from featsieve.data.target import Target
+from featsieve.stats.significance import group_design_effect, time_design_effect
 
 LINKED = 0.7
 RARE_LEVEL = 10
-MOST_STAND_INS = 3
-WORTH_NAMING = 0.03
+N_BINS = 6
+LINEAR_SHARE = 2 / 3  # Of the level of the test; the bins get the rest.
 SLAB = 1000
 
 
@@ -46,14 +45,14 @@ def rank_basis(table: Table, weights: np.ndarray, target: Target | None = None) 
 
 
 def level_scores(column: np.ndarray, outcome: np.ndarray | None) -> np.ndarray:
-    level = _common_levels(column)
+    level = common_levels(column)
     counts = np.bincount(level)
     if outcome is None:
         return counts[level] + level / len(counts)
     return (np.bincount(level, outcome) / counts)[level]
 
 
-def _common_levels(column: np.ndarray) -> np.ndarray:
+def common_levels(column: np.ndarray) -> np.ndarray:
     """Codes from 0, with rare levels pooled so that they cannot memorise the target."""
     _, level, counts = np.unique(column, return_inverse=True, return_counts=True)
     rare = counts[level] < min(RARE_LEVEL, len(column) / 20)
@@ -61,51 +60,101 @@ def _common_levels(column: np.ndarray) -> np.ndarray:
 
 
 def label_association(
-    table: Table, target: Target, weights: np.ndarray
+    table: Table,
+    target: Target,
+    weights: np.ndarray,
+    groups: np.ndarray | None = None,
+    time: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's correlation with the target, and its p-value for independent rows.
+    """Each column's correlation with the target, and a p-value for having no tie to it.
 
-    Spearman's for a number against an amount or two classes. Where either side has no order, the
-    unsigned correlation ratio (or Cramér's V), less what chance alone would give.
+    The correlation is Spearman's for a number against an amount or two classes. Where either side
+    has no order, it is the unsigned correlation ratio (or Cramér's V), less what chance would give.
+    The test also compares a number's sixths, and so sees U shapes and steps. With `time`, the
+    rows are in its order.
     """
     if target.task == "multiclass":
         outcomes = np.eye(len(target.classes))[target.values]
     else:
         outcomes = ranks(target.values[:, None].astype(float))
-    spanned = linalg.orth(unit_columns(outcomes, weights), rcond=1e-6)
-    n_rows = weights.sum() ** 2 / (weights @ weights)
+    outcomes = unit_columns(outcomes, weights)
+    spanned = linalg.orth(outcomes, rcond=1e-6)
     n_outcomes = spanned.shape[1]
-    projected = _projected_ranks(table, weights, spanned)
-    explained = np.square(projected).sum(axis=1)
-    n_contrasts = np.ones(len(projected))
+    if not n_outcomes:
+        return np.zeros(len(table.names)), np.ones(len(table.names))
+    n_rows = weights.sum() ** 2 / (weights @ weights)
+    projected, binned, n_contrasts = _explained(table, weights, spanned)
     is_category = np.array([name in table.levels for name in table.names])
-    for column in np.flatnonzero(is_category):
-        level = _common_levels(table.values[:, column])
-        sums = np.array([np.bincount(level, np.sqrt(weights) * axis) for axis in spanned.T])
-        explained[column] = (np.square(sums) / np.bincount(level, weights)).sum()
-        n_contrasts[column] = max(level.max(), 1)
-    freedom = n_contrasts * n_outcomes
-    beyond_chance = np.maximum(explained - freedom / n_rows, 0) / np.minimum(
-        n_contrasts, n_outcomes
-    )
-    correlation = np.sqrt(beyond_chance)
+    linear = np.square(projected).sum(axis=1)
+    explained, used = np.where(is_category, binned, linear), np.where(is_category, n_contrasts, 1)
+    beyond_chance = np.maximum(explained - used * n_outcomes / n_rows, 0)
+    correlation = np.sqrt(beyond_chance / np.minimum(used, n_outcomes))
     if target.task != "multiclass":
-        signed = projected[:, 0] * np.sign(spanned[:, 0] @ unit_columns(outcomes, weights)[:, 0])
+        signed = projected[:, 0] * np.sign(spanned[:, 0] @ outcomes[:, 0])
         correlation = np.where(is_category, correlation, signed)
-    return np.clip(correlation, -1, 1), special.chdtrc(freedom, n_rows * explained)
+    n_independent = n_rows / _design_effects(table, target, spanned, groups, time)
+    p_linear = special.chdtrc(n_outcomes, n_independent * linear)
+    p_binned = special.chdtrc(n_contrasts * n_outcomes, n_independent * binned)
+    p_either = np.minimum(p_linear / LINEAR_SHARE, p_binned / (1 - LINEAR_SHARE)).clip(max=1)
+    return np.clip(correlation, -1, 1), np.where(is_category, p_binned, p_either)
 
 
-def _projected_ranks(table: Table, weights: np.ndarray, spanned: np.ndarray) -> np.ndarray:
-    """(columns, directions): each column's rank correlation with some centred unit vectors."""
-    if not sparse.issparse(table.values):
-        return np.vstack(
-            [unit_columns(ranks(s.values), weights).T @ spanned for s in table.slabs()]
+def _explained(
+    table: Table, weights: np.ndarray, spanned: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For centred unit vectors, (rows, directions): each column's rank correlation with them,
+    how much of them its bins or levels explain, and with how many contrasts."""
+    rooted = np.sqrt(weights)[:, None] * spanned
+    if sparse.issparse(table.values):
+        places, of_zero = sparse_ranks(table.values)
+        places.data = np.nan_to_num(places.data - np.repeat(of_zero, np.diff(places.indptr)))
+        squares = weights @ places.power(2) - np.square(weights @ places) / weights.sum()
+        projected = places.T @ rooted / np.sqrt(np.where(squares > 1e-9, squares, np.inf))[:, None]
+        # Its bins are the zeros, and the values on each side of them.
+        sides = [(places > 0).T, (places < 0).T]
+        sums, totals = [side @ rooted for side in sides], [side @ weights for side in sides]
+        sums.append(-sum(sums))
+        totals.append(weights.sum() - sum(totals))
+        return projected, *_between(np.array(sums), np.array(totals))
+    found = []
+    for slab in table.slabs():
+        places = ranks(slab.values)
+        bins = np.nan_to_num(places * (N_BINS / len(slab)), nan=N_BINS).astype(np.int8)
+        masks = ((bins == one).T.astype(float) for one in range(bins.max() + 1))
+        both = np.array([mask @ np.column_stack([rooted, weights]) for mask in masks])
+        binned, n_contrasts = _between(both[..., :-1], both[..., -1])
+        for column in np.flatnonzero([name in table.levels for name in slab.names]):
+            level = common_levels(slab.values[:, column])
+            by_level = np.transpose([np.bincount(level, axis) for axis in rooted.T])
+            binned[column], n_contrasts[column] = _between(by_level, np.bincount(level, weights))
+        found.append((unit_columns(places, weights).T @ spanned, binned, n_contrasts))
+    projected, binned, n_contrasts = map(np.concatenate, zip(*found, strict=True))
+    return projected, binned, n_contrasts
+
+
+def _between(sums: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From (bins, ..., directions) and (bins, ...): the share explained, and the contrasts."""
+    is_filled = totals > 1e-9
+    explained = (np.square(sums).sum(axis=-1) / np.where(is_filled, totals, np.inf)).sum(axis=0)
+    return explained, np.maximum(is_filled.sum(axis=0) - 1, 1)
+
+
+def _design_effects(
+    table: Table, target: Target, y: np.ndarray, groups: np.ndarray | None, time: np.ndarray | None
+) -> np.ndarray | float:
+    """For each column, how many rows are worth one independent row."""
+    groups = None if groups is None or groups.max() + 1 == len(groups) else groups
+    if groups is None and time is None:
+        return 1.0
+    effects = []
+    for slab in table.slabs():
+        basis = rank_basis(slab, np.ones(len(slab)), target)
+        effect = (
+            np.ones(basis.shape[1]) if time is None else time_design_effect(basis[..., None], y)
         )
-    places, of_zero = sparse_ranks(table.values)
-    places.data = np.nan_to_num(places.data - np.repeat(of_zero, np.diff(places.indptr)))
-    squares = weights @ places.power(2) - np.square(weights @ places) / weights.sum()
-    length = np.sqrt(np.where(squares > 1e-9, squares, np.inf))
-    return places.T @ (np.sqrt(weights)[:, None] * spanned) / length[:, None]
+        by_group = 1 if groups is None else group_design_effect(basis, y, groups)
+        effects.append(np.maximum(effect, by_group))
+    return np.concatenate(effects)
 
 
 def linked_groups(basis: np.ndarray) -> np.ndarray:
@@ -138,44 +187,3 @@ def unexplained_in_order(correlation: np.ndarray, n_rows: int) -> np.ndarray:
     ridge = 1e-4 + min(0.1, 0.1 * (width / n_rows) ** 2)
     factor = np.linalg.cholesky(correlation + ridge * np.eye(width))
     return np.minimum(np.square(np.diag(factor)), 1.0)
-
-
-@dataclass(frozen=True)
-class StandIns:
-    columns: tuple[int, ...]
-    explained: float
-
-
-def stand_ins(
-    basis: np.ndarray, wanted: np.ndarray, pool: np.ndarray, n_rows: float
-) -> list[StandIns]:
-    """For each wanted column, the few of `pool` that best predict it, with the adjusted R².
-
-    `n_rows` is how many rows of equal weight the basis is worth.
-    """
-    if not len(pool):
-        return [StandIns((), 0.0)] * len(wanted)
-    among = (basis[:, pool].T @ basis[:, pool]).astype(float)
-    towards = (basis[:, wanted].T @ basis[:, pool]).astype(float)
-    # Least squares with a free choice among the pool gains about this much by luck.
-    luck = 2 * np.log(20 * len(pool)) / n_rows
-    found = []
-    for covariance in towards:
-        left = np.diag(among).copy()
-        explained = 0.0
-        factors: list[np.ndarray] = []
-        chosen: list[int] = []
-        while len(chosen) < MOST_STAND_INS:
-            gains = np.where(left > 1e-3, np.square(covariance) / np.maximum(left, 1e-3), 0)
-            best = int(gains.argmax())
-            if gains[best] < max(WORTH_NAMING, luck * (1 - explained)):
-                break
-            factor = (among[best] - sum(f * f[best] for f in factors)) / np.sqrt(left[best])
-            covariance = covariance - factor * covariance[best] / np.sqrt(left[best])
-            left = left - np.square(factor)
-            explained = explained + gains[best]
-            factors.append(factor)
-            chosen.append(int(pool[best]))
-        adjusted = 1 - (1 - explained) * (n_rows - 1) / max(n_rows - 1 - len(chosen), 1)
-        found.append(StandIns(tuple(chosen), float(np.clip(adjusted, 0, 1))))
-    return found

@@ -1,5 +1,6 @@
 """Scores in the terms that users know, as functions of row weights so that they resample."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from featsieve.data.target import Target
 from featsieve.stats.scorers import scikit_learn_scorer
+
+SHARES = re.compile("accuracy|balanced|top_k|roc_auc|average_precision|f1|precision|recall|jaccard")
 
 Scorer = Callable[[np.ndarray], float]
 
@@ -18,6 +21,15 @@ class Metric:
 
     name: str
     prepare: Callable[[np.ndarray, np.ndarray], Scorer]
+    worst: float = -np.inf
+    best: float = np.inf
+
+
+def placements(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each positive row, the share of the others that score lower. Their mean is the AUC."""
+    level = np.unique(scores, return_inverse=True)[1]
+    others = np.bincount(level, weights * ~is_positive)
+    return ((np.cumsum(others) - others / 2) / others.sum())[level[is_positive]]
 
 
 def _auc(truth: np.ndarray, predictions: np.ndarray) -> Scorer:
@@ -49,9 +61,9 @@ def _r2(truth: np.ndarray, predictions: np.ndarray) -> Scorer:
 
 
 USUAL = {
-    "binary": Metric("AUC", _auc),
-    "multiclass": Metric("accuracy", _accuracy),
-    "regression": Metric("R²", _r2),
+    "binary": Metric("AUC", _auc, 0, 1),
+    "multiclass": Metric("accuracy", _accuracy, 0, 1),
+    "regression": Metric("R²", _r2, best=1),
 }
 
 
@@ -60,4 +72,8 @@ def choose_metric(target: Target, scoring: Any = None) -> Metric:
     if scoring is None:
         return USUAL[target.task]
     name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "custom score")
-    return Metric(name, scikit_learn_scorer(scoring, target.task, np.array(target.classes)))
+    prepare = scikit_learn_scorer(scoring, target.task, np.array(target.classes))
+    known = scoring if isinstance(scoring, str) else ""
+    if SHARES.match(known):
+        return Metric(name, prepare, 0, 1)
+    return Metric(name, prepare, best=0 if known.startswith("neg_") else 1 if known else np.inf)

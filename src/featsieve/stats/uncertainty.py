@@ -19,6 +19,13 @@ class Estimate:
         fields = [np.broadcast_arrays(part.value, part.error, part.n_blocks) for part in parts]
         return cls(*map(np.concatenate, zip(*fields, strict=True)))
 
+    def over(self, unit: float) -> "Estimate":
+        return Estimate(self.value / unit, self.error / unit, self.n_blocks)
+
+    @property
+    def critical_value(self) -> Any:
+        return special.stdtrit(self._freedom, 0.975)
+
     def bound(self, probability: float) -> Any:
         return self.value + self.error * special.stdtrit(self._freedom, probability)
 

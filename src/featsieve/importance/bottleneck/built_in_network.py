@@ -23,8 +23,9 @@ from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, recons
 from featsieve.importance.built_in import set_aside_note, trained_features
 from featsieve.importance.engine import PermutationPlan
 from featsieve.importance.sweeps import spread_over, sweep
-from featsieve.learners.built_in import FoldData, price_share
+from featsieve.learners.built_in import price_share
 from featsieve.learners.estimators import inner_split
+from featsieve.learners.fold_data import FoldData
 from featsieve.nn.decoders import FittedDecoder
 from featsieve.nn.fold_networks import FoldNetworks
 from featsieve.nn.gates import gate_price

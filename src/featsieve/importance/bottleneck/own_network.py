@@ -132,5 +132,5 @@ def _scored(result: Bottleneck, subject: Subject, predictions: np.ndarray, task:
     loss = usual_loss(subject.targets, predictions, subject.borrowed, task, "auto")
     if (standing := subject.standing(loss)) is None:
         return result
-    setting, score = standing
-    return replace(result, setting=setting, score=score, believable=score.low > setting.guessing)
+    setting, score, believable = standing
+    return replace(result, setting=setting, score=score, believable=believable)

@@ -12,7 +12,8 @@ from featsieve.importance.built_in import set_aside_note, trained_features
 from featsieve.importance.engine import LossRise, PermutationPlan
 from featsieve.importance.fold_curves import MOST_CURVES, fold_curves
 from featsieve.importance.perturbation.tabulation import tabulate
-from featsieve.learners.built_in import FoldData, NetworkLearner
+from featsieve.learners.built_in import NetworkLearner
+from featsieve.learners.fold_data import FoldData
 from featsieve.report.progress import tracked
 from featsieve.results.importance import Importance, best_first, stands_out
 from featsieve.stats.correlation import correlated_features, rank_basis
@@ -49,7 +50,7 @@ def of_built_in_network(dataset: Dataset, n_repeats: int, device: torch.device) 
     predictions = np.concatenate([one.predictions for one in fitted])
     ranked = best_first(result.features)
     leading = [row.feature for row in ranked if stands_out(row, ranked)][:MOST_CURVES]
-    curves = fold_curves(dataset, len(folds) - 1, folds[-1], fitted[-1:], leading)
+    curves = fold_curves(dataset, len(folds) - 1, folds[-1], fitted[-1], leading)
     return replace(
         result,
         curves=tuple(point for name in leading for point in curves.get(name, ())),

@@ -91,7 +91,7 @@ def written_up(
             "coded, as in training."
         )
     names = list(subject.inputs.features)
-    setting, score = found.standing or (None, None)
+    setting, score, _ = found.standing or (None, None, None)
     is_worse = setting and score and score.value < setting.guessing
     return replace(
         tabulate(names, range(len(names)), sets, found.rise, found.name),

@@ -14,12 +14,12 @@ from featsieve.results.featurex import Link, PublishedSelection
 from featsieve.results.parts import CurvePoint
 from featsieve.results.record import number
 from featsieve.results.selection import SelectedFeature
-from featsieve.selection.choice import Request
-from featsieve.selection.description import column_ranks, numbered_groups, set_aside_row
+from featsieve.selection.explanation import column_ranks, numbered_groups, set_aside_row
 from featsieve.selection.featurex import grid as gridding
 from featsieve.selection.featurex.contribution import Predictor, Recipe, strongest_curves
 from featsieve.selection.featurex.reasons import explain
 from featsieve.selection.featurex.rule import Ruling, rulings
+from featsieve.selection.request import Request
 from featsieve.stats.correlation import LINKED, linked_groups, rank_basis, unit_columns
 from featsieve.stats.correlation import label_association as association
 from featsieve.stats.scoreboard import Scoreboard

@@ -8,11 +8,11 @@ from featsieve.data.source import DataSource
 from featsieve.learners.estimators import task_for
 from featsieve.nn.hardware import choose_device, count_workers, repeatable
 from featsieve.report.progress import showing_progress
-from featsieve.selection.choice import Request
-from featsieve.selection.elimination.write_up import without_training
+from featsieve.selection.explanation import without_training
 from featsieve.selection.featurex.contribution import Recipe
 from featsieve.selection.featurex.grid import check_grid
 from featsieve.selection.featurex.procedure import select
+from featsieve.selection.request import Request
 from featsieve.selection.selector import Selector
 from featsieve.stats.scoreboard import Scoreboard
 
@@ -114,7 +114,5 @@ class FeatureX(Selector):
             if dataset.features:
                 self._store(X, select(dataset, request, recipe, self.grid, self.anchors))
             else:
-                self._store(
-                    X, without_training(dataset, request, Scoreboard.of_dataset(dataset), None)
-                )
+                self._store(X, without_training(dataset, request, Scoreboard.of_dataset(dataset)))
         return self

@@ -57,7 +57,7 @@ def study(
         score=scores.of(predictions),
         score_calendar=scores.of(by_calendar[held]),
         score_own_cell=scores.of(own_cell.predictions),
-        believable=bool(scores.gain(predictions, predictor.usual[held]).low > 0),
+        believable=scores.beats(predictions, predictor.usual[held]),
         bits=int(scene.grid.depth.bits),
         shape=scene.grid.shape,
         extent=scene.grid.extent,

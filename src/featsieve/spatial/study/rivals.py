@@ -11,6 +11,7 @@ from featsieve.results.record import Score
 from featsieve.spatial.study import calendar
 from featsieve.spatial.study.scene import Scene
 from featsieve.stats.scoreboard import as_score
+from featsieve.stats.significance import SIGNAL_LEVEL, baseline_p_value
 from featsieve.stats.uncertainty import Estimate, block_mean, block_sums
 
 MOST_TRAINING_CELLS = 40_000
@@ -30,6 +31,17 @@ class Scores:
 
     def gain(self, predictions: np.ndarray, over: np.ndarray) -> Estimate:
         return block_mean(self._errors(over) - self._errors(predictions), self._spread)
+
+    def beats(self, predictions: np.ndarray, baseline: np.ndarray) -> bool:
+        """Whether what they add to the baseline follows what it leaves, in each cell."""
+        is_known = ~np.isnan(self._target)
+        cells = is_known.any(axis=0)
+        added = np.where(is_known, predictions - baseline, np.nan)[:, cells]
+        left, n_times = (self._target - baseline)[:, cells], len(added)
+        return (
+            baseline_p_value(added, left, np.ones(n_times), periods=np.zeros(n_times))
+            < SIGNAL_LEVEL
+        )
 
     def of(self, predictions: np.ndarray) -> Score:
         return as_score(self.gain(predictions, np.nanmean(self._target)))

@@ -1,1 +1,0 @@
-"""The default selection: drop the weakest features, fold by fold, and choose where to stop."""

@@ -1,0 +1,162 @@
+"""Long tables: select on a sample, check the dropped columns on all rows, and select again."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse, special
+
+from featsieve.data.batches import Batch
+from featsieve.data.dataset import Dataset
+from featsieve.data.folds import Fold, subsample
+from featsieve.data.source import DataSource
+from featsieve.data.table import Table
+from featsieve.learners.fold_data import FoldData
+from featsieve.learners.trees import Trees
+from featsieve.selection.decision import allowance
+from featsieve.selection.settings import Settings
+from featsieve.stats.uncertainty import benjamini_hochberg
+
+BIN_EDGES = np.linspace(0, 1, 7)
+ROWS_FOR_EDGES = 5000
+MOST_DIRECTIONS = 3
+WORTH_A_TRIAL = 0.25  # Of the loss that may be given up; bins see only a part of an effect.
+
+
+@dataclass(frozen=True)
+class SecondTrial:
+    n_rows: int
+    features: tuple[str, ...]
+
+
+def plan_second_trial(
+    source: DataSource,
+    sample: Dataset,
+    kept: Collection[str],
+    best_loss: float,
+    tolerance: float,
+    settings: Settings,
+) -> SecondTrial | None:
+    """More rows but fewer features: those kept, and those that explain what the kept ones leave.
+
+    None if the sample has settled it. `best_loss` is a share of the baseline's.
+    """
+    allowed = allowance(best_loss, tolerance, settings) / max(best_loss, 1e-12)  # Of the residual.
+    n_rows, n_sampled = source.n_usable, len(sample.table)
+    gains, chi_squares, p_values = residual_screen(source, sample, kept)
+    # A rare class shows in few rows, however many there are.
+    n_telling = np.bincount(source.target.values).min() if sample.target.classes else n_rows
+    bar = WORTH_A_TRIAL * min(
+        allowed * n_rows, tolerance * n_telling if sample.target.classes else np.inf
+    )
+    passed = np.flatnonzero(benjamini_hochberg(p_values, 0.05) & (gains >= bar))
+    passed = passed[np.argsort(-gains[passed], kind="stable")][: settings.most_candidates]
+    candidates = [sample.features[feature] for feature in sample.feature_of_column[passed]]
+    features = tuple(dict.fromkeys([*kept, *candidates]))
+    wanted = settings.evidence / allowed
+    if len(passed):
+        wanted = max(
+            wanted, 4 * settings.evidence * n_rows / chi_squares[passed].min(), 2 * n_sampled
+        )
+    width = sum(len(sample.members[name]) for name in features)
+    fitting = source.rows_that_fit(width=width, most=min(wanted, settings.most_rows))
+    if not features or (not candidates and fitting < min(2 * n_sampled, n_rows)):
+        return None
+    return SecondTrial(fitting, features)
+
+
+def residual_screen(source: DataSource, sample: Dataset, kept: Collection[str]) -> np.ndarray:
+    """In one pass over all rows: does the residual's mean differ between a column's bins?
+
+    Gives three numbers for each of the sample's columns: how many rows' worth of loss its bins
+    explain, their chi-square, and its p-value.
+    """
+    is_kept = np.isin(sample.features, list(kept))
+    kept_columns = sample.columns_of(np.flatnonzero(is_kept))
+    dropped = sample.columns_of(np.flatnonzero(~is_kept))
+    found = np.tile([[0.0], [0.0], [1.0]], len(sample.table.names))
+    if not len(dropped):
+        return found
+    residual = _Residual(sample, np.flatnonzero(is_kept))
+    bins = _Bins(sample.table.take(subsample(len(sample.table), ROWS_FOR_EDGES), dropped))
+    totals = np.zeros((3, residual.n_directions, bins.starts[-1]))
+    for table, y, weights in source.batches(sample.table):
+        errors = residual.of(table.take(columns=kept_columns).dense(), y)
+        weighted = np.tile(weights, (len(errors), 1))
+        terms = np.vstack([weighted, weights * errors, np.square(weights * errors)])
+        totals += bins.sums(table, dropped, terms).reshape(totals.shape)
+    weight, sums, squares = totals
+    # Any one column's bins hold every row.
+    all_weight, all_sums, all_squares = totals[..., : bins.starts[1]].sum(axis=-1, keepdims=True)
+    departures = np.square(sums - weight * all_sums / all_weight)
+    usual = np.maximum(weight * all_squares / all_weight, 1e-300)
+    # A bin's own spread allows for heavy tails, but in a thin bin it can be too small by luck.
+    gains, chi_squares = (
+        np.add.reduceat(departures / spread, bins.starts[:-1], axis=1).max(axis=0)
+        for spread in (usual, np.maximum(usual, squares))
+    )
+    degrees = np.maximum(np.add.reduceat(weight[0] > 0, bins.starts[:-1], dtype=int) - 1, 1)
+    p_values = residual.n_directions * special.chdtrc(degrees, chi_squares)
+    found[:, dropped] = gains - degrees, chi_squares, p_values
+    return found
+
+
+class _Residual:
+    """What trees on the sample's kept features leave, along its few main directions."""
+
+    def __init__(self, sample: Dataset, kept: np.ndarray) -> None:
+        everything = Fold(np.arange(len(sample.table)), np.arange(0))
+        self._baseline, self._trees = sample.guess(everything), None
+        if len(kept):
+            self._data = FoldData(sample, everything, kept)
+            self._trees = Trees.of_dataset(sample, everything.train, self._data.for_trees(None), 0)
+        centred = sample.truth - self._baseline
+        self._directions = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :MOST_DIRECTIONS]
+        self.n_directions = self._directions.shape[1]
+
+    def of(self, raw: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """(directions, rows)."""
+        predictions = self._baseline
+        if self._trees:
+            predictions = self._trees.predict_all(Batch((self._data.for_trees(raw).values,)))
+        return ((y - predictions) @ self._directions).T
+
+
+class _Bins:
+    """Each column's sixths, with bins of their own for gaps, common values and unseen extremes.
+
+    A category has a bin for each level, and a sparse column one for zero and one for the rest.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self._edges: list[np.ndarray | None] = []
+        counts = [2] * len(table.names)
+        for column, name in enumerate(() if sparse.issparse(table.values) else table.names):
+            values = np.sort(np.nan_to_num(table.values[:, column]))
+            edges = values[(BIN_EDGES * (len(values) - 1)).astype(int)]
+            just_above = np.nextafter([*edges[1:][np.diff(edges) == 0], edges[-1]], np.inf)
+            edges = np.unique([*edges[:-1], *just_above])
+            self._edges.append(None if name in table.levels else edges)
+            counts[column] = 1 + (
+                len(table.levels[name]) if name in table.levels else len(edges) + 1
+            )
+        self.starts = np.cumsum([0, *counts])
+
+    def sums(self, table: Table, columns: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """(terms, bins) from (terms, rows)."""
+        if sparse.issparse(table.values):
+            stored = terms @ (table.values[:, columns] != 0)
+            both = np.stack([terms.sum(axis=1, keepdims=True) - stored, stored], axis=2)
+            return both.reshape(len(terms), -1)
+        found = []
+        for column, edges, count in zip(columns, self._edges, np.diff(self.starts), strict=True):
+            values = np.ascontiguousarray(table.values[:, column])
+            if edges is None:
+                code = np.nan_to_num(values + 1).astype(np.intp)
+            else:
+                code = (~np.isnan(values)).view(np.uint8)
+                for edge in edges:
+                    code += values >= edge
+                code = code.astype(np.intp)
+            found.append([np.bincount(code, term, count) for term in terms])
+        return np.hstack(found)

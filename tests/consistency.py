@@ -1,0 +1,38 @@
+"""What must hold between the statements of any selection. Every one in the tests is checked."""
+
+from featsieve.results.featurex import PublishedSelection
+
+KEPT = {"needed", "uncertain", "forced"}
+
+
+def check_consistency(result):
+    rows, n_kept = result.features, len(result.selected)
+    kept = set(result.selected)
+    assert sorted(row.rank for row in rows) == list(range(1, len(rows) + 1))
+    assert result.top(n_kept) == list(result.selected)
+    for score in (result.score, result.score_all, result.score_change):
+        assert score.low <= score.value <= score.high
+    if result.setting.metric in ("AUC", "accuracy", "R²"):
+        assert result.score.low < result.score.high <= 1
+    assert all(row.kept == (row.verdict in KEPT) and row.reason and row.type for row in rows)
+    if isinstance(result, PublishedSelection):
+        return
+    has_signal = not any("No model beat guessing" in text for text in result.warnings)
+    for row in rows:
+        if row.verdict == "needed":
+            assert has_signal and row.loss_without > 0 and row.stability > 0, row
+        if row.verdict == "redundant":
+            assert row.stand_ins and kept.issuperset(row.stand_ins), row
+        elif row.kept:
+            assert kept.isdisjoint(row.stand_ins), row
+        else:
+            assert not row.stand_ins, row
+        if row.low is not None:
+            assert row.low <= row.contribution <= row.high, row
+        assert bool(row.date_parts) <= (row.kept and row.type == "date"), row
+    scores = {one.size: one.score for one in result.sizes}
+    assert list(scores) == sorted(scores) and len(scores) == len(result.sizes)
+    if any(row.loss_without is not None for row in rows):
+        assert scores[n_kept] == result.score.value
+    else:
+        assert result.score.value == result.setting.guessing

@@ -1,0 +1,216 @@
+"""`decide` on losses that are written down, and the promises of the selection that rest on it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lightgbm import LGBMRegressor
+from planted import kept, rows_of, simple_table
+from scipy.signal import lfilter
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, LeaveOneOut, cross_val_score
+
+import featsieve as fs
+from featsieve.data.rows import RowFacts
+from featsieve.data.source import DataSource
+from featsieve.learners.fold_data import FoldData
+from featsieve.learners.workers import Workers
+from featsieve.selection.decision import Curves, PathLosses, decide, size_to_try
+from featsieve.selection.path import Step, Training
+
+
+def size(*curves, tolerance=0.01, flexible=(True, True), rank_loss=None, error=0.0):
+    """Each loss is measured in two blocks, so that its gap to the lowest has this error."""
+
+    def measured(means):
+        means = np.array(means, dtype=float)
+        spread = error * (means > means.min(axis=1, keepdims=True))
+        return Curves(np.stack([means + spread, means - spread], axis=-1), np.ones(2))
+
+    sizes, is_flexible = np.arange(1, len(curves[0]) + 1), np.array(flexible[: len(curves)])
+    ranks = rank_loss and measured([rank_loss])
+    return decide(PathLosses(sizes, is_flexible, measured(curves), ranks), tolerance)
+
+
+def test_the_tolerance_is_a_share_of_what_is_explained():
+    assert size([0.8, 0.504, 0.5]) == 2
+    assert size([0.8, 0.506, 0.5]) == 3
+    assert size([0.8, 0.506, 0.5], tolerance=0.02) == 2
+
+
+def test_the_error_may_rise_by_a_tenth_but_a_noise_free_target_has_a_floor():
+    assert size([0.5, 0.0219, 0.02]) == 2
+    assert size([0.5, 0.0225, 0.02]) == 3
+    assert size([0.5, 0.0009, 0.0]) == 2
+
+
+def test_each_competent_learner_gets_what_it_needs():
+    early, late, poor = [0.5, 0.5, 0.5], [0.7, 0.6, 0.55], [0.9, 0.8, 0.7]
+    assert (size(early, late), size(early, poor)) == (3, 1)
+    assert size(early, late, flexible=(True, False)) == 1
+    assert size(early, [0.7, 0.6, 0.45], flexible=(True, False)) == 3
+
+
+def test_with_a_rare_class_auc_has_a_say():
+    assert size([0.7, 0.7, 0.7], rank_loss=[0.6, 0.2, 0.2]) == 2
+
+
+def test_a_lucky_best_does_not_count_but_a_clear_one_does():
+    curve = [0.9, 0.6, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.48]
+    assert size(curve, error=0.02) == 3
+    assert size(curve, error=0.002) == 13
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=20), st.floats(0, 0.5))
+def test_on_a_falling_curve_more_tolerance_never_keeps_more(losses, tolerance):
+    curve = sorted(losses, reverse=True)
+    assert size(curve, tolerance=tolerance + 0.1) <= size(curve, tolerance=tolerance)
+
+
+def test_finer_steps_lie_between_the_choice_and_the_size_below():
+    sizes = np.array([1, 2, 12, 16])
+    assert [size_to_try(sizes, chosen) for chosen in sizes] == [None, None, 7, 14]
+
+
+def test_a_size_between_the_coarse_steps_is_found():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 40))  # The coarse steps go from 16 to 12.
+    assert len(kept(fs.FeatureSieve().fit(X, X[:, :13].sum(axis=1) + rng.normal(size=2000)))) == 13
+
+
+@pytest.mark.parametrize("n_groups", [3, 6, 13])
+def test_few_groups_with_their_own_levels_hide_no_signal(n_groups, seed):
+    X, y = simple_table(seed, 390)
+    group = np.arange(390) % n_groups
+    y = y + np.random.default_rng(seed).normal(size=n_groups)[group]
+    assert kept(fs.FeatureSieve().fit(X, y, groups=group)) >= {"a", "b"}
+    assert fs.perturbation_importance(X, y, groups=group).believable
+
+
+def test_leave_one_out_keeps_signal_and_not_noise():
+    X, y = simple_table(n_rows=30)
+    sieve = fs.FeatureSieve(cv=LeaveOneOut(), estimator=LinearRegression())
+    assert kept(sieve.fit(X, y)) >= {"a", "b"}
+    assert kept(sieve.fit(X.drop(columns=["a", "b"]), y)) == set()
+
+
+def test_every_learner_uses_the_weights():
+    X, _ = simple_table(n_rows=1000)
+    heavy = np.arange(1000) % 2 == 0
+    facts = RowFacts(sample_weight=np.where(heavy, 1000, 1))
+    dataset = DataSource(X, np.where(heavy, X.a, X.b), facts).dataset()
+    everything = np.arange(5)
+    folds = [FoldData(dataset, fold, everything) for fold in dataset.folds]
+    with Workers(1) as workers:
+        learners = Training(workers).learners(dataset, folds)
+        step = Step.train(dataset, learners, [everything] * 5, workers)
+    assert len(step.loss) == 3
+    assert (
+        step.loss.sum(axis=1) / dataset.rows.weights.sum() < 0.1
+    ).all()  # Without weights, about 0.5.
+
+
+def test_thousands_of_levels_help_and_as_many_of_noise_do_not():
+    rng = np.random.default_rng(0)
+    shop, other, x = *rng.integers(1500, size=(2, 12_000)), rng.normal(size=12_000)
+    y = rng.normal(size=1500)[shop] + np.sin(2 * x) * 3 + 0.3 * rng.normal(size=12_000)
+    X = pd.DataFrame({"shop": pd.Categorical(shop), "other": pd.Categorical(other), "x": x})
+    result = fs.FeatureSieve().fit(X, y).result_
+    assert (result.selected, result.score.value > 0.94) == (("shop", "x"), True)
+
+
+def test_a_heavy_tail_is_followed_as_well_as_by_a_straight_line():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"delay": rng.lognormal(0, 1.3, 5000), "noise": rng.normal(size=5000)})
+    y = X.delay + rng.normal(size=5000)
+    line = cross_val_score(LinearRegression(), X, y).mean()
+    assert fs.FeatureSieve().fit(X, y).result_.score.value > line - 0.03
+
+
+@pytest.mark.parametrize("kind", ["amount", "class"])
+def test_a_rare_flag_that_the_sample_barely_holds(kind):
+    rng, n = np.random.default_rng(0), 300_000
+    X = pd.DataFrame({"a": rng.normal(size=n), "noise": rng.normal(size=n)})
+    X["flag"] = rng.permutation(n) < 45
+    y = X.a + 40 * X.flag + rng.normal(size=n)
+    y = y if kind == "amount" else (rng.random(n) < 2e-4 * np.exp(1.5 * X.a)) | X.flag
+    assert kept(fs.FeatureSieve().fit(X, y)) == {"a", "flag"}
+
+
+def test_screening_sees_a_u_shape_and_a_band():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 5000))
+    y = X[:, 7] ** 2 + 3 * (np.abs(X[:, 9]) < 0.6) + 0.3 * rng.normal(size=600)
+    assert kept(fs.FeatureSieve(cv=3).fit(X, y)) >= {"x7", "x9"}
+
+
+def test_needed_agrees_with_a_refit():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(3000, 4)), columns=["alone", "area", "cars", "shared"])
+    X["cars"] = X.area + 0.03 * X.cars
+    X["shared"] = 0.7 * X.shared + 0.7 * X.alone
+    y = X.alone + X.area + X.cars + X.shared + rng.normal(size=3000)
+    rows = rows_of(fs.FeatureSieve(4).fit(X, y).result_)
+
+    def score(columns):
+        return cross_val_score(LinearRegression(), columns, y).mean()
+
+    refit = [score(X) - score(X.drop(columns=name)) for name in X]
+    assert list(rows.loss_without) == pytest.approx(refit, abs=0.01)
+    assert list(rows.verdict) == ["needed", "uncertain", "uncertain", "needed"]
+
+
+def test_needed_on_real_data_agrees_with_a_refit(real_data):
+    X = pd.read_parquet(real_data / "tables" / "ames_housing.parquet").select_dtypes("number")
+    y = X.pop("target")
+    rows = rows_of(fs.FeatureSieve().fit(X, y).result_).query("kept")
+
+    def score(columns):
+        trees, folds = LGBMRegressor(verbose=-1, n_jobs=1), KFold(5, shuffle=True, random_state=0)
+        return cross_val_score(trees, X[columns], y, cv=folds).mean()
+
+    whole = score(rows.index)
+    refit = pd.Series({name: whole - score(rows.index.drop(name)) for name in rows.index})
+    assert refit.corr(rows.loss_without) > 0.8
+    assert (refit[rows.verdict == "needed"] > 0).mean() > 0.8
+
+
+def test_stand_ins_carry_half_and_may_be_curved():
+    X, y = simple_table(n_rows=1500)
+    X = X.assign(square=X.a**2, loose=X.b + 1.5 * X.noise0, copy=X.b + 0.2 * X.noise1)
+    rows = rows_of(fs.FeatureSieve().fit(X.drop(columns=["noise0", "noise1"]), y).result_)
+    assert list(rows.verdict[["square", "loose", "copy"]]) == ["redundant", "weak", "redundant"]
+    assert (rows.stand_ins.square, rows.stand_ins.b) == (["a"], ["copy"])
+    assert "`copy` could replace it" in rows.reason.b
+
+
+@pytest.mark.parametrize("kind", ["time", "groups"])
+def test_noise_that_is_shared_between_rows_is_not_said_to_correlate(kind):
+    rng = np.random.default_rng(0)
+    shared = lfilter([1], [1, -0.97], rng.normal(size=(900, 16)), axis=0) / 4
+    facts = {"time": np.arange(900)}
+    if kind == "groups":
+        facts = {"groups": np.arange(900) // 30}
+        shared = rng.normal(size=(30, 16))[facts["groups"]]
+    X = pd.DataFrame(shared[:, 1:]).add_prefix("noise").assign(real=rng.normal(size=900))
+    rows = rows_of(fs.FeatureSieve().fit(X, 2 * X.real + shared[:, 0], **facts).result_)
+    assert (rows.verdict.drop("real") != "irrelevant").sum() <= 1
+
+
+def test_sizes_and_top_both_count_columns():
+    X, y = simple_table(n_noise=4)
+    result = fs.FeatureSieve(feature_groups={"pair": ["a", "noise0", "noise1"]}).fit(X, y).result_
+    assert [one.size for one in result.sizes] == [3, 4, 5, 6]
+    assert result.top(3) == ["a", "noise0", "noise1"]
+
+
+def test_features_whose_place_is_in_doubt_are_named():
+    X, y = simple_table()
+    result = (
+        fs.FeatureSieve(4).fit(X.assign(**simple_table(1, n_noise=15)[0].iloc[:, 5:]), y).result_
+    )
+    assert "repeated 5 times" in result.setting.validation
+    assert result.in_doubt and all(name.startswith("noise") for name in result.in_doubt)
+    assert f"`{result.in_doubt[-1]}` might well give way" in " ".join(repr(result).split())
