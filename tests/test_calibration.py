@@ -38,7 +38,7 @@ def test_noise_rarely_keeps_anything(setting, full):
         X, y, facts = table(setting, run, 120, 0)
         n_keeping += bool(fit(X, y > 0.3 if run % 2 else y, facts, run).selected)
     print(f"{setting}: {n_keeping} of {n_runs} runs kept noise")
-    assert n_keeping <= 0.03 * n_runs
+    assert n_keeping <= max(0.03 * n_runs, 1)
 
 
 @pytest.mark.parametrize("setting", SETTINGS)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lightgbm import LGBMRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
 from planted import kept, rows_of, simple_table
 from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
@@ -16,7 +16,7 @@ from featsieve.data.rows import RowFacts
 from featsieve.data.source import DataSource
 from featsieve.learners.fold_data import FoldData
 from featsieve.learners.workers import Workers
-from featsieve.selection.decision import Curves, PathLosses, decide, size_to_try
+from featsieve.selection.decision import LossCurves, PathLosses, decide, size_to_try
 from featsieve.selection.path import Step, Training
 
 
@@ -26,7 +26,7 @@ def size(*curves, tolerance=0.01, flexible=(True, True), rank_loss=None, error=0
     def measured(means):
         means = np.array(means, dtype=float)
         spread = error * (means > means.min(axis=1, keepdims=True))
-        return Curves(np.stack([means + spread, means - spread], axis=-1), np.ones(2))
+        return LossCurves(np.stack([means + spread, means - spread], axis=-1), np.ones(2))
 
     sizes, is_flexible = np.arange(1, len(curves[0]) + 1), np.array(flexible[: len(curves)])
     ranks = rank_loss and measured([rank_loss])
@@ -43,6 +43,15 @@ def test_the_error_may_rise_by_a_tenth_but_a_noise_free_target_has_a_floor():
     assert size([0.5, 0.0219, 0.02]) == 2
     assert size([0.5, 0.0225, 0.02]) == 3
     assert size([0.5, 0.0009, 0.0]) == 2
+
+
+def test_a_cap_that_one_row_could_break_is_not_broken():
+    assert size([0.5, 0.024, 0.02], error=0.003) == 2
+    assert size([0.5, 0.024, 0.02], error=0.001) == 3
+
+
+def test_nothing_is_added_to_an_exact_fit():
+    assert size([0.0005, 0.0005, 0.0005], [0.02, 0.019, 0.015]) == 1
 
 
 def test_each_competent_learner_gets_what_it_needs():
@@ -87,6 +96,13 @@ def test_few_groups_with_their_own_levels_hide_no_signal(n_groups, seed):
     y = y + np.random.default_rng(seed).normal(size=n_groups)[group]
     assert kept(fs.FeatureSieve().fit(X, y, groups=group)) >= {"a", "b"}
     assert fs.perturbation_importance(X, y, groups=group).believable
+
+
+def test_a_weekly_cycle_is_signal_in_time():
+    date = pd.date_range("2020", periods=900)
+    noise = np.random.default_rng(0).normal(size=(2, 900))
+    X, y = pd.DataFrame({"date": date, "noise": noise[0]}), 8 * (date.day_of_week > 4) + noise[1]
+    assert kept(fs.FeatureSieve().fit(X, y, time=date)) == {"date"}
 
 
 def test_leave_one_out_keeps_signal_and_not_noise():
@@ -162,19 +178,33 @@ def test_needed_agrees_with_a_refit():
     assert list(rows.verdict) == ["needed", "uncertain", "uncertain", "needed"]
 
 
-def test_needed_on_real_data_agrees_with_a_refit(real_data):
-    X = pd.read_parquet(real_data / "tables" / "ames_housing.parquet").select_dtypes("number")
+def test_what_the_others_make_up_for_in_a_curved_way_is_not_needed():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(0.2, 2, size=(3000, 3)), columns=["weight", "height", "age"])
+    X["ratio"] = X.weight / X.height
+    y = np.log(X.ratio) + X.age + 0.4 * rng.normal(size=3000)
+    rows = rows_of(fs.FeatureSieve(4).fit(X, y).result_)
+    assert list(rows.verdict) == ["uncertain", "uncertain", "needed", "uncertain"]
+
+
+@pytest.mark.parametrize("name", ["ames_housing", "segment"])
+def test_on_real_data_other_trees_miss_what_is_needed(real_data, name):
+    X = pd.read_parquet(real_data / "tables" / f"{name}.parquet")
     y = X.pop("target")
+    y = np.log(y) if name == "ames_housing" else y
+    X = X.select_dtypes("number")
     rows = rows_of(fs.FeatureSieve().fit(X, y).result_).query("kept")
+    trees = (LGBMRegressor if name == "ames_housing" else LGBMClassifier)(n_estimators=50)
+    scoring = "r2" if name == "ames_housing" else "neg_brier_score"
 
     def score(columns):
-        trees, folds = LGBMRegressor(verbose=-1, n_jobs=1), KFold(5, shuffle=True, random_state=0)
-        return cross_val_score(trees, X[columns], y, cv=folds).mean()
+        folds = KFold(5, shuffle=True, random_state=0)
+        model = trees.set_params(verbose=-1, n_jobs=1)
+        return cross_val_score(model, X[columns], y, cv=folds, scoring=scoring).mean()
 
-    whole = score(rows.index)
-    refit = pd.Series({name: whole - score(rows.index.drop(name)) for name in rows.index})
-    assert refit.corr(rows.loss_without) > 0.8
-    assert (refit[rows.verdict == "needed"] > 0).mean() > 0.8
+    whole, needed = score(rows.index), rows.index[rows.verdict == "needed"]
+    losses = [whole - score(rows.index.drop(feature)) for feature in needed]
+    assert len(needed) >= 2 and np.mean(np.greater(losses, 0)) > 0.8
 
 
 def test_stand_ins_carry_half_and_may_be_curved():

@@ -63,7 +63,7 @@ def is_known(y: pd.Series) -> np.ndarray:
 
 def lost_rows_warning(y: pd.Series, known: np.ndarray, words: str | None) -> tuple[str, ...]:
     """`words` are those that the file had in the gaps, where that is known."""
-    if known.mean() > 1 - MANY_LOST:
+    if (~known).sum() <= MANY_LOST * len(known):
         return ()
     words = words or " and ".join(map(repr, y[~known].dropna().unique()[:3].tolist()))
     cause = (

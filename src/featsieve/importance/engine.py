@@ -1,5 +1,6 @@
 """The one perturbation loop: take a feature from donor rows, predict, compare."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
@@ -15,15 +16,33 @@ from featsieve.stats.uncertainty import Estimate, block_mean, block_sums
 FEWEST_ROWS_PER_PASS = 16
 
 
+class Sampler(ABC):
+    """Where a perturbed feature gets its new values."""
+
+    @abstractmethod
+    def sample(self, rows: np.ndarray, donors: np.ndarray) -> Batch:
+        """New values of every feature, for each pair of a row and its donor."""
+
+
+@dataclass(frozen=True, eq=False)
+class PlainSampler(Sampler):
+    """The donor's own values, whatever the row holds."""
+
+    pool: Batch
+
+    def sample(self, rows: np.ndarray, donors: np.ndarray) -> Batch:
+        return self.pool.take(donors)
+
+
 def swapped_predictions(
     model: Model,
     data: Batch,
-    rows: np.ndarray,
-    donors: Batch,
-    donor_rows: np.ndarray,
     features: Features,
+    rows: np.ndarray,
+    donors: np.ndarray,
+    sampler: Sampler,
 ) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
-    """Predict `data[rows]` with each feature in turn taken from `donors[donor_rows]`.
+    """Predict `data[rows]` with each feature in turn replaced by the sampler's values.
 
     Yields which features, which stretch of `rows`, and predictions (features, rows, outputs).
     Features that the model is known to ignore are left out.
@@ -41,7 +60,7 @@ def swapped_predictions(
     for start in tracked(range(0, len(rows), n_rows), "Perturbing"):
         stretch = slice(start, start + n_rows)
         base = data.take(rows[stretch])
-        donor = donors.take(donor_rows[stretch]).padded_like(base)
+        donor = sampler.sample(rows[stretch], donors[stretch]).padded_like(base)
         for chunk in feature_chunks:
             yield chunk, stretch, model.predict_swapped(base, donor, [features[i] for i in chunk])
 
@@ -95,6 +114,7 @@ class LossRise:
         baseline: np.ndarray,
         plan: PermutationPlan,
         places: np.ndarray | None = None,
+        sampler: Sampler | None = None,
     ) -> None:
         """`baseline` holds the unperturbed predictions. `places` says which of the tally's
         features these are."""
@@ -102,7 +122,10 @@ class LossRise:
         weights, blocks = plan.weights, plan.blocks
         places = np.arange(len(features)) if places is None else places
         before = loss(baseline, np.arange(len(data)))
-        for chunk, stretch, after in swapped_predictions(model, data, rows, data, donors, features):
+        swaps = swapped_predictions(
+            model, data, features, rows, donors, sampler or PlainSampler(data)
+        )
+        for chunk, stretch, after in swaps:
             at = rows[stretch]
             rise = (loss(after, at) - before[at]) * weights[at]
             self._sums[places[chunk]] += block_sums(

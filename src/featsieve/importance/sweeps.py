@@ -8,7 +8,7 @@ from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch, Features
 from featsieve.data.encoding import cells_of, quantiles
 from featsieve.data.table import Table
-from featsieve.importance.engine import swapped_predictions
+from featsieve.importance.engine import PlainSampler, swapped_predictions
 from featsieve.results.parts import CurvePoint
 
 N_POINTS = 21
@@ -41,7 +41,7 @@ def sweep(model: Model, data: Batch, grid: Batch, features: Features) -> np.ndar
     points = np.repeat(np.arange(len(grid)), len(data))
     swept = np.tile(model.predict_all(data)[rows], (len(features), 1, 1))
     for chunk, stretch, predictions in swapped_predictions(
-        model, data, rows, grid, points, features
+        model, data, features, rows, points, PlainSampler(grid)
     ):
         swept[chunk, stretch] = predictions
     return swept.reshape(len(features), len(grid), len(data), -1)

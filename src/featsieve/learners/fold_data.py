@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch
@@ -30,6 +31,9 @@ class FoldData:
         if len(self.columns) < len(table.names):
             table = table.take(columns=self.columns)
         self.table = replace(table, values=table.dense())
+        groups = dataset.rows.groups
+        if groups is not None and not np.isin(groups[fold.test], groups[fold.train]).any():
+            self.table = _without_private_levels(self.table, groups)
         self.feature_of_column = dataset.feature_of_column[self.columns]
         self.encoder = Encoder(self.table, fold.train)
 
@@ -51,9 +55,13 @@ class FoldData:
 
     @cached_property
     def _level_means(self) -> "LevelMeans | None":
-        levels = self.table.levels
-        sizes = np.array([len(levels.get(name, ())) for name in self.table.names])
-        if not (has_many := sizes > ONE_HOT_LEVELS).any():
+        has_many = np.array(
+            [
+                name in self.table.levels and len(pd.unique(self.table.column(c))) > ONE_HOT_LEVELS
+                for c, name in enumerate(self.table.names)
+            ]
+        )
+        if not has_many.any():
             return None
         dataset, rows = self._dataset, self.fold.train
         y = dataset.winsorized_y(self.fold)[rows]
@@ -74,6 +82,16 @@ class FoldData:
         return LevelMeans(
             self.table, np.flatnonzero(has_many), rows, np.hstack(targets), weights, inner
         )
+
+
+def _without_private_levels(table: Table, groups: np.ndarray) -> Table:
+    """A level that only one group has can be memorised, but never helps on another group."""
+    columns = np.flatnonzero([name in table.levels for name in table.names])
+    values = table.values.copy() if len(columns) else table.values
+    for column in columns:
+        n_groups = pd.Series(groups).groupby(level_codes(values[:, column])).transform("nunique")
+        values[n_groups == 1, column] = np.nan
+    return replace(table, values=values)
 
 
 class LevelMeans:

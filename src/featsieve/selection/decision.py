@@ -1,6 +1,7 @@
 """How many features to keep: a pure function of the losses that were measured along the path."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from featsieve.stats.uncertainty import block_mean
 
 
 @dataclass(frozen=True, eq=False)
-class Curves:
+class LossCurves:
     """Held-out losses as shares of the baseline's, summed in blocks of independent rows."""
 
     sums: np.ndarray  # (learners, sizes, blocks)
@@ -24,52 +25,58 @@ class Curves:
 class PathLosses:
     sizes: np.ndarray  # Ascending.
     is_flexible: np.ndarray  # For each learner.
-    loss: Curves
-    rank_loss: Curves | None = None  # With a rare class, 1 - AUC.
+    loss: LossCurves
+    rank_loss: LossCurves | None = None  # With a rare class, 1 - AUC.
 
 
 def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> int:
     """The smallest size that is enough for every competent learner.
 
-    Enough is within `tolerance` of the loss that the learner explains at its best, and with at
-    most `error_cap` tolerances more error than there. As the lowest loss is partly luck, the best
-    is a mean over neighbouring sizes; but a size must not be clearly worse than the lowest.
+    A learner that is not flexible needs more features to say the same, so it counts only where it
+    is the best. Once any learner predicts the target all but exactly, more features cannot help.
 
-    A learner that is not flexible needs more
-    features to say the same, so it counts only where it is the best.
-
-    >>> loss = Curves(np.array([[[0.6], [0.402], [0.4]]]), weights=np.ones(1))
+    >>> loss = LossCurves(np.array([[[0.6], [0.402], [0.4]]]), weights=np.ones(1))
     >>> decide(PathLosses(np.array([1, 2, 3]), np.array([True]), loss), tolerance=0.01)
     2
     """
+    is_exact = losses.loss.means.min(axis=0) <= allowance(0, tolerance, settings)
     needs = []
-    for curves, window in (
-        (losses.loss, settings.window),
-        (losses.rank_loss, settings.rank_window),
-    ):
-        if curves is None:
-            continue
-        explained = 1 - curves.means.min(axis=1)
-        is_good = losses.is_flexible & (explained >= settings.competence * explained.max())
-        for learner in np.flatnonzero(is_good | (explained == explained.max())):
-            sums, means = curves.sums[learner], curves.means[learner]
-            best = _plateau(means, window)
-            allowed = allowance(best, tolerance, settings)
-            gap = block_mean(sums - sums[means.argmin()], curves.weights)
-            is_clearly_worse = gap.value > np.maximum(allowed, settings.clearly * gap.error)
-            needs.append(np.argmax((means <= best + allowed) & ~is_clearly_worse))
+    for curves in filter(None, (losses.loss, losses.rank_loss)):
+        explained = 1 - np.array([_plateau(curve, settings) for curve in curves.means])
+        is_competent = losses.is_flexible & (explained >= settings.competence * explained.max())
+        for learner in np.flatnonzero(is_competent | (explained == explained.max())).tolist():
+            needs.append(np.argmax(_is_enough(curves, learner, tolerance, settings) | is_exact))
     return int(losses.sizes[max(needs)])
 
 
+def _is_enough(
+    curves: LossCurves, learner: int, tolerance: float, settings: Settings
+) -> np.ndarray:
+    """For each size: is it within the allowance of the plateau, and not clearly above the lowest?
+
+    Where errors are few, one row can break the cap on extra error, so that takes some evidence.
+    """
+    sums, means = curves.sums[learner], curves.means[learner]
+    best = _plateau(means, settings)
+    gap = block_mean(sums - sums[means.argmin()], curves.weights)
+    by_chance = np.minimum(settings.beyond_chance * gap.error, tolerance * (1 - best))
+    allowed = np.maximum(allowance(best, tolerance, settings), by_chance)
+    is_clearly_worse = gap.value > np.maximum(allowed, settings.clearly * gap.error)
+    return (means <= best + allowed) & ~is_clearly_worse
+
+
 def allowance(best: float, tolerance: float, settings: Settings = DEFAULTS) -> float:
-    """How much loss may be given up. Both are shares of the baseline's."""
+    """How much loss may be given up. Both are shares of the baseline's.
+
+    It is `tolerance` of what is explained, but at most `error_cap` tolerances of what is not.
+    """
     cap = max(settings.error_cap * best, settings.error_floor)
     return tolerance * max(min(1 - best, cap), 0) + 1e-12
 
 
-def _plateau(curve: np.ndarray, window: int) -> float:
-    """The lowest mean over neighbouring sizes. A short path has too few to average."""
-    width = min(window, (len(curve) + 2) // 3)
+def _plateau(curve: np.ndarray, settings: Settings) -> float:
+    """The lowest loss is partly luck, so this is the lowest mean over neighbouring sizes."""
+    width = max(ceil(settings.window * len(curve)), 1)
     return float(np.convolve(curve, np.ones(width) / width, "valid").min())
 
 

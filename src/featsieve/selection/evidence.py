@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cached_property
 from math import ceil
 
 import numpy as np
@@ -9,22 +10,24 @@ import numpy as np
 from featsieve.data.batches import Features
 from featsieve.data.dataset import Dataset
 from featsieve.data.date_parts import DATE_PARTS
-from featsieve.data.folds import Fold
-from featsieve.importance.engine import LossRise, PermutationPlan, swapped_predictions
+from featsieve.data.folds import Fold, subsample
+from featsieve.importance.conditional import ConditionalSampler, RankRegression
+from featsieve.importance.engine import LossRise, PermutationPlan, Sampler
 from featsieve.importance.fold_curves import fold_curves
 from featsieve.learners.base import FoldFit
 from featsieve.learners.fold_data import FoldData
 from featsieve.report.progress import tracked
 from featsieve.results.parts import CurvePoint
 from featsieve.selection.path import Path, Step, Training
+from featsieve.selection.ranking import ROWS_FOR_CORRELATION
 from featsieve.stats.correlation import rank_basis
 from featsieve.stats.losses import squared_error
+from featsieve.stats.stand_ins import StandInFinder
 from featsieve.stats.uncertainty import Estimate, block_mean
 
 # Perturbed rows over all folds. Small tables are repeated, and of large ones a sample is taken.
 ROWS_PER_KEPT_FEATURE = 1500
 ROWS_FOR_ALL_KEPT = 40_000
-ROWS_PER_EXPLAINED = 400  # The fainter the signal, the more rows it takes to see a part of it.
 ROWS_PER_LARGER_SIZE = 15_000
 FEWEST_ROWS = 150
 MOST_REPEATS = 5
@@ -39,53 +42,60 @@ class KeptSet:
         self.dataset = dataset = dataset.unrepeated().narrowed(np.sort(kept))
         self._all = np.arange(len(kept))
         self._folds = [FoldData(dataset, fold, self._all) for fold in dataset.folds]
-        learners = training.learners(dataset, self._folds)
+        self._learners = training.learners(dataset, self._folds)
         active = [self._all] * len(self._folds)
-        step = Step.train(dataset, learners, active, training.workers)
+        self._step = step = Step.train(dataset, self._learners, active, training.workers)
         self._fits = step.mixtures
         n_held = len(dataset.held_out)
         explained = 1 - step.loss.sum(axis=1).min() / dataset.rows.weights[dataset.held_out].sum()
-        most = max(ROWS_FOR_ALL_KEPT, 4 * n_held) // len(kept)
-        most = max(most, int(ROWS_PER_EXPLAINED / max(explained, 1e-6)))
-        self._n_rows = max(min(n_held, most), ROWS_PER_KEPT_FEATURE)
+        affordable = min(n_held, max(ROWS_FOR_ALL_KEPT, 4 * n_held) // len(kept))
+        # The fainter the signal, the more rows it takes to see a part of it.
+        wanted = min(ROWS_PER_KEPT_FEATURE / max(explained, 1e-6), max(n_held, ROWS_FOR_ALL_KEPT))
+        self._n_rows = max(affordable, int(wanted))
         self._workers = training.workers
 
     def contributions(self) -> Estimate:
         """What shuffling each feature costs, as a share of the baseline's loss."""
         return self._shuffled([fit.positions(self._all) for fit in self._fits])
 
-    def losses_without(self) -> Estimate:
-        """What a refit without each feature would lose, as a share of the baseline's loss.
+    def conditional_contributions(self) -> Estimate:
+        """The same, with values that fit the row's other features."""
+        regression = RankRegression(self.dataset)
+        samplers = [
+            ConditionalSampler(
+                regression, data.table.values, data.fold.test, fit.encode, self.dataset.rng(10, k)
+            )
+            for k, (data, fit) in enumerate(zip(self._folds, self._fits, strict=True))
+        ]
+        return self._shuffled([fit.positions(self._all) for fit in self._fits], samplers)
 
-        A refit can at best average the model over the values that the feature might take, given
-        the others. With two such draws, the product of their errors is that average's loss.
-        """
+    def has_relatives(self, feature: int) -> bool:
+        """Whether the other kept features predict any of it, and so might make up for it."""
         dataset = self.dataset
-        donors = ConditionalDonors(dataset)
+        is_own = dataset.feature_of_column == feature
+        found = self._finder.together(np.flatnonzero(is_own), np.flatnonzero(~is_own))
+        return any(stand_ins.columns for stand_ins in found)
 
-        def in_fold(k: int) -> tuple[np.ndarray, np.ndarray]:
-            fold, fit, rng = dataset.folds[k], self._fits[k], dataset.rng(10, k)
-            plan = _plan(dataset, fold, self._n_rows, rng)
-            rows, y = fold.test[plan.rows], dataset.winsorized_y(fold)
-            errors = np.tile(y[rows] - fit.predictions[plan.rows], (2, len(self._all), 1, 1))
-            before = np.square(errors[0, 0]).sum(axis=-1)
-            for draw in errors:
-                drawn = fit.encode(donors.draw(self._folds[k].table.values, rows, rng))
-                for chunk, stretch, predictions in swapped_predictions(
-                    fit.model,
-                    fit.held_out,
-                    plan.rows,
-                    drawn,
-                    np.arange(len(rows)),
-                    fit.positions(self._all),
-                ):
-                    draw[chunk, stretch] = y[rows[stretch]] - predictions
-            rise = (errors[0] * errors[1]).sum(axis=-1) - before
-            weights = plan.weights[plan.rows]
-            return dataset.block_sums(rise * weights, rows), dataset.block_sums(weights, rows)
+    @cached_property
+    def _finder(self) -> StandInFinder:
+        rows = subsample(len(self.dataset.table), ROWS_FOR_CORRELATION)
+        table, weights = self.dataset.table.take(rows), self.dataset.rows.weights[rows]
+        return StandInFinder(
+            table, rank_basis(table, weights, self.dataset.target.take(rows)), weights
+        )
 
-        sums, weights = zip(*self._workers.map(in_fold, range(len(self._fits))), strict=True)
-        return block_mean(np.sum(sums, axis=0) / dataset.baseline_loss, np.sum(weights, axis=0))
+    def refit_without(self, feature: int) -> Estimate:
+        """What the learners lose, as a share of the baseline's loss."""
+        dataset, rows = self.dataset, self.dataset.held_out
+        active = [np.delete(self._all, feature)] * len(self._folds)
+        reduced = Step.train(dataset, self._learners, active, self._workers)
+        after, before = (
+            np.square(dataset.held_out_y - step.predictions).sum(axis=1)
+            for step in (reduced, self._step)
+        )
+        weights = dataset.rows.weights[rows]
+        sums = dataset.block_sums(weights * (after - before), rows)
+        return block_mean(sums / dataset.baseline_loss, dataset.block_sums(weights, rows))
 
     def date_parts(self) -> dict[str, tuple[str, ...]]:
         """For each date, the parts whose shuffling clearly costs something; at least the best."""
@@ -108,45 +118,19 @@ class KeptSet:
     def curves(self, names: Collection[str]) -> dict[str, list[CurvePoint]]:
         return fold_curves(self.dataset, 0, self._folds[0], self._fits[0], names)
 
-    def _shuffled(self, positions: Sequence[Features]) -> Estimate:
+    def _shuffled(
+        self, positions: Sequence[Features], samplers: Sequence[Sampler] = ()
+    ) -> Estimate:
         def in_fold(k: int) -> LossRise:
             tally = LossRise(len(positions[k]), self.dataset.blocks.max() + 1)
-            _shuffle(tally, self.dataset, k, self._fits[k], positions[k], None, self._n_rows)
+            sampler = samplers[k] if samplers else None
+            _shuffle(
+                tally, self.dataset, k, self._fits[k], positions[k], None, self._n_rows, sampler
+            )
             return tally
 
         tallies = self._workers.map(in_fold, range(len(self._fits)))
         return LossRise.pooled(tallies).estimate().over(self.dataset.baseline_loss)
-
-
-class ConditionalDonors:
-    """Real values for each column that are plausible beside a row's other features.
-
-    A column's ranks are predicted from the others', and get another row's residual. The columns
-    of a feature group come together from any row.
-    """
-
-    def __init__(self, dataset: Dataset) -> None:
-        n_rows, self._feature_of_column = len(dataset.table), dataset.feature_of_column
-        self._ranks = rank_basis(dataset.table, np.ones(n_rows), dataset.target)
-        width = self._ranks.shape[1]
-        ridge = 1e-4 + 0.1 * (width / n_rows) ** 2
-        precision = np.linalg.inv(self._ranks.T @ self._ranks + ridge * np.eye(width))
-        self._residuals = self._ranks @ (precision / np.diag(precision)).astype(np.float32)
-        self._order = np.argsort(self._ranks, axis=0, kind="stable")
-        self._chances = dataset.rows.weights / dataset.rows.weights.sum()
-
-    def draw(self, raw: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        others = rng.choice(len(raw), len(rows), p=self._chances)
-        drawn = raw[others]
-        is_alone = np.bincount(self._feature_of_column)[self._feature_of_column] == 1
-        for column in np.flatnonzero(is_alone):
-            residual, order = self._residuals[:, column], self._order[:, column]
-            wanted = self._ranks[rows, column] - residual[rows] + residual[others]
-            ordered = self._ranks[order, column]
-            nearest = ordered[np.searchsorted((ordered[1:] + ordered[:-1]) / 2, wanted)]
-            ties = np.searchsorted(ordered, nearest), np.searchsorted(ordered, nearest, "right")
-            drawn[:, column] = raw[order[rng.integers(*ties)], column]
-        return drawn
 
 
 def path_contributions(path: Path, smallest: int, wanted: np.ndarray) -> Estimate:
@@ -181,11 +165,12 @@ def _shuffle(
     positions: Features,
     places: np.ndarray | None,
     n_rows: int,
+    sampler: Sampler | None = None,
 ) -> None:
     fold = dataset.folds[k]
     plan = _plan(dataset, fold, n_rows, dataset.rng(2, k))
     loss = squared_error(dataset.winsorized_y(fold)[fold.test])
-    tally.add(fit.model, fit.held_out, positions, loss, fit.predictions, plan, places)
+    tally.add(fit.model, fit.held_out, positions, loss, fit.predictions, plan, places, sampler)
 
 
 def _plan(dataset: Dataset, fold: Fold, n_rows: int, rng: np.random.Generator) -> PermutationPlan:

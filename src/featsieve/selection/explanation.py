@@ -12,6 +12,7 @@ from featsieve.data.folds import subsample
 from featsieve.data.names import counted
 from featsieve.diagnostics import diagnose
 from featsieve.importance.fold_curves import MOST_CURVES
+from featsieve.report.progress import tracked
 from featsieve.results.parts import CorrelationGroup
 from featsieve.results.record import number
 from featsieve.results.selection import SelectedFeature, Selection, SizeScore, points_unit
@@ -67,15 +68,18 @@ def build_result(
     first, last, settings = trials[0], trials[-1], training.settings
     dataset, path = first.dataset, last.path
     kept_set = KeptSet(path.dataset, np.flatnonzero(last.is_kept), training) if last.size else None
+    allowed = allowance(last.best_loss, request.tolerance, settings)
     evidence: dict[str, Evidence] = {}
     for trial in trials:
         evidence |= _evidence_from_path(trial, request, settings)
     if kept_set:
-        evidence |= _evidence_from_kept_set(kept_set, evidence, len(dataset.features), settings)
+        evidence |= _evidence_from_kept_set(
+            kept_set, evidence, len(dataset.features), allowed, settings
+        )
     stand_ins, groups = _stand_ins(dataset, evidence, settings)
     context = Context(
         unit=points_unit(dataset.target.task),
-        allowance=allowance(last.best_loss, request.tolerance, settings),
+        allowance=allowed,
         has_signal=last.has_signal,
         n_asked_for=request.n_columns,
         replaced=settings.replaced,
@@ -156,19 +160,37 @@ def _evidence_from_path(trial: Trial, request: Request, settings: Settings) -> d
 
 
 def _evidence_from_kept_set(
-    kept_set: KeptSet, evidence: dict[str, Evidence], n_tried: int, settings: Settings
+    kept_set: KeptSet,
+    evidence: dict[str, Evidence],
+    n_tried: int,
+    allowed: float,
+    settings: Settings,
 ) -> dict[str, Evidence]:
     dataset = kept_set.dataset
-    intervals, without = _intervals(kept_set.contributions()), kept_set.losses_without()
-    # These rows also chose the set, so every feature that was tried counts as a test.
-    p_values = np.pad(without.p_value, (0, max(n_tried - len(intervals), 0)), constant_values=1)
-    is_missed = benjamini_hochberg(p_values, settings.effect_level)
+    intervals = _intervals(kept_set.contributions())
+    conditional = kept_set.conditional_contributions()
+    # These rows also chose the set, so a feature must also stand out among all that were tried:
+    # here, or by its own tie to the target.
+    n_others = max(n_tried - len(intervals), 0)
+    p_values = np.pad(conditional.p_value, (0, n_others), constant_values=1)
+    stands_out = benjamini_hochberg(p_values, settings.effect_level)[: len(intervals)]
+    is_associated = [evidence[name].is_associated for name in dataset.table.names]
+    stands_out[dataset.feature_of_column[is_associated]] = True
+    is_missed = stands_out & (conditional.p_value < settings.needed_level)
+    # A wrong value costs twice what no value does, unless other features can make up for it.
+    loss_without = conditional.value / 2
+    for feature in tracked(np.flatnonzero(is_missed).tolist(), "Refitting"):
+        if kept_set.has_relatives(feature):
+            refit = kept_set.refit_without(feature)
+            loss_without[feature] = refit.value
+            is_large = refit.value > settings.refit_floor * allowed
+            is_missed[feature] = is_large and refit.p_value < settings.needed_level
     date_parts = kept_set.date_parts()
     return {
         name: replace(
             evidence[name],
             contribution=intervals[feature],
-            loss_without=float(without.value[feature]),
+            loss_without=float(loss_without[feature]),
             is_missed=bool(is_missed[feature]),
             date_parts=date_parts.get(name, ()),
         )

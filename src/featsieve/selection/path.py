@@ -16,7 +16,7 @@ from featsieve.learners.fold_data import FoldData
 from featsieve.learners.workers import Workers
 from featsieve.nn.hardware import device_for
 from featsieve.report.progress import tracked
-from featsieve.selection.decision import Curves, PathLosses
+from featsieve.selection.decision import LossCurves, PathLosses
 from featsieve.selection.ranking import Ranker, importance_share, screen
 from featsieve.selection.request import Request
 from featsieve.selection.settings import DEFAULTS, Settings
@@ -164,8 +164,8 @@ class Path:
         dataset, steps = self.dataset, [self.steps[size] for size in self.sizes]
         is_flexible = np.array([learner.is_flexible for learner in self.learners])
 
-        def curves(sums: list[np.ndarray], rows: np.ndarray) -> Curves:
-            return Curves(
+        def curves(sums: list[np.ndarray], rows: np.ndarray) -> LossCurves:
+            return LossCurves(
                 np.stack(sums, axis=1), dataset.block_sums(dataset.rows.weights[rows], rows)
             )
 

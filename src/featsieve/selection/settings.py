@@ -29,16 +29,18 @@ class Settings:
 
     # The size.
     competence: float = 0.75  # Of the best learner's explained loss.
-    window: int = 5  # Sizes that the best loss is averaged over.
-    rank_window: int = 2  # AUC goes on rising slowly with size, which a long window would hide.
-    clearly: float = 2.5  # Standard errors.
+    window: float = 0.33  # The share of the sizes that the best loss is averaged over.
+    clearly: float = 3.0  # Standard errors above the lowest loss, which no size may be.
+    beyond_chance: float = 2.0  # Standard errors of extra error that break the cap.
     error_cap: float = 10.0  # Tolerances of extra error, as a share of the best error,
     error_floor: float = 0.1  # but at least this many of the baseline's, for noise-free targets.
     rare_class: float = 0.2  # Below this share, AUC has a say too.
 
     # Verdicts.
     replaced: float = 0.5  # Of a column's variance, which its stand-ins must predict.
-    effect_level: float = 0.025  # False discovery rates: of "needed" and of a shuffled effect,
+    needed_level: float = 0.1  # For a feature that has passed one of the stricter tests below.
+    refit_floor: float = 0.5  # Of the allowance. Training alone moves a refit by nearly this much.
+    effect_level: float = 0.025  # False discovery rates: of a shuffled effect,
     association_level: float = 0.01  # and of a correlation with the target.
 
 

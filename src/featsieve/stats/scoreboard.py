@@ -80,9 +80,9 @@ class Scoreboard:
         if not worst <= value <= best or np.isinf(best):
             return as_score(found)
         if np.isinf(worst):  # An error is as likely to be double as half.
-            gap = best - value
-            factor = np.exp(min(t * max(error / max(gap, 1e-300), 1 / self._n_rows), 10))
-            return Score(value, float(best - gap * factor), float(best - gap / factor))
+            gap = max(best - value, 1e-12)  # Even an exact fit leaves room for doubt.
+            factor = np.exp(min(t * max(error / gap, 1 / self._n_rows), 10))
+            return Score(value, float(best - gap * factor), max(float(best - gap / factor), value))
         # Wilson's interval, on as many rows as the error suggests, or else as there are.
         n = self._n_rows
         if error > 1e-12:

@@ -11,7 +11,9 @@ SIGNAL_LEVEL = 0.01
 # The level is shared between all rows, rows within their groups, and the groups' means.
 SHARES = (0.6, 0.25, 0.15)
 FEWEST_DEGREES = 5
-LAG_SHARE = 0.2  # Of the rows: how far autocorrelation is followed.
+FEWEST_TELLING_ROWS = 10
+LAG_SHARE = 0.2  # Of the rows: how far autocorrelation is followed at most,
+LAG_MULTIPLE = 4  # and in multiples of the lag at which it first reaches zero.
 TINY = 1e-300
 
 
@@ -26,10 +28,12 @@ def baseline_p_value(
 ) -> float:
     """The chance that predictions, (rows, outputs), would follow an unrelated y this closely.
 
-    It works on ranks, so that a rare class or a skewed amount costs no power. With `periods`, rows
-    are in order of time, and each is compared only with others of its period.
+    It works on ranks, so that a rare class or a skewed amount costs no power. The predictions'
+    sizes count as well, since ranks hide a large effect in a few rows. With `periods`, rows are in
+    order of time, and each is compared only with others of its period.
     """
     a, b = _centred_ranks(predictions), _centred_ranks(y)
+    a = a + _clipped_scores(predictions) * a.std(axis=0)
     # In cross-validation each pair of rows meets twice, once on each side of a split.
     inflation = 2.0 if cross_validated and periods is None else 1.0
     strata = np.zeros(len(y), dtype=int) if periods is None else codes(periods)
@@ -45,6 +49,15 @@ def _centred_ranks(values: np.ndarray) -> np.ndarray:
     """From -1/2 to 1/2, with 0 for a gap."""
     n_present = np.maximum((~np.isnan(values)).sum(axis=0), 1)
     return np.nan_to_num((ranks(values) + 0.5) / n_present - 0.5)
+
+
+def _clipped_scores(values: np.ndarray) -> np.ndarray:
+    """z-scores that no handful of rows can decide, with 0 for a gap."""
+    share = min(FEWEST_TELLING_ROWS / len(values), 0.25)
+    clipped = values.clip(*np.nanquantile(values, [share, 1 - share], axis=0))
+    spread = np.nanstd(clipped, axis=0)
+    varies = np.nanmax(clipped, axis=0) > np.nanmin(clipped, axis=0)
+    return np.nan_to_num((clipped - np.nanmean(clipped, axis=0)) / np.where(varies, spread, np.inf))
 
 
 def _by_group(
@@ -106,7 +119,8 @@ def _means(values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.nd
 def time_design_effect(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """How many rows in time order are worth one independent row, by Bartlett's formula.
 
-    For each centred series in a, (rows, series, outputs), against b, (rows, outputs).
+    For each centred series in a, (rows, series, outputs), against b, (rows, outputs). A cycle
+    that both share, such as the week, is not followed to its end: it is real, and no luck.
     """
     n_rows = len(b)
     lags = np.arange(1, int(LAG_SHARE * n_rows))
@@ -117,7 +131,10 @@ def time_design_effect(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         covariance = fft.irfft(power, size, axis=0)
         return covariance[lags] / np.maximum(covariance[0], TINY)
 
-    return np.maximum(1 + 2 * autocorrelation(b) @ autocorrelation(a), 1)
+    of_a, of_b = autocorrelation(a), autocorrelation(b)[:, None]
+    first_zero = 1 + np.maximum(*(np.cumprod(one > 0, axis=0).sum(axis=0) for one in (of_a, of_b)))
+    is_followed = lags[:, None] <= LAG_MULTIPLE * first_zero
+    return np.maximum(1 + 2 * (of_a * of_b * is_followed).sum(axis=0), 1)
 
 
 def group_design_effect(a: np.ndarray, b: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import torch
 from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch, Features
 from featsieve.data.containers import as_array
-from featsieve.importance.engine import PermutationPlan, swapped_predictions
+from featsieve.importance.engine import PermutationPlan, PlainSampler, swapped_predictions
 from featsieve.stats.uncertainty import Estimate, jackknife
 
 N_BLOCKS = 12  # Each costs one more call of the loss per feature.
@@ -71,7 +71,8 @@ def own_loss_rise(
     for start in range(0, len(features), step):
         some = features[start : start + step]
         after = np.tile(before, (len(some), 1, 1))
-        for chunk, stretch, found in swapped_predictions(model, data, rows, data, donor_rows, some):
+        swaps = swapped_predictions(model, data, some, rows, donor_rows, PlainSampler(data))
+        for chunk, stretch, found in swaps:
             after[chunk, stretch] = found
         parts.append(jackknife(partial(rises, after), weights, coarse))
     return Estimate.joined(parts), _evaluate(loss, truth, weights[rows], before)
