@@ -38,6 +38,8 @@ def measure(options) -> pd.DataFrame:
                 row |= {"share": len(kept) / data.X.shape[1], "seconds": seconds}
                 if method == "featsieve":
                     tested = protocol.judged(name, seed, "lightgbm", tuple(kept))
+                    with_all = protocol.judged(name, seed, "lightgbm", tuple(data.X.columns))
+                    row["error with all"] = 100 - with_all
                     row["optimism"] = 100 * ours.score.value - tested
                 rows.append(row | {judge: protocol.gain(data, judge, kept) for judge in JUDGES})
             print(name, seed, file=sys.stderr, flush=True)
@@ -72,10 +74,15 @@ def summarise(by_table: pd.DataFrame) -> pd.DataFrame:
 
 
 def worst_tables(runs: pd.DataFrame) -> pd.DataFrame:
-    """Test parts overlap, so all the seeds together count as at most three."""
-    ours = runs.query("selector == 'featsieve'")
+    """Those that lose 2 points or have 15% more error, and the three that lose most.
+
+    Test parts overlap, so all the seeds together count as at most three.
+    """
+    ours = runs.query("selector == 'featsieve' and table not in @protocol.WITHOUT_SIGNAL")
+    means = ours.groupby("table")[["lightgbm", "error with all"]].mean()
+    gains, extra = means.lightgbm, -means.lightgbm / means["error with all"]
     rows = {}
-    for name, gain in ours.groupby("table").lightgbm.mean().nsmallest(3).items():
+    for name in means.index[(gains < -2) | (extra > 0.15) | (gains.rank() <= 3)]:
         own = ours[ours.table == name][:3]
         errors = [
             protocol.paired_error(protocol.split(name, s), c)
@@ -83,7 +90,8 @@ def worst_tables(runs: pd.DataFrame) -> pd.DataFrame:
             if c
         ]
         error = np.sqrt(np.mean(np.square(errors)) / len(own))
-        rows[name] = {"gain": gain, "paired error": error, "gain + 2 errors": gain + 2 * error}
+        rows[name] = {"gain": gains[name], "paired error": error, "extra error": extra[name]}
+        rows[name]["less 1 error"] = extra[name] - error / means["error with all"][name]
     return pd.DataFrame(rows).T
 
 

@@ -23,7 +23,7 @@ POINTS = {
 }
 VERDICTS = {
     "needed": "Kept: the kept set clearly predicts worse without it.",
-    "uncertain": "Kept: leaving out just this one costs little or nothing, but smaller sets did worse.",
+    "uncertain": "Kept: alone it adds little or nothing to the others, but smaller sets did worse.",
     "forced": "Kept because it was asked for.",
     "redundant": "Dropped: kept features predict at least half of it. It may matter in itself.",
     "weak": "Dropped: it is tied to the target, but the kept set does well enough without it.",

@@ -13,6 +13,7 @@ from featsieve.report.progress import showing_progress
 from featsieve.selection.path import Training
 from featsieve.selection.procedure import select_features
 from featsieve.selection.selector import Selector
+from featsieve.selection.settings import DEFAULTS
 
 
 class FeatureSieve(Selector):
@@ -151,7 +152,7 @@ class FeatureSieve(Selector):
             always_keep=self.always_keep,
         )
         with showing_progress(self.verbose), Workers(self.n_jobs) as workers:
-            training = Training(workers, self.estimator, self.feature_axis, self.device)
+            training = Training(workers, self.estimator, self.feature_axis, self.device, DEFAULTS)
             result = select_features(
                 source, self.tolerance, self.n_features_to_select, self.scoring, training
             )
