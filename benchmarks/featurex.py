@@ -11,10 +11,10 @@ import torch
 import featsieve as fs
 from benchmarks import protocol
 from benchmarks.measure import show
-from featsieve.data.rows import RowFacts
+from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 from featsieve.nn.featurex import LAYOUTS
-from featsieve.selection.featurex.contribution import Predictor, Recipe
+from featsieve.selection.featurex.contribution import FeatureXModel, NetworkSpec
 from featsieve.selection.featurex.procedure import input_order, measure
 
 MAX_ROWS, MAX_COLUMNS, WIDTH = 2000, 128, 0.125
@@ -32,7 +32,7 @@ def capped(name):
     dataset = DataSource(
         both,
         np.concatenate([y, data.y_test[:MAX_ROWS]]),
-        RowFacts(None if groups is None else [*groups, *["test"] * (len(both) - len(X))]),
+        RowMetadata(None if groups is None else [*groups, *["test"] * (len(both) - len(X))]),
         task="classification",
         cv=[(np.arange(len(X)), np.arange(len(X), len(both)))],
     ).dataset()
@@ -51,13 +51,13 @@ def retrained(dataset, recipe, names):
     if not columns:
         values, fold = dataset.target.values, dataset.folds[0]
         return 100 * np.mean(values[fold.test] == np.bincount(values[fold.train]).argmax())
-    return accuracy(dataset, Predictor(recipe, dataset, dataset.folds[0], columns))
+    return accuracy(dataset, FeatureXModel(recipe, dataset, dataset.folds[0], columns))
 
 
 @protocol.remember
 def published(name, network):
     X, _, _, dataset = capped(name)
-    recipe = Recipe(network, WIDTH, torch.device("cpu"))
+    recipe = NetworkSpec(network, WIDTH, torch.device("cpu"))
     found = measure(dataset, dataset.folds[0], recipe, "quantile", None)
     names = [
         dataset.table.names[c] for c, r in zip(found.columns, found.rulings, strict=True) if r.kept
@@ -77,7 +77,7 @@ def sifted(name):
 
 @protocol.remember
 def on_selection(name, network, names):
-    return retrained(capped(name)[3], Recipe(network, WIDTH, torch.device("cpu")), names)
+    return retrained(capped(name)[3], NetworkSpec(network, WIDTH, torch.device("cpu")), names)
 
 
 def outcome(fewer, change):

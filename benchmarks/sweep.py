@@ -30,7 +30,7 @@ def compare(forward, predict):
     rng = np.random.default_rng(0)
     anchor, grid = (rng.normal(size=(n, N_FEATURES)).astype("float32") for n in (1, N_VALUES))
     model = TorchModel(forward, torch.device("cpu"))
-    model.fit_to_memory(Batch((anchor,)))
+    model.size_passes(Batch((anchor,)))
     features = list(np.arange(N_FEATURES)[:, None])
     ours, seconds = timed(sweep, model, Batch((anchor,)), Batch((grid,)), features, repeats=3)
     theirs, slow = timed(

@@ -9,7 +9,7 @@ from planted import kept, rows_of, simple_table
 from scipy import sparse
 
 import featsieve as fs
-from featsieve.data.rows import RowFacts
+from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 
 
@@ -41,7 +41,7 @@ def test_a_faint_effect_is_found_when_the_tolerance_asks_for_it(full):
 def test_a_sample_keeps_rare_classes_all_groups_and_all_times():
     n = 100_000
     y, X = np.arange(n) % 1000 == 0, np.random.default_rng(0).normal(size=(n, 2))
-    dataset = DataSource(X, y, RowFacts(np.arange(n) // 500, np.arange(n))).dataset(5000)
+    dataset = DataSource(X, y, RowMetadata(np.arange(n) // 500, np.arange(n))).dataset(5000)
     assert dataset.target.values.sum() == 100
     assert np.average(dataset.target.values, weights=dataset.rows.weights) == pytest.approx(0.001)
     assert (dataset.rows.groups.max(), np.ptp(dataset.rows.time) > 0.99 * n) == (199, True)

@@ -6,7 +6,7 @@ import pytest
 from planted import kept, rows_of, simple_table
 
 import featsieve as fs
-from featsieve.data.rows import RowFacts
+from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 
 
@@ -105,7 +105,7 @@ def test_real_subjects(real_data, name):
 def test_with_time_folds_only_look_back(groups):
     X, y = simple_table()
     time = np.random.default_rng(0).permutation(300) // 4
-    dataset = DataSource(pd.concat([X[:150]] * 2), y, RowFacts(groups, time)).dataset()
+    dataset = DataSource(pd.concat([X[:150]] * 2), y, RowMetadata(groups, time)).dataset()
     assert len(dataset.folds) == 5
     for fold in dataset.folds:
         assert dataset.rows.time[fold.train].max() < dataset.rows.time[fold.test].min()

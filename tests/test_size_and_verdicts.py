@@ -12,12 +12,12 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, LeaveOneOut, cross_val_score
 
 import featsieve as fs
-from featsieve.data.rows import RowFacts
+from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 from featsieve.learners.fold_data import FoldData
 from featsieve.learners.workers import Workers
 from featsieve.selection.decision import LossCurves, PathLosses, decide, size_to_try
-from featsieve.selection.path import Step, Training
+from featsieve.selection.path import LearnerConfig, Step
 
 
 def size(*curves, tolerance=0.01, flexible=(True, True), rank_loss=None, error=0.0):
@@ -115,12 +115,12 @@ def test_leave_one_out_keeps_signal_and_not_noise():
 def test_every_learner_uses_the_weights():
     X, _ = simple_table(n_rows=1000)
     heavy = np.arange(1000) % 2 == 0
-    facts = RowFacts(sample_weight=np.where(heavy, 1000, 1))
+    facts = RowMetadata(sample_weight=np.where(heavy, 1000, 1))
     dataset = DataSource(X, np.where(heavy, X.a, X.b), facts).dataset()
     everything = np.arange(5)
     folds = [FoldData(dataset, fold, everything) for fold in dataset.folds]
     with Workers(1) as workers:
-        learners = Training(workers).learners(dataset, folds)
+        learners = LearnerConfig(workers).learners(dataset, folds)
         step = Step.train(dataset, learners, [everything] * 5, workers)
     assert len(step.loss) == 3
     assert (

@@ -13,13 +13,13 @@ import featsieve as fs
 from featsieve.nn.raster import RasterDecoder, RasterNetwork
 from featsieve.spatial.layout import Layout
 from featsieve.spatial.records import read_records
-from featsieve.spatial.study.scene import make_scene
+from featsieve.spatial.study.scene import make_raster_dataset
 from featsieve.spatial.study.variables import TargetChoice
 
 
 def scene_of(features, target, changes=(), history=0):
     features, target = (read_records(table, Layout({}), "table") for table in (features, target))
-    return make_scene(features, target, 25, history, changes)
+    return make_raster_dataset(features, target, 25, history, changes)
 
 
 def in_units(scene, channel):

@@ -18,7 +18,7 @@ from featsieve.data.target import outlier_limits
 from featsieve.learners.trees import Trees
 from featsieve.stats.correlation import label_association
 from featsieve.stats.losses import squared_error
-from featsieve.stats.scoreboard import Scoreboard
+from featsieve.stats.scoreboard import HeldOutScorer
 
 SUSPECTS = 3
 ROWS_FOR_SUSPECTS = 1000
@@ -79,7 +79,7 @@ def _length_warning(dataset: Dataset) -> list[str]:
 
 def _outlier_warning(dataset: Dataset) -> list[str]:
     """The learners clip far values, but the reported score does not."""
-    amounts = dataset.truth[:, 0]
+    amounts = dataset.y_encoded[:, 0]
     clipped = amounts.clip(*outlier_limits(dataset.target.task, amounts))
     if clipped.var() >= OUTLIERS_LEAVE * amounts.var():
         return []
@@ -98,7 +98,7 @@ def _leaks(dataset: Dataset) -> dict[int, np.ndarray]:
     strength = np.abs(label_association(table, target, dataset.rows.weights[rows])[0])
     suspects = np.argsort(-strength, kind="stable")[:SUSPECTS].tolist()
     if (gaps := np.isnan(table.dense())).any():  # Such as a date of leaving, for those who left.
-        outcome = dataset.truth[rows] - dataset.truth[rows].mean(axis=0)
+        outcome = dataset.y_encoded[rows] - dataset.y_encoded[rows].mean(axis=0)
         share = np.square(gaps.T @ outcome).sum(axis=1) / np.maximum(gaps.var(axis=0), 1e-9)
         suspects.append(int(share.argmax()))
     alone = {c: _alone(dataset, dataset.table.column(c)) for c in dict.fromkeys(suspects)}
@@ -111,15 +111,15 @@ def _leaks(dataset: Dataset) -> dict[int, np.ndarray]:
 def _leak_warnings(dataset: Dataset, leaks: dict[int, np.ndarray]) -> list[str]:
     if not leaks:
         return []
-    board = Scoreboard.of_dataset(dataset)
+    scorer = HeldOutScorer.of_dataset(dataset)
     others = _columns_except(dataset, [*leaks])
-    without = _by_trees(dataset, dataset.folds, others) if others else board.guess
-    metric = board.metric.name
+    without = _by_trees(dataset, dataset.folds, others) if others else scorer.baseline
+    metric = scorer.metric.name
     it = "it" if len(leaks) == 1 else "such columns"
     return [
         f"Likely leak: `{dataset.table.names[column]}` alone all but gives the target away "
-        f"({metric} {board.value(predictions):.3f}). Without {it}, {metric} is "
-        f"{board.score(without)}. If it is not known before the target is, leave it out."
+        f"({metric} {scorer.value(predictions):.3f}). Without {it}, {metric} is "
+        f"{scorer.score(without)}. If it is not known before the target is, leave it out."
         for column, predictions in leaks.items()
     ]
 
@@ -127,17 +127,17 @@ def _leak_warnings(dataset: Dataset, leaks: dict[int, np.ndarray]) -> list[str]:
 def _alone(dataset: Dataset, values: np.ndarray) -> tuple[float, np.ndarray]:
     """The share of the loss that these values alone explain, and their held-out predictions."""
     x = np.nan_to_num(ranks(values[:, None]), nan=-1)
-    weights, squared = dataset.rows.weights, squared_error(dataset.truth)
+    weights, squared = dataset.rows.weights, squared_error(dataset.y_encoded)
     parts = []
     loss = guessing = 0.0
     for fold in dataset.folds:
         tree = DecisionTreeRegressor(
-            max_leaf_nodes=max(24, dataset.truth.shape[1]), min_samples_leaf=2, random_state=0
+            max_leaf_nodes=max(24, dataset.y_encoded.shape[1]), min_samples_leaf=2, random_state=0
         )
-        tree.fit(x[fold.train], dataset.truth[fold.train], weights[fold.train])
+        tree.fit(x[fold.train], dataset.y_encoded[fold.train], weights[fold.train])
         parts.append(tree.predict(x[fold.test]).reshape(len(fold.test), -1))
         loss += weights[fold.test] @ squared(parts[-1], fold.test)
-        guessing += weights[fold.test] @ squared(dataset.guess(fold), fold.test)
+        guessing += weights[fold.test] @ squared(dataset.baseline(fold), fold.test)
         if loss > HOPELESS * guessing:
             break
     return 1 - loss / max(guessing, 1e-300), np.concatenate(parts)
@@ -199,7 +199,7 @@ def _drift_warning(dataset: Dataset, leaks: list[int]) -> list[str]:
 def _autocorrelation(dataset: Dataset, clock: np.ndarray) -> float:
     if np.isnan(clock).any():
         return 0.0
-    ordered = ranks(dataset.truth)[np.argsort(clock, kind="stable")]
+    ordered = ranks(dataset.y_encoded)[np.argsort(clock, kind="stable")]
     ordered -= ordered.mean(axis=0)
     return float((ordered[1:] * ordered[:-1]).sum() / np.square(ordered).sum())
 
@@ -208,16 +208,16 @@ def _fall(dataset: Dataset, stricter: Sequence[Fold], columns: list[int]) -> str
     """How the trees' score falls from the dataset's folds to stricter ones, if it does sharply."""
     if not (columns and stricter):
         return None
-    board = Scoreboard.of_dataset(dataset)
-    usual = board.value(_by_trees(dataset, dataset.folds, columns))
-    strict = Scoreboard.of_dataset(dataset, folds=stricter)
+    scorer = HeldOutScorer.of_dataset(dataset)
+    usual = scorer.value(_by_trees(dataset, dataset.folds, columns))
+    strict = HeldOutScorer.of_dataset(dataset, folds=stricter)
     score = strict.score(_by_trees(dataset, stricter, columns))
     if (
-        usual - score.value < max(SHARP_FALL * (usual - board.guessing), 0.05)
+        usual - score.value < max(SHARP_FALL * (usual - scorer.guessing), 0.05)
         or usual <= score.high
     ):
         return None
-    return f"{board.metric.name} falls from {usual:.3f} to {score.value:z.3f}"
+    return f"{scorer.metric.name} falls from {usual:.3f} to {score.value:z.3f}"
 
 
 def _names_subjects(name: str) -> bool:
@@ -226,7 +226,7 @@ def _names_subjects(name: str) -> bool:
 
 def _likeliest_subject(dataset: Dataset, leaks: list[int]) -> tuple[int, np.ndarray] | None:
     """Among labels with many levels of several rows each, the one that says most about y."""
-    centred = dataset.truth - dataset.truth.mean(axis=0)
+    centred = dataset.y_encoded - dataset.y_encoded.mean(axis=0)
     best, found = SUBJECTS_EXPLAIN, None
     for column, name in enumerate(dataset.table.names):
         is_named = _names_subjects(name)

@@ -10,16 +10,16 @@ from torch import nn
 
 
 @contextmanager
-def evaluating_whatever_runs() -> Iterator[None]:
+def evaluating_called_modules() -> Iterator[None]:
     """For a function that calls modules: each is borrowed as it is first called."""
     seen: set[nn.Module] = set()
     thread = threading.get_ident()
-    with ExitStack() as borrowed:
+    with ExitStack() as stack:
 
         def on_call(module: nn.Module, arguments: Any) -> None:
             if threading.get_ident() == thread and module not in seen:
                 seen.update(module.modules())
-                borrowed.enter_context(evaluating(module))
+                stack.enter_context(evaluating(module))
 
         with nn.modules.module.register_module_forward_pre_hook(on_call):
             yield

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featsieve.adapters.wrapping import Borrowed
+from featsieve.adapters.wrapping import WrappedModel
 from featsieve.data.names import counted, listed
 from featsieve.stats.losses import (
     Loss,
@@ -16,12 +16,12 @@ from featsieve.stats.losses import (
     mean_squared_error,
 )
 
-OWN_LOSS = "Or say how to compare them, with loss=."
+LOSS_HINT = "Or say how to compare them, with loss=."
 SURELY_NOT = -50.0  # As a logit.
 
 
 def head_loss(
-    y: np.ndarray, output: np.ndarray, classes: Any, meaning: str, borrowed: Borrowed
+    y: np.ndarray, output: np.ndarray, classes: Any, meaning: str, wrapped: WrappedModel
 ) -> Loss:
     is_soft = (
         meaning in ("logits", "probabilities") and y.dtype.kind == "f" and bool((y % 1 > 0).any())
@@ -30,7 +30,7 @@ def head_loss(
         return _column_by_column(y.astype(float), output, meaning, is_soft)
     labels = pd.Series(y[:, 0]).infer_objects()
     seen = pd.Index(labels.unique()).sort_values()
-    if words := borrowed.outputs.labels:
+    if words := wrapped.outputs.labels:
         return _error_rate(np.array([words.setdefault(label, len(words)) for label in labels]))
     if output.shape[1] > 1 and labels.dtype.kind == "f" and (labels % 1).any():
         return _column_by_column(y.astype(float), output, meaning, is_soft)
@@ -67,21 +67,23 @@ def _are_two_classes(seen: pd.Index, output: np.ndarray) -> bool:
     return _is_bounded(output) or not is_between
 
 
-def _column_by_column(truth: np.ndarray, output: np.ndarray, meaning: str, is_soft: bool) -> Loss:
-    if truth.shape != output.shape:
+def _column_by_column(
+    y_encoded: np.ndarray, output: np.ndarray, meaning: str, is_soft: bool
+) -> Loss:
+    if y_encoded.shape != output.shape:
         raise ValueError(
-            f"y has {counted(truth.shape[1], 'value')} a row, but the model returns "
-            f"{output.shape[1]}. Give y in the output's shape. {OWN_LOSS}"
+            f"y has {counted(y_encoded.shape[1], 'value')} a row, but the model returns "
+            f"{output.shape[1]}. Give y in the output's shape. {LOSS_HINT}"
         )
-    known = ~np.isnan(truth)
-    filled = np.nan_to_num(truth)
+    known = ~np.isnan(y_encoded)
+    filled = np.nan_to_num(y_encoded)
     if meaning == "values" or not (is_soft or np.isin(filled, (0, 1)).all()):
         return _over_known_cells(_amounts(filled, output), known, 0.0)
     logits = meaning == "logits" or not _is_bounded(output)
     whole = known.all(axis=1)
     exclusive = (
         whole.any()
-        and np.allclose(truth[whole].sum(axis=1), 1)
+        and np.allclose(y_encoded[whole].sum(axis=1), 1)
         and (logits or _sums_to_one(output))
     )
     if exclusive:  # Part of a row says nothing about one choice among the classes.
@@ -109,7 +111,7 @@ def class_at_each_step(
     """For (steps, classes) or (classes, steps) a row. A label that is NaN, -1 or -100 is a gap."""
     if shape[0] == shape[1]:
         raise ValueError(
-            f"The output is {shape} a row, so either axis could hold the classes. {OWN_LOSS}"
+            f"The output is {shape} a row, so either axis could hold the classes. {LOSS_HINT}"
         )
     class_axis = -1 if shape[0] == labels.shape[1] else -2
 
@@ -121,15 +123,15 @@ def class_at_each_step(
     if not (known.any() and np.isin(labels[known], range(n_classes)).all()):
         raise ValueError(
             f"The model scores {n_classes} classes at each step, so y should hold whole numbers "
-            f"from 0 to {n_classes - 1}. {OWN_LOSS}"
+            f"from 0 to {n_classes - 1}. {LOSS_HINT}"
         )
     logits = meaning == "logits" or not _sums_to_one(by_step(output).reshape(-1, n_classes))
-    truth = labels[..., None] == np.arange(n_classes)
+    y_encoded = labels[..., None] == np.arange(n_classes)
     steps_per_row = known.sum(axis=1).mean()
 
     def of(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         logs = log_probabilities(by_step(predictions), logits)
-        return -np.einsum("...rsk,rsk->...r", logs, truth[rows]) / steps_per_row
+        return -np.einsum("...rsk,rsk->...r", logs, y_encoded[rows]) / steps_per_row
 
     return Loss("log loss", "classification", of)
 
@@ -147,20 +149,20 @@ def _class_scores(
     if len(classes) != n_classes or (codes < 0).any():
         raise ValueError(
             f"The model scores {n_classes} classes, but y holds {len(seen):,} distinct values, "
-            f"such as {listed(seen, 3)}. Give y as the model was trained on it. {OWN_LOSS}"
+            f"such as {listed(seen, 3)}. Give y as the model was trained on it. {LOSS_HINT}"
         )
-    truth = (codes[:, None] == np.arange(n_classes - width, n_classes)).astype(np.float32)
+    y_encoded = (codes[:, None] == np.arange(n_classes - width, n_classes)).astype(np.float32)
     logits = meaning == "logits" or not (_is_bounded if width == 1 else _sums_to_one)(output)
-    scorable = Scorable("multiclass", truth, output)
+    scorable = Scorable("multiclass", y_encoded, output)
     if n_classes == 2:
-        scorable = Scorable("binary", truth[:, -1:], np.diff(output) if width == 2 else output)
-    return Loss("log loss", "classification", log_loss(truth, logits=logits), scorable)
+        scorable = Scorable("binary", y_encoded[:, -1:], np.diff(output) if width == 2 else output)
+    return Loss("log loss", "classification", log_loss(y_encoded, logits=logits), scorable)
 
 
 def _error_rate(codes: np.ndarray) -> Loss:
     return Loss("error rate", "classification", error_rate(codes[:, None]))
 
 
-def _amounts(truth: np.ndarray, output: np.ndarray) -> Loss:
-    scorable = Scorable("regression", truth, output)
-    return Loss("mean squared error", "regression", mean_squared_error(truth), scorable)
+def _amounts(y_encoded: np.ndarray, output: np.ndarray) -> Loss:
+    scorable = Scorable("regression", y_encoded, output)
+    return Loss("mean squared error", "regression", mean_squared_error(y_encoded), scorable)

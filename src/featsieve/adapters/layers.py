@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn, no_grad
 
 from featsieve.adapters.torch_model import TorchModel
-from featsieve.adapters.wrapping import Borrowed, is_keras
+from featsieve.adapters.wrapping import WrappedModel, is_keras
 from featsieve.data.batches import Batch
 
 MOST_LISTED = 40
@@ -31,11 +31,11 @@ class Layer:
         return any(w.ndim > 1 for w in weights) and "Embedding" not in type(self.module).__name__
 
 
-class Tap:
+class LayerHook:
     """`layer` is a name or a submodule; None takes the narrowest hidden one."""
 
-    def __init__(self, model: Any, layer: Any, borrowed: Borrowed, sample: Batch) -> None:
-        if not (isinstance(model, nn.Module) and isinstance(borrowed.model.inner, TorchModel)):
+    def __init__(self, model: Any, layer: Any, wrapped: WrappedModel, sample: Batch) -> None:
+        if not (isinstance(model, nn.Module) and isinstance(wrapped.model.inner, TorchModel)):
             raise ValueError(
                 "model should be a PyTorch module, or a Keras model on the torch backend, so that "
                 f"its layers can be read, but is {type(model).__name__}."
@@ -44,7 +44,7 @@ class Tap:
             raise ValueError(
                 "A TorchScript model hides its layers. Pass the module it was made from."
             )
-        self.network, self._outputs = borrowed.model.inner, borrowed.outputs
+        self.network, self._outputs = wrapped.model.inner, wrapped.outputs
         layers = _survey(model, self.network, sample)
         self.layer = _narrowest(layers) if layer is None else _find(layers, layer)
         self.name = self.layer.name

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from featsieve.adapters.head_losses import class_at_each_step, head_loss
-from featsieve.adapters.wrapping import Borrowed
+from featsieve.adapters.wrapping import WrappedModel
 from featsieve.data.containers import as_array, as_pandas, as_series
 from featsieve.data.names import listed
 from featsieve.data.target import TASK_CHOICES
@@ -18,11 +18,11 @@ from featsieve.stats.losses import (
 MEANINGS = ("auto", "logits", "probabilities", "values")
 
 
-def targets_by_head(y: Any, borrowed: Borrowed, n_rows: int) -> dict[Any, np.ndarray]:
+def targets_by_head(y: Any, wrapped: WrappedModel, n_rows: int) -> dict[Any, np.ndarray]:
     """(rows, columns) of truth for each of the model's outputs that has one."""
-    keys = list(borrowed.outputs.widths)
-    key_of = dict(zip(borrowed.head_names, keys, strict=False)) | {key: key for key in keys}
-    has_classes = borrowed.classes is not None or bool(borrowed.outputs.labels)
+    keys = list(wrapped.outputs.widths)
+    key_of = dict(zip(wrapped.head_names, keys, strict=False)) | {key: key for key in keys}
+    has_classes = wrapped.classes is not None or bool(wrapped.outputs.labels)
     frame = as_pandas(y)
     if frame is not None and all(isinstance(name, str) and name in key_of for name in frame):
         y = dict(frame.items())
@@ -57,7 +57,7 @@ def _columns(y: Any, n_rows: int, has_classes: bool) -> np.ndarray:
 def usual_loss(
     targets: dict[Any, np.ndarray],
     baseline: np.ndarray,
-    borrowed: Borrowed,
+    wrapped: WrappedModel,
     task: str,
     meaning: str,
 ) -> Loss:
@@ -65,18 +65,18 @@ def usual_loss(
     for name, value, choices in (("task", task, TASK_CHOICES), ("outputs", meaning, MEANINGS)):
         if value not in choices:
             raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(choices)}.")
-    meaning = borrowed.meaning if meaning == "auto" else meaning
+    meaning = wrapped.meaning if meaning == "auto" else meaning
     meaning = "values" if task == "regression" else meaning
     parts, start = [], 0
-    for number, (key, width) in enumerate(borrowed.outputs.widths.items()):
+    for number, (key, width) in enumerate(wrapped.outputs.widths.items()):
         columns = slice(start, start + width)
         start += width
-        classes = borrowed.classes
+        classes = wrapped.classes
         if classes is not None and np.ndim(classes[0]):  # One list for each output.
             classes = classes[number]
         if key not in targets:
             continue
-        y, output, shape = targets[key], baseline[:, columns], borrowed.outputs.shapes[key]
+        y, output, shape = targets[key], baseline[:, columns], wrapped.outputs.shapes[key]
         if (
             meaning != "values"
             and len(shape) == 2
@@ -85,7 +85,7 @@ def usual_loss(
         ):
             parts.append((columns, class_at_each_step(y.astype(float), output, shape, meaning)))
         else:
-            parts.append((columns, head_loss(y, output, classes, meaning, borrowed)))
+            parts.append((columns, head_loss(y, output, classes, meaning, wrapped)))
     if task not in ("auto", "regression") and any(loss.task == "regression" for _, loss in parts):
         raise ValueError(f"task is {task!r}, but the model's output does not score y's classes.")
 

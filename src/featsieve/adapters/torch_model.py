@@ -87,7 +87,7 @@ class TorchModel(Model):
             1, ROWS_PER_PASS // int(np.prod(batch.parts[0].shape[2:]))
         )
 
-    def fit_to_memory(self, batch: Batch) -> None:
+    def size_passes(self, batch: Batch) -> None:
         """Size passes by the widest tensor that the model makes for a row."""
         # Freeing one large block makes glibc keep freed memory, and not fault it in on each pass.
         np.empty(30 * 2**20, dtype=np.uint8)

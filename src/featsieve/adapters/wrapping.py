@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from featsieve.adapters.evaluation import evaluating, evaluating_whatever_runs
+from featsieve.adapters.evaluation import evaluating, evaluating_called_modules
 from featsieve.adapters.model import Model
 from featsieve.adapters.outputs import ModelError, Outputs
 from featsieve.adapters.torch_model import TorchModel
@@ -36,7 +36,7 @@ class FunctionModel(Model):
         return np.array([self._unused[positions].all() for positions in features])
 
 
-class Checked(Model):
+class CheckedModel(Model):
     """Refuses NaN, and drops the shortcut if its first batch differs from the plain path's."""
 
     def __init__(self, inner: Model, names: tuple[str, ...]) -> None:
@@ -84,8 +84,8 @@ class Checked(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class Borrowed:
-    model: Checked
+class WrappedModel:
+    model: CheckedModel
     outputs: Outputs
     head_names: Any  # Of a Keras model.
     classes: Any  # In the order of the outputs, where the model says.
@@ -108,7 +108,7 @@ def is_keras(model: Any) -> bool:
 
 
 @contextmanager
-def borrow(model: Any, inputs: Inputs) -> Iterator[Borrowed]:
+def wrap_model(model: Any, inputs: Inputs) -> Iterator[WrappedModel]:
     function, meaning = _prediction_function(model)
     outputs = Outputs()
 
@@ -135,7 +135,7 @@ def borrow(model: Any, inputs: Inputs) -> Iterator[Borrowed]:
         if is_network(owner):
             stack.enter_context(evaluating(owner))
         elif not hasattr(model, "predict"):
-            stack.enter_context(evaluating_whatever_runs())
+            stack.enter_context(evaluating_called_modules())
         if is_network(model) or (inputs.first_tensor is not None and not hasattr(model, "predict")):
             inner = TorchModel(
                 lambda *parts: torch.as_tensor(run(*parts)), *_placement(owner, inputs)
@@ -143,8 +143,8 @@ def borrow(model: Any, inputs: Inputs) -> Iterator[Borrowed]:
             _fit_to_inputs(inner, inputs.batch)
         else:
             inner = FunctionModel(run_native, _unused_positions(model, inputs))
-        yield Borrowed(
-            Checked(inner, inputs.names),
+        yield WrappedModel(
+            CheckedModel(inner, inputs.names),
             outputs,
             getattr(model, "output_names", ()),
             getattr(model, "classes_", None),
@@ -155,13 +155,13 @@ def borrow(model: Any, inputs: Inputs) -> Iterator[Borrowed]:
 def _fit_to_inputs(network: TorchModel, batch: Batch) -> None:
     """Whole numbers may be codes or counts; only a network that refuses them gets floats."""
     try:
-        network.fit_to_memory(batch)
+        network.size_passes(batch)
     except ModelError:
         if all(part.dtype.kind == "f" for part in batch.parts):
             raise
         network.floats_only = True
         with suppress(ModelError):
-            return network.fit_to_memory(batch)
+            return network.size_passes(batch)
         raise
 
 

@@ -17,7 +17,7 @@ from featsieve.io.footer import numbered
 from featsieve.io.large import LargeTable
 from featsieve.io.table_file import ReadOptions, TableFile
 
-Table: TypeAlias = pd.DataFrame | LargeTable
+FileTable: TypeAlias = pd.DataFrame | LargeTable
 
 
 def read_options(given: Reading, sheet: str | None) -> ReadOptions:
@@ -25,7 +25,7 @@ def read_options(given: Reading, sheet: str | None) -> ReadOptions:
     return ReadOptions(sheet, given.missing or (), types, given.footer)
 
 
-def read_by_role(path: Path, roles: Roles) -> tuple[Table, dict[str, pd.Series], list[str]]:
+def read_by_role(path: Path, roles: Roles) -> tuple[FileTable, dict[str, pd.Series], list[str]]:
     """X, the other arguments of `fit`, and notes, which grow as a large X is read.
 
     Of the columns with a role, only the time is also a feature.
@@ -53,7 +53,7 @@ def read_by_role(path: Path, roles: Roles) -> tuple[Table, dict[str, pd.Series],
     return X, {argument: frame[file.names[column]] for argument, column in at.items()}, file.notes
 
 
-def read_pair(paths: Sequence[Path], given: Reading, sheets: Sequence[str]) -> list[Table]:
+def read_pair(paths: Sequence[Path], given: Reading, sheets: Sequence[str]) -> list[FileTable]:
     """`sheets` are those of the workbooks, and a type is for each file that has the column."""
     workbooks = [path for path in paths if path.suffix.lower() in reading.WORKBOOK_SUFFIXES]
     if len(sheets) > len(workbooks):
@@ -72,8 +72,8 @@ def read_pair(paths: Sequence[Path], given: Reading, sheets: Sequence[str]) -> l
 
 
 def with_date_parts(
-    batches: Iterator[pa.Table], file: TableFile, wanted: dict[int, tuple[str, ...]]
-) -> Iterator[pa.Table]:
+    batches: Iterator[pa.FileTable], file: TableFile, wanted: dict[int, tuple[str, ...]]
+) -> Iterator[pa.FileTable]:
     """The batches, with these parts of some of the file's dates as further columns."""
     dates = reading.read_columns(file, list(wanted))
     added = date_part_columns(dates, {file.names[c]: wanted[c] for c in wanted}, file.names)

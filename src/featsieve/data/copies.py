@@ -62,8 +62,8 @@ def _are_unlikely(table: Table, rows: np.ndarray) -> np.ndarray:
     fullest = np.arange(len(table.names))
     if sparse.issparse(table.values):
         fullest = np.argsort(-np.diff(table.values.indptr), kind="stable")
-    for slab in table.take(rows, fullest[:MOST_COLUMNS]).slabs():
-        doubled = (2 * ranks(np.nan_to_num(slab.values, nan=np.inf))).astype(int)
+    for chunk in table.take(rows, fullest[:MOST_COLUMNS]).column_chunks():
+        doubled = (2 * ranks(np.nan_to_num(chunk.values, nan=np.inf))).astype(int)
         for column in doubled.T:
             log_chance += np.log(np.bincount(column)[column] / len(rows))
     is_unlikely = log_chance + np.log(len(table)) < np.log(CHANCE_OF_A_COPY)

@@ -85,7 +85,7 @@ class Dataset:
         return np.random.default_rng([self.seed, *purpose])
 
     @cached_property
-    def truth(self) -> np.ndarray:
+    def y_encoded(self) -> np.ndarray:
         return self.target.matrix()
 
     @cached_property
@@ -104,7 +104,7 @@ class Dataset:
     @cached_property
     def baselines(self) -> np.ndarray:
         """(folds, outputs)."""
-        return np.array([self.guess(fold) for fold in self.folds])
+        return np.array([self.baseline(fold) for fold in self.folds])
 
     @cached_property
     def baseline_loss(self) -> float:
@@ -117,10 +117,10 @@ class Dataset:
         return f"{len(self.folds[-1].test):,} held out as one of {self.validation}"
 
     def winsorized_y(self, fold: Fold) -> np.ndarray:
-        """`truth`, with outliers clipped where this fold's learners clip them."""
-        return self.truth.clip(*outlier_limits(self.target.task, self.truth[fold.train]))
+        """`y_encoded`, with outliers clipped where this fold's learners clip them."""
+        return self.y_encoded.clip(*outlier_limits(self.target.task, self.y_encoded[fold.train]))
 
-    def guess(self, fold: Fold) -> np.ndarray:
+    def baseline(self, fold: Fold) -> np.ndarray:
         """The best prediction without features: the training rows' mean or class shares."""
         return np.average(
             self.winsorized_y(fold)[fold.train], axis=0, weights=self.rows.weights[fold.train]
@@ -157,12 +157,12 @@ def make_dataset(
     rng = np.random.default_rng(seed)
     units = independent_units(table, row_hash[row_order], target.values, rows.groups)
     if isinstance(cv, int):
-        folds, validation = _own_folds(units, target, rows, cv, rng)
+        folds, validation = _default_folds(units, target, rows, cv, rng)
         for _ in range(n_repeats - 1):
-            folds += _own_folds(units, target, rows, cv, rng)[0]
+            folds += _default_folds(units, target, rows, cv, rng)[0]
         validation += f", repeated {n_repeats} times" if n_repeats > 1 else ""
     else:
-        folds = _given_folds(cv, rows)
+        folds = _user_folds(cv, rows)
         validation = f"{counted(len(folds), 'fold')} from the given splitter"
     return Dataset(
         table=table,
@@ -208,7 +208,7 @@ def _content_order(
     return rows.order(hash64(prints.rows + salt)), prints.column_order, prints.rows
 
 
-def _own_folds(
+def _default_folds(
     units: np.ndarray, target: Target, rows: Rows, n_folds: int, rng: np.random.Generator
 ) -> tuple[list[Fold], str]:
     if n_folds < 2:
@@ -237,7 +237,7 @@ def _own_folds(
     return folds, f"{len(folds)} stratified folds{repeats}"
 
 
-def _given_folds(splits: Splits, rows: Rows) -> list[Fold]:
+def _user_folds(splits: Splits, rows: Rows) -> list[Fold]:
     def places(positions: np.ndarray) -> np.ndarray:
         return np.flatnonzero(np.isin(rows.positions, positions))
 

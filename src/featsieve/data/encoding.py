@@ -25,8 +25,8 @@ class Encoded:
     date_part: np.ndarray  # Its place in DATE_PARTS, or 0.
 
     def take(self, positions: np.ndarray) -> "Encoded":
-        facts = (self.owner, self.is_category, self.date_part)
-        return Encoded(self.values[:, positions], *(fact[positions] for fact in facts))
+        fields = (self.owner, self.is_category, self.date_part)
+        return Encoded(self.values[:, positions], *(field[positions] for field in fields))
 
     def joined(self, other: "Encoded") -> "Encoded":
         return Encoded(*map(np.hstack, zip(vars(self).values(), vars(other).values(), strict=True)))

@@ -26,19 +26,22 @@ def subsample(rows: np.ndarray | int, most: int) -> np.ndarray:
 
 
 def assign_folds(
-    units: np.ndarray, strata: np.ndarray, n_hands: int, rng: np.random.Generator
+    units: np.ndarray, strata: np.ndarray, n_folds: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Each row's hand, after dealing whole units in turn, in order of their mean stratum."""
     sizes = np.bincount(units)
     order = np.lexsort((rng.random(len(sizes)), np.bincount(units, strata) / sizes))
-    return (np.argsort(order) % n_hands)[units]
+    return (np.argsort(order) % n_folds)[units]
 
 
 def shuffled_folds(
     units: np.ndarray, strata: np.ndarray, n_folds: int, rng: np.random.Generator
 ) -> list[Fold]:
-    hand = assign_folds(units, strata, n_folds, rng)
-    return [Fold(np.flatnonzero(hand != k), np.flatnonzero(hand == k)) for k in np.unique(hand)]
+    fold_of_row = assign_folds(units, strata, n_folds, rng)
+    return [
+        Fold(np.flatnonzero(fold_of_row != k), np.flatnonzero(fold_of_row == k))
+        for k in np.unique(fold_of_row)
+    ]
 
 
 def periods(time: np.ndarray, count: int) -> np.ndarray:

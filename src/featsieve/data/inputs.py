@@ -92,7 +92,7 @@ class Inputs:
     def flat_table(self, rows: np.ndarray) -> Table:
         """These rows with one number per position: a channel's mean stands for it."""
         tables = self.tables(rows)
-        values = np.hstack([slab.values for table in tables for slab in table.slabs()])
+        values = np.hstack([chunk.values for table in tables for chunk in table.column_chunks()])
         levels = {name: found for table in tables for name, found in table.levels.items()}
         return Table(self.names, values, levels)
 

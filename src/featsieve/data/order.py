@@ -72,7 +72,7 @@ def fingerprints(table: Table, row_salt: np.ndarray) -> Fingerprints:
     if sparse.issparse(table.values):
         cells = _sparse_hashes(table)
     else:
-        cells = np.hstack([_cell_hashes(slab) for slab in table.slabs()])
+        cells = np.hstack([_cell_hashes(chunk) for chunk in table.column_chunks()])
     odd = np.uint64(1)
     by_target = hash64((row_salt | odd) @ cells)
     # Yes/no columns can agree on all counts; how they meet other columns tells them apart.
@@ -81,16 +81,19 @@ def fingerprints(table: Table, row_salt: np.ndarray) -> Fingerprints:
     return Fingerprints(column_order, cells @ (hash64(np.argsort(column_order)) | odd))
 
 
-def _cell_hashes(slab: Table) -> np.ndarray:
-    hashes = rank_hash(slab.values)
+def _cell_hashes(chunk: Table) -> np.ndarray:
+    hashes = rank_hash(chunk.values)
     # A value that fills most of a column hashes to zero, which keeps sparse input sparse.
     return hashes - np.sort(hashes, axis=0)[len(hashes) // 2]
 
 
 def _sparse_hashes(table: Table) -> sparse.csc_array:
     """The same numbers as `_cell_hashes` gives."""
-    thin, crowded = table.thin_and_crowded()
-    places, of_zero = sparse_ranks(table.values[:, thin])
+    sparse_columns, dense_columns = table.sparse_and_dense_columns()
+    places, of_zero = sparse_ranks(table.values[:, sparse_columns])
     places.data = _hashed(places.data) - np.repeat(_hashed(of_zero), np.diff(places.indptr))
-    dense = [sparse.csc_array(_cell_hashes(slab)) for slab in table.take(columns=crowded).slabs()]
-    return sparse.hstack([places, *dense], "csc")[:, np.argsort([*thin, *crowded])]
+    dense = [
+        sparse.csc_array(_cell_hashes(chunk))
+        for chunk in table.take(columns=dense_columns).column_chunks()
+    ]
+    return sparse.hstack([places, *dense], "csc")[:, np.argsort([*sparse_columns, *dense_columns])]

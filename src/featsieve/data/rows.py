@@ -42,7 +42,7 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class RowFacts:
+class RowMetadata:
     """As the user gave them: each is None, or has one value per row."""
 
     groups: Any = None

@@ -69,13 +69,13 @@ def infer_schema(
 
 
 def _constants(table: Table) -> dict[str, SetAside]:
-    thin, crowded = table.thin_and_crowded()
+    sparse_columns, dense_columns = table.sparse_and_dense_columns()
     found = {}
-    if len(thin):
-        zeros = thin[np.diff(table.values.indptr)[thin] == 0]
+    if len(sparse_columns):
+        zeros = sparse_columns[np.diff(table.values.indptr)[sparse_columns] == 0]
         found = {table.names[column]: "Zero in every row." for column in zeros}
-        table = table.take(columns=crowded)
-    for part in table.slabs() if table.is_flat else [table]:
+        table = table.take(columns=dense_columns)
+    for part in table.column_chunks() if table.is_flat else [table]:
         cells = np.nan_to_num(part.values, nan=np.inf)
         is_same = (cells == cells[:1]).all(axis=(0, *range(2, cells.ndim)))
         for column in np.flatnonzero(is_same):
@@ -86,15 +86,15 @@ def _constants(table: Table) -> dict[str, SetAside]:
 
 def _distinct_columns(table: Table) -> Iterator[tuple[str, np.ndarray]]:
     """Columns that are mostly filled and hardly ever repeat, each with its sorted values."""
-    crowded = table.thin_and_crowded()[1]
-    table = table if len(crowded) == len(table.names) else table.take(columns=crowded)
-    for slab in table.slabs() if table.is_flat else ():
-        ordered = np.sort(slab.values, axis=0)
+    dense_columns = table.sparse_and_dense_columns()[1]
+    table = table if len(dense_columns) == len(table.names) else table.take(columns=dense_columns)
+    for chunk in table.column_chunks() if table.is_flat else ():
+        ordered = np.sort(chunk.values, axis=0)
         n_present = (~np.isnan(ordered)).sum(axis=0)
         n_distinct = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
         is_filled = n_present >= max(FEWEST_ROWS_TO_TELL, len(table) / 2)
         for column in np.flatnonzero(is_filled & (n_distinct >= NEARLY_ALL * n_present)):
-            yield slab.names[column], ordered[: n_present[column], column]
+            yield chunk.names[column], ordered[: n_present[column], column]
 
 
 def _why_identifier(name: str, ordered: np.ndarray) -> str | None:

@@ -17,7 +17,7 @@ from featsieve.data.dataset import Dataset, Splits, make_dataset
 from featsieve.data.names import FeatureGroups, counted, find_columns, given_names
 from featsieve.data.order import hash64, rank_hash
 from featsieve.data.padding import Padding, is_wanted
-from featsieve.data.rows import RowFacts, Rows, as_seed
+from featsieve.data.rows import RowMetadata, Rows, as_seed
 from featsieve.data.schema import Schema, infer_schema
 from featsieve.data.table import BLOCK_CELLS, Table, as_table, default_names
 from featsieve.data.target import Target, as_target, is_known, lost_rows_warning
@@ -34,7 +34,7 @@ HEAD_CELLS, HEAD_ROWS = 2_000_000, 20_000
 
 
 @runtime_checkable
-class Unread(Protocol):
+class LazyTable(Protocol):
     """A table that is read only when, and as far as, it is asked for."""
 
     columns: list[str]
@@ -50,7 +50,7 @@ class Unread(Protocol):
 class DataSource:
     X: Any
     y: Any
-    facts: RowFacts = field(default_factory=RowFacts)
+    metadata: RowMetadata = field(default_factory=RowMetadata)
     _: KW_ONLY
     task: str = "auto"
     feature_axis: int | None = None
@@ -120,7 +120,7 @@ class DataSource:
             table = replace(table, padding=Padding.find(table.values, 1))
         return make_dataset(
             table,
-            self.truth(rows),
+            self.y_encoded(rows),
             rows,
             self._schema(table),
             dated_index=self._dated_index(rows.positions),
@@ -149,7 +149,7 @@ class DataSource:
                 yield table, self.target.take(at).matrix(), usable.weights[at]
 
     def _parts(self, columns: list[int]) -> Iterator[Any]:
-        if isinstance(self._data, Unread):
+        if isinstance(self._data, LazyTable):
             yield from self._data.parts(columns)
             return
         step = len(self) if sparse.issparse(self.X) else max(BLOCK_CELLS // len(columns), 1000)
@@ -179,7 +179,7 @@ class DataSource:
 
     def _part(self, rows: Any, columns: Sequence[int] | None) -> Any:
         data = self._data
-        if isinstance(data, Unread):
+        if isinstance(data, LazyTable):
             return data.read(rows, columns)
         cut = data.iloc if isinstance(data, pd.DataFrame) else data
         if columns is None:
@@ -203,7 +203,7 @@ class DataSource:
             raise ValueError(
                 f"cv is {self.cv!r}, but must be a number of folds, a splitter or a list of splits."
             )
-        groups = None if self.facts.groups is None else np.asarray(self.facts.groups)[used]
+        groups = None if self.metadata.groups is None else np.asarray(self.metadata.groups)[used]
         splits = self.cv.split(used[:, None], np.asarray(self._labels.iloc[used]), groups)
         return [(used[train], used[test]) for train, test in splits]
 
@@ -227,7 +227,7 @@ class DataSource:
             return sample
         return replace(sample, weights=sample.weights * (sizes / quota)[strata[chosen]])
 
-    def truth(self, sample: Rows) -> Target:
+    def y_encoded(self, sample: Rows) -> Target:
         return self.target.take(np.searchsorted(self._rows.positions, sample.positions))
 
     @property
@@ -243,7 +243,7 @@ class DataSource:
 
     @cached_property
     def _data(self) -> Any:
-        if isinstance(self.X, Unread | pd.DataFrame):
+        if isinstance(self.X, LazyTable | pd.DataFrame):
             return self.X
         if (frame := as_narwhals(self.X)) is not None:
             return frame
@@ -264,12 +264,16 @@ class DataSource:
 
     @cached_property
     def _rows(self) -> Rows:
-        facts, known = self.facts, is_known(self._labels)
-        splits_freely = facts.groups is None and facts.time is None and self._n_folds is not None
+        metadata, known = self.metadata, is_known(self._labels)
+        splits_freely = (
+            metadata.groups is None and metadata.time is None and self._n_folds is not None
+        )
         if splits_freely and known.any() and (windows := self._windows()) is not None:
-            facts = with_window_order(facts, windows, type_column(self._labels, "y").values)
+            metadata = with_window_order(metadata, windows, type_column(self._labels, "y").values)
         words = getattr(self.y, "attrs", {}).get("gaps", {}).get(self._labels.name)
-        rows = replace(facts.usable(known), warnings=lost_rows_warning(self._labels, known, words))
+        rows = replace(
+            metadata.usable(known), warnings=lost_rows_warning(self._labels, known, words)
+        )
         if len(rows.positions) < MIN_ROWS:
             raise ValueError(
                 f"Too few rows: {counted(len(rows.positions), 'sample')} with a target, where at "
@@ -304,7 +308,7 @@ class DataSource:
         key = rank_hash(self.target.values[:, None].astype(float))[:, 0] + np.uint64(self._seed)
         if pd.Series(key).nunique() < len(key) / 2:
             columns = sorted(np.argsort(self.names)[:KEY_COLUMNS].tolist())
-            for slab in self.table(self._rows.positions, columns).slabs():
-                key = key + rank_hash(slab.values).sum(axis=1)
+            for chunk in self.table(self._rows.positions, columns).column_chunks():
+                key = key + rank_hash(chunk.values).sum(axis=1)
         repeat = pd.Series(key).groupby(key).cumcount().to_numpy().astype(np.uint64)
         return np.argsort(hash64(hash64(key) + repeat))

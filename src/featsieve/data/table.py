@@ -86,23 +86,23 @@ class Table:
         values = np.where(self.padding.cells(self.values), np.nan, self.values)
         return replace(self, values=values, padding=None)
 
-    def thin_and_crowded(self) -> tuple[np.ndarray, np.ndarray]:
+    def sparse_and_dense_columns(self) -> tuple[np.ndarray, np.ndarray]:
         """A sparse table's columns that are mostly zeros, and all the others."""
-        is_thin = np.zeros(len(self.names), dtype=bool)
+        is_sparse = np.zeros(len(self.names), dtype=bool)
         if sparse.issparse(self.values):
-            is_thin = 2 * np.diff(self.values.indptr) < len(self) - 1
-        return np.flatnonzero(is_thin), np.flatnonzero(~is_thin)
+            is_sparse = 2 * np.diff(self.values.indptr) < len(self) - 1
+        return np.flatnonzero(is_sparse), np.flatnonzero(~is_sparse)
 
-    def slabs(self) -> Iterator["Table"]:
+    def column_chunks(self) -> Iterator["Table"]:
         """A few columns at a time, each as one dense number per row."""
         width = max(1, BLOCK_CELLS // len(self))
         for start in range(0, len(self.names), width):
             cut = slice(start, start + width)
-            slab = replace(self, names=self.names[cut], values=self.values[:, cut])
-            values = slab.dense()
+            chunk = replace(self, names=self.names[cut], values=self.values[:, cut])
+            values = chunk.dense()
             if not self.is_flat:
                 values = np.nan_to_num(values).mean(axis=tuple(range(2, values.ndim)))
-            yield replace(slab, values=values)
+            yield replace(chunk, values=values)
 
     def show(self, column: int, value: float) -> str | None:
         """A category's level or a date as text; None for a plain number."""

@@ -13,7 +13,7 @@ import pandas as pd
 
 from featsieve.data.folds import codes
 from featsieve.data.order import cell_bits, hash64
-from featsieve.data.rows import RowFacts
+from featsieve.data.rows import RowMetadata
 from featsieve.data.table import BLOCK_CELLS, Table
 from featsieve.data.target import MAX_CLASSES
 
@@ -29,16 +29,16 @@ MOST_FAMILIES, MOST_CHANNELS, MOST_STARTS = 8, 8, 24
 PROBE_ROWS = 100
 
 
-def with_window_order(facts: RowFacts, sequences: np.ndarray, y: np.ndarray) -> RowFacts:
+def with_window_order(metadata: RowMetadata, sequences: np.ndarray, y: np.ndarray) -> RowMetadata:
     """If (rows, steps, channels) overlap by half or more: each row's place in its series or,
     where series are short, the series."""
     if (found := _series(sequences)) is None:
-        return facts
+        return metadata
     series, to_go = found
     length = 1 + pd.Series(to_go).groupby(series).transform("max").to_numpy()
     kind = "The rows are overlapping windows, so"
     if np.median(length) < LONG_SERIES:
-        return replace(facts, groups=series, notes=(f"{kind} each series stayed in one fold.",))
+        return replace(metadata, groups=series, notes=(f"{kind} each series stayed in one fold.",))
     time = -to_go / length
     same_series = series[1:] == series[:-1]
     if same_series.any() and np.mean(np.diff(time)[same_series] < 0) > NEARLY_ALL:
@@ -51,11 +51,11 @@ def with_window_order(facts: RowFacts, sequences: np.ndarray, y: np.ndarray) -> 
     if has_a_late_class and np.median(np.bincount(run)) >= LONG_RUN and label.max() < MAX_CLASSES:
         if pd.Series(run).groupby(label).nunique().min() >= FEWEST_RUNS:
             note = f"{kind} each unbroken stretch of one class stayed in one fold."
-            return replace(facts, groups=run, notes=(note,))
+            return replace(metadata, groups=run, notes=(note,))
         time = pd.Series(time).groupby(label).rank(pct=True).to_numpy()
         kind += " within each class"
     note = f"{kind} models were tested on later windows than they were trained on."
-    return replace(facts, time=time, notes=(note,))
+    return replace(metadata, time=time, notes=(note,))
 
 
 def lag_columns(table: Table) -> list[int]:

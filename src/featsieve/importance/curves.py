@@ -8,8 +8,8 @@ import numpy as np
 
 from featsieve.adapters.wrapping import is_network
 from featsieve.data.inputs import as_inputs
-from featsieve.data.rows import RowFacts, as_seed
-from featsieve.importance.subject import Subject, examine
+from featsieve.data.rows import RowMetadata, as_seed
+from featsieve.importance.subject import ModelContext, model_context
 from featsieve.importance.sweeps import N_POINTS, curve_points, quantile_grid, sweep
 from featsieve.report.progress import showing_progress
 from featsieve.results.importance import Curves, FeatureImportance
@@ -72,30 +72,30 @@ def response_curves(
             f"n_points and n_rows must be at least 2, but are {n_points} and {n_rows}."
         )
     inputs = as_inputs(X, feature_axis, feature_names, numeric=is_network(model), padding=padding)
-    facts = RowFacts(groups, time, sample_weight)
+    metadata = RowMetadata(groups, time, sample_weight)
     seed = as_seed(random_state)
-    with showing_progress(verbose), examine(model, inputs, None, facts, seed) as subject:
-        chances = subject.weights[subject.rows] / subject.weights.sum()
+    with showing_progress(verbose), model_context(model, inputs, None, metadata, seed) as context:
+        chances = context.weights[context.rows] / context.weights.sum()
         size = min(n_rows, len(chances))
-        rows = subject.rng.choice(subject.rows, size, replace=bool(np.ptp(chances)), p=chances)
-        points, ranges = _sweep_each(subject, rows, n_points)
-    blocks = subject.blocks[rows]
-    n_blocks = subject.blocks.max() + 1
+        rows = context.rng.choice(context.rows, size, replace=bool(np.ptp(chances)), p=chances)
+        points, ranges = _sweep_each(context, rows, n_points)
+    blocks = context.blocks[rows]
+    n_blocks = context.blocks.max() + 1
     swing = block_mean(block_sums(ranges, n_blocks, blocks), np.bincount(blocks, None, n_blocks))
     numbers = np.column_stack([swing.value, swing.low, swing.high]).tolist()
     features = [
         FeatureImportance(name, *own) for name, own in zip(inputs.names, numbers, strict=True)
     ]
-    return Curves(features=tuple(features), points=tuple(points), n_rows=size, notes=subject.notes)
+    return Curves(features=tuple(features), points=tuple(points), n_rows=size, notes=context.notes)
 
 
 def _sweep_each(
-    subject: Subject, rows: np.ndarray, n_points: int
+    context: ModelContext, rows: np.ndarray, n_points: int
 ) -> tuple[list[CurvePoint], np.ndarray]:
     """Every curve's points, and (features, rows) of the range that each sweep covers."""
-    inputs = subject.inputs
+    inputs = context.inputs
     n_cells = sum(prod(part.shape[1:]) for part in inputs.batch.parts)
-    sample = subject.sample(max(FEWEST_FOR_GRID, CELLS_FOR_GRID // n_cells))
+    sample = context.sample(max(FEWEST_FOR_GRID, CELLS_FOR_GRID // n_cells))
     tables = inputs.tables(sample)
     grids = [quantile_grid(table, n_points) for table in tables]
     columns = [
@@ -105,11 +105,11 @@ def _sweep_each(
     ]
     base = inputs.batch.take(rows)
     grid = inputs.grid_batch(sample, grids)
-    outputs = subject.borrowed.output_names()
+    outputs = context.wrapped.output_names()
     positions, points, ranges = inputs.positions, [], []
     step = max(1, CELLS_AT_ONCE // (n_points * len(rows) * len(outputs)))
     for start in range(0, len(positions), step):
-        swept = sweep(subject.borrowed.model, base, grid, positions[start : start + step])
+        swept = sweep(context.wrapped.model, base, grid, positions[start : start + step])
         ranges.append(np.ptp(swept, axis=1).max(axis=-1))
         for column, curve in zip(columns[start : start + step], swept, strict=True):
             points += curve_points(*column, curve, outputs, MOST_OUTPUTS)

@@ -97,7 +97,7 @@ class PermutationPlan:
         return cls(among[np.tile(places, n_repeats)], among[donors], weights, blocks)
 
 
-class LossRise:
+class LossIncrease:
     """Tallies what swapping costs, for each feature, over any number of models and rows."""
 
     def __init__(self, n_features: int, n_blocks: int) -> None:
@@ -138,13 +138,13 @@ class LossRise:
         self._square_weights[places] += np.square(weights[rows]).sum()
 
     @classmethod
-    def pooled(cls, tallies: Sequence["LossRise"]) -> "LossRise":
+    def pooled(cls, tallies: Sequence["LossIncrease"]) -> "LossIncrease":
         total = cls(*tallies[0]._sums.shape)
         for tally in tallies:
             total.absorb(tally)
         return total
 
-    def absorb(self, other: "LossRise") -> None:
+    def absorb(self, other: "LossIncrease") -> None:
         self._sums += other._sums
         self._weights += other._weights
         self._squares += other._squares
@@ -161,7 +161,7 @@ class LossRise:
         return replace(both, error=np.sqrt(np.maximum((2 * both.error) ** 2 - own, own)))
 
 
-def loss_rise(
+def loss_increase(
     model: Model,
     data: Batch,
     features: Features,
@@ -170,6 +170,6 @@ def loss_rise(
     plan: PermutationPlan,
 ) -> Estimate:
     """What swapping each feature costs one model."""
-    tally = LossRise(len(features), plan.blocks.max() + 1)
+    tally = LossIncrease(len(features), plan.blocks.max() + 1)
     tally.add(model, data, features, loss, baseline, plan)
     return tally.estimate()

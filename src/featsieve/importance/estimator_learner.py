@@ -12,7 +12,7 @@ from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
 from featsieve.data.encoding import Encoded
-from featsieve.importance.engine import PermutationPlan, loss_rise
+from featsieve.importance.engine import PermutationPlan, loss_increase
 from featsieve.learners.base import Encode, FoldByFoldLearner
 from featsieve.learners.estimators import (
     Schedule,
@@ -72,8 +72,8 @@ def _train(
     features = [np.flatnonzero(owner == feature) for feature in range(len(widths))]
     n_repeats = min(RANKING_ROWS // len(rows), MOST_REPEATS)
     plan = PermutationPlan.draw(weights, np.zeros(len(rows), dtype=int), rng, n_repeats=n_repeats)
-    loss = squared_error(dataset.truth[rows])
-    rise = loss_rise(model, held, features, loss, model.predict_all(held), plan)
+    loss = squared_error(dataset.y_encoded[rows])
+    rise = loss_increase(model, held, features, loss, model.predict_all(held), plan)
     return model, np.sqrt(np.maximum(rise.value, 0) / widths)[owner]
 
 

@@ -11,33 +11,33 @@ import pandas as pd
 from featsieve.adapters.matching import targets_by_head
 from featsieve.adapters.model import Model
 from featsieve.adapters.outputs import require_rows_apart
-from featsieve.adapters.wrapping import Borrowed, borrow
+from featsieve.adapters.wrapping import WrappedModel, wrap_model
 from featsieve.data.batches import Batch
 from featsieve.data.folds import resampling_blocks, subsample
 from featsieve.data.inputs import Inputs
 from featsieve.data.names import counted
 from featsieve.data.order import hash64
-from featsieve.data.rows import RowFacts
+from featsieve.data.rows import RowMetadata
 from featsieve.results.record import GIVEN_ROWS, Score, Setting
 from featsieve.stats.losses import Loss
 from featsieve.stats.metrics import USUAL
-from featsieve.stats.scoreboard import Scoreboard
+from featsieve.stats.scoreboard import HeldOutScorer
 
 MOST_SCORED_CELLS = 200_000
 
 
-class Standing(NamedTuple):
+class ModelScore(NamedTuple):
     setting: Setting
     score: Score
-    beats_guessing: bool
+    beats_baseline: bool
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class ModelContext:
     """`rows` lists the usable rows. Other arrays have an entry for every row of the user's."""
 
     inputs: Inputs
-    borrowed: Borrowed
+    wrapped: WrappedModel
     targets: dict[Any, np.ndarray]
     rows: np.ndarray
     weights: np.ndarray
@@ -51,71 +51,79 @@ class Subject:
 
     def predictions(self) -> np.ndarray:
         """For every row; those that are left out copy a usable one."""
-        used = self.borrowed.model.predict_all(self.inputs.batch, self.rows)
+        used = self.wrapped.model.predict_all(self.inputs.batch, self.rows)
         place = np.zeros(len(self.inputs), dtype=int)
         place[self.rows] = np.arange(len(self.rows))
         return used[place]
 
-    def standing(self, loss: Loss) -> Standing | None:
+    def model_score(self, loss: Loss) -> ModelScore | None:
         """How well the model does on these rows, where a usual metric fits its outputs."""
         if loss.scorable is None:
             return None
-        task, truth, scores = loss.scorable
-        rows = self.sample(max(MOST_SCORED_CELLS // truth.shape[1], 1000))
-        board = Scoreboard(
+        task, y_encoded, scores = loss.scorable
+        rows = self.sample(max(MOST_SCORED_CELLS // y_encoded.shape[1], 1000))
+        scorer = HeldOutScorer(
             USUAL[task],
-            truth[rows],
+            y_encoded[rows],
             self.weights[rows],
             self.blocks[rows],
             np.arange(len(rows)),
             self.blocks[rows],
         )
-        setting = Setting("y", task, len(self.rows), GIVEN_ROWS, board.metric.name, board.guessing)
-        return Standing(setting, board.score(scores[rows]), board.beats_guessing(scores[rows]))
+        setting = Setting(
+            "y", task, len(self.rows), GIVEN_ROWS, scorer.metric.name, scorer.guessing
+        )
+        return ModelScore(setting, scorer.score(scores[rows]), scorer.beats_baseline(scores[rows]))
 
 
 @contextmanager
-def examine(
-    model: Any, inputs: Inputs, y: Any, facts: RowFacts, seed: int, *, whole_targets: bool = False
-) -> Iterator[Subject]:
+def model_context(
+    model: Any,
+    inputs: Inputs,
+    y: Any,
+    metadata: RowMetadata,
+    seed: int,
+    *,
+    whole_targets: bool = False,
+) -> Iterator[ModelContext]:
     """A row whose target has gaps is usable, unless `whole_targets` are needed."""
     n_rows = len(inputs)
     rng = np.random.default_rng(seed)
-    with borrow(model, inputs) as borrowed:
-        _try_out(model, borrowed.model.inner, inputs.batch)
-        targets = {} if y is None else targets_by_head(y, borrowed, n_rows)
+    with wrap_model(model, inputs) as wrapped:
+        _probe(model, wrapped.model.inner, inputs.batch)
+        targets = {} if y is None else targets_by_head(y, wrapped, n_rows)
         known = np.ones(n_rows, dtype=bool)
-        for head, truth in targets.items():
-            cells = np.isfinite(truth) if truth.dtype.kind == "f" else pd.notna(truth)
+        for head, y_encoded in targets.items():
+            cells = np.isfinite(y_encoded) if y_encoded.dtype.kind == "f" else pd.notna(y_encoded)
             known &= cells.all(axis=1) if whole_targets else cells.any(axis=1)
-            targets[head] = truth if cells.all() else np.where(cells, truth, np.nan)
-        usable = facts.usable(known)
+            targets[head] = y_encoded if cells.all() else np.where(cells, y_encoded, np.nan)
+        usable = metadata.usable(known)
         if len(usable.positions) < 2:
             raise ValueError(
                 f"Too few rows: {counted(len(usable.positions), 'usable row')}, where 2 are needed."
             )
         stand_in = np.where(known, np.arange(n_rows), usable.positions[0])
-        targets = {head: truth[stand_in] for head, truth in targets.items()}
+        targets = {head: y_encoded[stand_in] for head, y_encoded in targets.items()}
         usable = usable.take(usable.order(_content_keys(inputs, targets, usable.positions)))
         units = np.arange(len(usable.positions)) if usable.groups is None else usable.groups
         weights = np.zeros(n_rows)
         weights[usable.positions] = usable.weights
         blocks = np.zeros(n_rows, dtype=int)
         blocks[usable.positions] = resampling_blocks(units, usable.time, rng)
-        yield Subject(
+        yield ModelContext(
             inputs=inputs,
-            borrowed=borrowed,
+            wrapped=wrapped,
             targets=targets,
             rows=usable.positions,
             weights=weights,
             blocks=blocks,
             rng=rng,
             notes=usable.notes + inputs.notes,
-            resampled=_what_is_resampled(facts),
+            resampled=_what_is_resampled(metadata),
         )
 
 
-def _try_out(given: Any, model: Model, data: Batch) -> None:
+def _probe(given: Any, model: Model, data: Batch) -> None:
     """Shows how its outputs are laid out, and whether it takes rows for the steps of a sequence."""
     rows = np.arange(5) % len(data)
     model.predict(data.take(rows[:3]))
@@ -125,12 +133,12 @@ def _try_out(given: Any, model: Model, data: Batch) -> None:
 
 def _content_keys(inputs: Inputs, targets: dict[Any, np.ndarray], rows: np.ndarray) -> np.ndarray:
     keys = inputs.row_hashes()[rows]
-    for truth in targets.values():
-        keys = hash64(keys + pd.factorize(truth[rows, 0], sort=True)[0].astype(np.uint64))
+    for y_encoded in targets.values():
+        keys = hash64(keys + pd.factorize(y_encoded[rows, 0], sort=True)[0].astype(np.uint64))
     return keys
 
 
-def _what_is_resampled(facts: RowFacts) -> str:
-    if facts.time is not None:
+def _what_is_resampled(metadata: RowMetadata) -> str:
+    if metadata.time is not None:
         return "blocks of time"
-    return "rows" if facts.groups is None else "groups"
+    return "rows" if metadata.groups is None else "groups"

@@ -64,7 +64,7 @@ def _typed(column: pa.ChunkedArray, source: TableFile) -> pa.ChunkedArray:
 
 def _formats(words: list[str], separator: str | None) -> Iterator[tuple[Callable, Callable]]:
     yield int, str
-    for write in (str, lambda truth: str(truth).lower(), lambda truth: str(truth).upper()):
+    for write in (str, lambda flag: str(flag).lower(), lambda flag: str(flag).upper()):
         yield (lambda word: word.lower() == "true"), write
     mark = "," if separator == ";" and any("," in word for word in words) else "."
     fixed = f"{{:.{len(words[0].partition(mark)[2])}f}}".format

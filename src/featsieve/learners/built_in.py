@@ -17,7 +17,7 @@ from featsieve.learners.fold_data import FoldData
 from featsieve.learners.trees import Trees
 from featsieve.learners.workers import Workers
 from featsieve.nn.fold_networks import FoldNetworks
-from featsieve.nn.gates import gate_price
+from featsieve.nn.gates import default_kl_weight
 
 FIRST_STEPS = 240
 LATER_STEPS = 36
@@ -25,11 +25,11 @@ PENALTIES = np.logspace(-6, 1, 22)  # For each row, on standardised columns.
 WIDEST_RIDGE = 200  # Above this, its penalty is not searched for.
 
 
-def price_share(dataset: Dataset) -> float:
+def kl_weight_scale(dataset: Dataset) -> float:
     """A rare class leaves few nats to pay for gates with, so their price follows its entropy."""
     if dataset.target.task != "binary":
         return 1.0
-    share = np.clip(dataset.truth[dataset.folds[0].train].mean(), 1e-3, 1 - 1e-3)
+    share = np.clip(dataset.y_encoded[dataset.folds[0].train].mean(), 1e-3, 1 - 1e-3)
     return float(-share * np.log2(share) - (1 - share) * np.log2(1 - share))
 
 
@@ -51,7 +51,7 @@ class NetworkLearner(Learner):
         ]
         networks = FoldNetworks(
             [one.values for one in encoded],
-            dataset.truth,
+            dataset.y_encoded,
             dataset.target.task,
             [data.fold for data in folds],
             dataset.rows.weights,
@@ -62,7 +62,7 @@ class NetworkLearner(Learner):
         self._trained: dict[int, tuple[FoldNetworks, list[np.ndarray]]] = {}  # By size.
         # More rows can pay for more steps.
         self._effort = float(np.clip((len(folds[0].fold.train) / 1500) ** 0.4, 0.5, 2.5))
-        self._price_share = price_share(dataset)
+        self._kl_weight_scale = kl_weight_scale(dataset)
 
     def start(self, active: Sequence[np.ndarray], workers: Workers) -> Callable[[], list[FoldFit]]:
         return workers.here(partial(self.fit, active))
@@ -81,7 +81,9 @@ class NetworkLearner(Learner):
         positions = [old[new] for old, new in zip(positions, kept, strict=True)]
         # The first size ends like the later ones, or its training alone would set it apart.
         for steps in [LATER_STEPS] if larger else [self._first_steps, LATER_STEPS]:
-            networks.train(round(steps * self._effort), self._price_share * gate_price(size))
+            networks.train(
+                round(steps * self._effort), self._kl_weight_scale * default_kl_weight(size)
+            )
         self._trained[size] = (networks, positions)
         return [
             FoldFit.of(

@@ -22,7 +22,7 @@ from featsieve.data.containers import as_array
 from featsieve.data.dataset import Dataset
 from featsieve.data.folds import Fold, assign_folds
 from featsieve.nn.hardware import seeded
-from featsieve.nn.training import Head, Plateau, Weights, draw_batches, nats, train
+from featsieve.nn.training import Head, ParameterGroup, Plateau, draw_batches, train, training_loss
 
 VALIDATION_SHARE = 5
 GLOBAL_GENERATOR = threading.Lock()
@@ -87,7 +87,7 @@ def fit_estimator(estimator: Any, values: np.ndarray, dataset: Dataset, rows: np
         if not has_fit_parameter(last, "sample_weight"):
             raise ValueError(f"sample_weight was given, but {type(last).__name__}.fit takes none.")
         options[f"{name}__sample_weight" if name else "sample_weight"] = weights / weights.mean()
-    y, n_outputs = dataset.target.values[rows], dataset.truth.shape[1]
+    y, n_outputs = dataset.target.values[rows], dataset.y_encoded.shape[1]
     present, codes = np.unique(y, return_inverse=True)
     is_amount = dataset.target.task == "regression"
     fresh.fit(values[rows].reshape(len(rows), -1), y if is_amount else codes, **options)
@@ -123,14 +123,14 @@ def fit_module(
 ) -> Model:
     """A fresh module trained on `split.train`, and stopped by `split.test`."""
     task, weights = dataset.target.task, dataset.rows.weights
-    head = Head.learn(task, dataset.truth[split.train], weights[split.train])
-    weights = head.training_weights(dataset.truth, weights)
+    head = Head.learn(task, dataset.y_encoded[split.train], weights[split.train])
+    weights = head.training_weights(dataset.y_encoded, weights)
     if schedule.balance_classes and task != "regression":
         labels = dataset.target.values
         totals = np.bincount(labels[split.train], weights[split.train], labels.max() + 1)
         weights = weights / np.where(totals > 0, totals, np.inf)[labels]
     x = torch.tensor(values, device=device)
-    wanted = head.encode(dataset.truth).to(device)
+    wanted = head.encode(dataset.y_encoded).to(device)
     batches = draw_batches(split.train, weights, schedule.steps, schedule.batch, rng).to(device)
     checks = draw_batches(split.test, weights + 1e-12, 1, min(2 * len(split.test), 1024), rng)[0]
     with GLOBAL_GENERATOR, seeded(int(rng.integers(2**31))), torch.enable_grad():
@@ -144,18 +144,18 @@ def fit_module(
         penalty = getattr(module, "weight_penalty", lambda: 0.0)
 
         def loss_on(rows: Tensor) -> Tensor:
-            return nats(task, logits(x[rows]), wanted[rows]) + penalty()
+            return training_loss(task, logits(x[rows]), wanted[rows]) + penalty()
 
         plateau = Plateau(
             module.train(),
-            torch.no_grad()(lambda: float(nats(task, logits(x[checks]), wanted[checks]))),
+            torch.no_grad()(lambda: float(training_loss(task, logits(x[checks]), wanted[checks]))),
             every=schedule.check_every,
             halve_after=schedule.halve_after,
             patience=schedule.patience,
         )
-        train(loss_on, batches, [Weights(module.parameters(), schedule.rate)], plateau)
+        train(loss_on, batches, [ParameterGroup(module.parameters(), schedule.rate)], plateau)
     model = TorchModel(lambda rows: head.decode(logits(rows)), device, x.dtype, shortcut=False)
-    model.fit_to_memory(Batch((values,)))
+    model.size_passes(Batch((values,)))
     return model
 
 

@@ -28,13 +28,13 @@ class Trees(Model):
         self,
         values: np.ndarray,
         is_category: np.ndarray,
-        truth: np.ndarray,
+        y_encoded: np.ndarray,
         task: Task,
         weights: np.ndarray,
         seed: int,
     ) -> None:
-        n_rows, n_outputs = truth.shape
-        self._head = Head.learn(task, truth, weights)
+        n_rows, n_outputs = y_encoded.shape
+        self._head = Head.learn(task, y_encoded, weights)
         rounds = int(np.clip(TREE_BUDGET // n_outputs, 8, ROUNDS))
         # Many rows can show finer effects.
         rounds = round(rounds * max(1, n_rows / MANY_ROWS) ** 0.2)
@@ -58,8 +58,12 @@ class Trees(Model):
             "seed": seed,
             "verbose": -1,
         }
-        label = truth.argmax(axis=1) if n_outputs > 1 else self._head.encode(truth).numpy()[:, 0]
-        weights = self._head.training_weights(truth, weights)
+        label = (
+            y_encoded.argmax(axis=1)
+            if n_outputs > 1
+            else self._head.encode(y_encoded).numpy()[:, 0]
+        )
+        weights = self._head.training_weights(y_encoded, weights)
         rows = lightgbm.Dataset(
             values,
             label,
@@ -79,12 +83,14 @@ class Trees(Model):
 
     @classmethod
     def of_dataset(cls, dataset: Dataset, rows: np.ndarray, inputs: Encoded, seed: int) -> "Trees":
-        values, truth, weights = (
+        values, y_encoded, weights = (
             inputs.values[rows],
-            dataset.truth[rows],
+            dataset.y_encoded[rows],
             dataset.rows.weights[rows],
         )
-        return cls(values, inputs.is_category, truth, dataset.target.task, weights, seed % 2**31)
+        return cls(
+            values, inputs.is_category, y_encoded, dataset.target.task, weights, seed % 2**31
+        )
 
     def _noise(self, values: np.ndarray, label: np.ndarray) -> float:
         rows = subsample(len(label), 2000)

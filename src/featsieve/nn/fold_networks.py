@@ -13,7 +13,7 @@ from featsieve.data.folds import Fold
 from featsieve.data.target import Task
 from featsieve.nn import convolution
 from featsieve.nn.gates import GATE_RATE, NoiseGates
-from featsieve.nn.training import Head, Weights, draw_batches, nats, train
+from featsieve.nn.training import Head, ParameterGroup, draw_batches, train, training_loss
 
 HIDDEN = (48, 32)
 BATCH = 128
@@ -34,7 +34,7 @@ class FoldNetworks:
     def __init__(
         self,
         inputs: Sequence[np.ndarray],
-        truth: np.ndarray,
+        y_encoded: np.ndarray,
         task: Task,
         folds: Sequence[Fold],
         row_weights: np.ndarray,
@@ -51,19 +51,19 @@ class FoldNetworks:
         self._cells = inputs[0].shape[2:]
         n_cells = int(np.prod(self._cells))
         width = max(self._widths)
-        x = torch.zeros(len(folds), len(truth), n_cells, width)
+        x = torch.zeros(len(folds), len(y_encoded), n_cells, width)
         for padded, values in zip(x.numpy(), inputs, strict=True):
             padded[..., : values.shape[1]] = values.reshape(*values.shape[:2], -1).swapaxes(1, 2)
         variance = [x[k, fold.train].numpy().var(axis=(0, 1)) for k, fold in enumerate(folds)]
         self._x = x.to(device)
-        self._batch = min(BATCH, 32 + len(truth) // 8, max(24, CELLS_PER_BATCH // n_cells))
+        self._batch = min(BATCH, 32 + len(y_encoded) // 8, max(24, CELLS_PER_BATCH // n_cells))
         self._gates = NoiseGates(torch.tensor(np.array(variance))[:, None].to(device), generator)
         if not gated:
             self._gates.open_wide()
-        self._heads = [Head.learn(task, truth[f.train], row_weights[f.train]) for f in folds]
-        self._row_weights = [head.training_weights(truth, row_weights) for head in self._heads]
-        self._wanted = torch.cat([head.encode(truth) for head in self._heads]).to(device)
-        shapes = list(pairwise([width, *hidden, truth.shape[1]]))
+        self._heads = [Head.learn(task, y_encoded[f.train], row_weights[f.train]) for f in folds]
+        self._row_weights = [head.training_weights(y_encoded, row_weights) for head in self._heads]
+        self._wanted = torch.cat([head.encode(y_encoded) for head in self._heads]).to(device)
+        shapes = list(pairwise([width, *hidden, y_encoded.shape[1]]))
         self._trunk = None
         if self._cells:
             self._trunk = convolution.Trunk(len(folds), self._cells, generator).to(device)
@@ -73,14 +73,14 @@ class FoldNetworks:
             uniform = 2 * torch.rand(len(folds), n_in, n_out, generator=generator) - 1
             self._matrices.append(nn.Parameter((GAIN * uniform / n_in**0.5).to(device)))
             self._biases.append(nn.Parameter(torch.zeros(len(folds), 1, n_out, device=device)))
-        self._biases[-1].data[:, 0] = torch.stack([head.guess() for head in self._heads])
+        self._biases[-1].data[:, 0] = torch.stack([head.baseline() for head in self._heads])
 
-    def train(self, steps: int, price: float, gates_alone: bool = False) -> None:
-        """With `gates_alone`, on the test rows, where what was learned by heart is no use."""
+    def train(self, steps: int, kl_weight: float, gates_only: bool = False) -> None:
+        """With `gates_only`, on the test rows, where what was learned by heart is no use."""
         n_folds, n_rows, _, width = self._x.shape
         per_fold = [
             draw_batches(
-                fold.test if gates_alone else fold.train,
+                fold.test if gates_only else fold.train,
                 self._row_weights[k],
                 steps,
                 self._batch,
@@ -98,15 +98,17 @@ class FoldNetworks:
                 hidden = self._trunk(hidden.view(n_folds, self._batch, *self._cells, -1))
             for matrix, bias in zip(self._matrices[1:], self._biases[1:], strict=True):
                 hidden = torch.baddbmm(bias, functional.silu(hidden), matrix)
-            fit = nats(self._task, hidden, self._wanted.index_select(0, rows).view(hidden.shape))
-            return torch.add(fit, self._gates.information().sum(), alpha=price)
+            fit = training_loss(
+                self._task, hidden, self._wanted.index_select(0, rows).view(hidden.shape)
+            )
+            return torch.add(fit, self._gates.information().sum(), alpha=kl_weight)
 
         kernels = self._trunk.parameters() if self._trunk else ()
         weights = [
-            Weights([*self._matrices, *self._biases, *kernels], RATE, DECAY),
-            Weights(self._gates.parameters(), CLOSING_RATE if gates_alone else GATE_RATE),
+            ParameterGroup([*self._matrices, *self._biases, *kernels], RATE, DECAY),
+            ParameterGroup(self._gates.parameters(), CLOSING_RATE if gates_only else GATE_RATE),
         ]
-        train(loss_on, torch.cat(per_fold, dim=1).to(flat.device), weights[gates_alone:])
+        train(loss_on, torch.cat(per_fold, dim=1).to(flat.device), weights[gates_only:])
 
     def narrowed(self, positions: Sequence[np.ndarray]) -> "FoldNetworks":
         """A copy that reads only these positions in each fold, and keeps what it has learned."""

@@ -12,7 +12,7 @@ OPEN = 2.0  # Gates that start half shut close before an interaction is found.
 AJAR = -4.0
 
 
-def gate_price(n_features: int) -> float:
+def default_kl_weight(n_features: int) -> float:
     """Nats of loss per nat let through. It falls with width, or a wide table shuts every gate."""
     return float(min(0.005, 0.4 / n_features**0.75))
 

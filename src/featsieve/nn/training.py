@@ -16,7 +16,7 @@ from featsieve.report.progress import tracked
 WARM_UP_STEPS = 5
 
 
-class Weights:
+class ParameterGroup:
     """Parameters that share a learning rate, with their AdamW state.
 
     torch's optimiser classes import its compiler, which takes longer than most of our fits.
@@ -93,7 +93,7 @@ class Plateau:
 def train(
     loss_on: Callable[[Tensor], Tensor],
     batches: Tensor,
-    weights: Sequence[Weights],
+    weights: Sequence[ParameterGroup],
     plateau: Plateau | None = None,
 ) -> None:
     """One AdamW step per row of `batches`. The rate follows `plateau`, or else falls to zero.
@@ -101,7 +101,7 @@ def train(
     Gradients are never stored on parameters, so a user's frozen model can be part of the loss.
     """
     parameters = [parameter for group in weights for parameter in group.parameters]
-    for step, rows in enumerate(tracked(batches.unbind(), "Training"), start=1):
+    for step, rows in enumerate(tracked(batches.unbind(), "LearnerConfig"), start=1):
         with torch.enable_grad():
             gradients = torch.autograd.grad(loss_on(rows), parameters, materialize_grads=True)
         remaining = min(1.0, 2 * (1 - (step - 1) / len(batches)))
@@ -141,23 +141,25 @@ class Head:
     class_weights: np.ndarray  # Each class's mean row weight, which training leaves out.
 
     @classmethod
-    def learn(cls, task: Task, truth: np.ndarray, weights: np.ndarray) -> "Head":
-        truth = truth.clip(*(limits := outlier_limits(task, truth)))
+    def learn(cls, task: Task, y_encoded: np.ndarray, weights: np.ndarray) -> "Head":
+        y_encoded = y_encoded.clip(*(limits := outlier_limits(task, y_encoded)))
         class_weights = np.ones(1)
         if task != "regression":
-            labels = _labels(truth)
-            counts = np.bincount(labels, minlength=max(truth.shape[1], 2))
+            labels = _labels(y_encoded)
+            counts = np.bincount(labels, minlength=max(y_encoded.shape[1], 2))
             totals = np.bincount(labels, weights / weights.mean(), len(counts))
             class_weights = np.where(counts > 0, totals / np.maximum(counts, 1), 1)
             weights = weights / class_weights[labels]
-        centre = np.average(truth, axis=0, weights=weights)
-        spread = np.average(np.square(truth - centre).sum(axis=1), weights=weights) ** 0.5
+        centre = np.average(y_encoded, axis=0, weights=weights)
+        spread = np.average(np.square(y_encoded - centre).sum(axis=1), weights=weights) ** 0.5
         return cls(task, centre, float(spread) or 1.0, limits, class_weights)
 
-    def training_weights(self, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def training_weights(self, y_encoded: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """With the same mean in each class, or a model would barely see a down-weighted one."""
         return (
-            weights if self.task == "regression" else weights / self.class_weights[_labels(truth)]
+            weights
+            if self.task == "regression"
+            else weights / self.class_weights[_labels(y_encoded)]
         )
 
     @property
@@ -166,15 +168,15 @@ class Head:
         logs = np.log(self.class_weights)
         return np.diff(logs) if self.task == "binary" else logs
 
-    def encode(self, truth: np.ndarray) -> Tensor:
+    def encode(self, y_encoded: np.ndarray) -> Tensor:
         scaled = (
-            (truth.clip(*self.limits) - self.centre) / self.scale
+            (y_encoded.clip(*self.limits) - self.centre) / self.scale
             if self.task == "regression"
-            else truth
+            else y_encoded
         )
         return torch.from_numpy(scaled.astype(np.float32))
 
-    def guess(self) -> Tensor:
+    def baseline(self) -> Tensor:
         """The raw output that predicts the mean or the class shares."""
         if self.task == "regression":
             return torch.zeros(len(self.centre))
@@ -188,11 +190,11 @@ class Head:
         return output.sigmoid() if self.task == "binary" else output.softmax(-1)
 
 
-def _labels(truth: np.ndarray) -> np.ndarray:
-    return truth.argmax(axis=1) if truth.shape[1] > 1 else truth[:, 0].astype(int)
+def _labels(y_encoded: np.ndarray) -> np.ndarray:
+    return y_encoded.argmax(axis=1) if y_encoded.shape[1] > 1 else y_encoded[:, 0].astype(int)
 
 
-def nats(task: Task, output: Tensor, wanted: Tensor) -> Tensor:
+def training_loss(task: Task, output: Tensor, wanted: Tensor) -> Tensor:
     """Cross-entropy or log(MSE) / 2 over rows, summed over any leading axis of networks."""
     if task == "regression":
         return 0.5 * ((output - wanted).square().mean((-2, -1)) + 1e-3).log().sum()

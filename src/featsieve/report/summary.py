@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 Numbers = Sequence[float]
-Cell = str | float | None
+CellValue = str | float | None
 
 MOST_DECIMALS = 7
 
@@ -126,11 +126,11 @@ class Sizes:
 
 
 @dataclass(frozen=True)
-class Grid:
+class DisplayTable:
     """A table. Cells are text, or numbers that are rounded when shown."""
 
     header: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+    rows: Sequence[Sequence[CellValue]]
     searchable: bool = False
     details: Sequence[Detail] = ()  # One per row.
 
@@ -147,7 +147,7 @@ class Section:
     title: str
     caption: str
     chart: Chart | None = None
-    grid: Grid | None = None
+    grid: DisplayTable | None = None
     sizes: Sizes | None = None
 
 
@@ -162,7 +162,7 @@ class Summary:
     answer: str
     trust: str
     facts: Sequence[str]
-    top: Grid
+    top: DisplayTable
     sections: Sequence[Section]
     rest: str = ""
     warnings: Sequence[str] = ()
@@ -177,7 +177,7 @@ def shown(number: float | None) -> str:
     return f"{number:,.0f}" if abs(number) >= 999.5 else f"{number + 0:.3g}"
 
 
-def _column_text(cells: Sequence[Cell]) -> list[str]:
+def _column_text(cells: Sequence[CellValue]) -> list[str]:
     """Numbers get the decimals that give the largest three digits, so that they line up."""
     sizes = [abs(cell) for cell in cells if isinstance(cell, int | float) and isfinite(cell)]
     largest = max(sizes, default=0) or 1

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from featsieve.report.summary import Grid, Summary
+from featsieve.report.summary import DisplayTable, Summary
 
 PLAIN_WIDTH = 120
 MOST_NOTES = 6
@@ -52,7 +52,7 @@ def _text(words: str, console: Console, style: str = "") -> Text:
     )
 
 
-def _table(grid: Grid, console: Console) -> Table:
+def _table(grid: DisplayTable, console: Console) -> Table:
     table = Table(box=None, pad_edge=False)
     for name, holds_numbers in zip(grid.header, grid.holds_numbers(), strict=True):
         table.add_column(

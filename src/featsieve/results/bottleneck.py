@@ -5,7 +5,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from featsieve.report.summary import Cell, Detail, Grid, Panel, Panels, Scatter, Section, Summary
+from featsieve.report.summary import (
+    CellValue,
+    Detail,
+    DisplayTable,
+    Panel,
+    Panels,
+    Scatter,
+    Section,
+    Summary,
+)
 from featsieve.results import terms
 from featsieve.results.importance import (
     NO_RANKING,
@@ -114,17 +123,17 @@ class Bottleneck(Result):
         """Sections that hold even where no ranking is claimed."""
         return []
 
-    def _cells(self, row: Any) -> dict[str, Cell]:
+    def _cells(self, row: Any) -> dict[str, CellValue]:
         """A feature's row of the table."""
-        cells: dict[str, Cell] = {"Feature": row.feature, "Bits": row.information}
+        cells: dict[str, CellValue] = {"Feature": row.feature, "Bits": row.information}
         cells["Error (held by the code)" if self.published else "Error"] = row.reconstruction_error
         if self.layer is not None and not self.published:
             cells["Error without gates (held by the code)"] = row.ungated_error
         return cells | {"Buckets": ", ".join(row.buckets)}
 
-    def _grid(self, ranked: list[RebuiltFeature]) -> Grid:
+    def _grid(self, ranked: list[RebuiltFeature]) -> DisplayTable:
         header = list(self._cells(self.features[0]))
-        return Grid(header, [list(self._cells(row).values()) for row in ranked])
+        return DisplayTable(header, [list(self._cells(row).values()) for row in ranked])
 
     def _every_feature(self, ranked: list[RebuiltFeature]) -> Section:
         rows = ranked if self.believable else list(self.features)

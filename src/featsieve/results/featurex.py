@@ -5,7 +5,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from featsieve.report.summary import Grid, HeatMap, Overlay, Panels, Section, Shares, Summary
+from featsieve.report.summary import (
+    DisplayTable,
+    HeatMap,
+    Overlay,
+    Panels,
+    Section,
+    Shares,
+    Summary,
+)
 from featsieve.results.importance import best_first
 from featsieve.results.parts import TOP_ROWS, curve_panels, others_line
 from featsieve.results.record import Result
@@ -122,13 +130,13 @@ class ChannelMap(Result):
             "whether that answer is right, nor in which direction.",
             rest=others_line(len(rows)),
             facts=[f"From the {len(rows):,} channels of layer `{self.layer}`."],
-            top=Grid(["Channel", "Weight"], rows[:TOP_ROWS]),
+            top=DisplayTable(["Channel", "Weight"], rows[:TOP_ROWS]),
             sections=[
                 Section("The image and its map", caption, Overlay(picture, np.array(self.cells))),
                 Section(
                     "Every channel",
                     "Heaviest first.",
-                    grid=Grid(["Channel", "Weight"], rows, searchable=True),
+                    grid=DisplayTable(["Channel", "Weight"], rows, searchable=True),
                 ),
             ],
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from featsieve.data.names import counted, listed
-from featsieve.report.summary import Bars, Detail, Grid, Section, Summary, shown
+from featsieve.report.summary import Bars, Detail, DisplayTable, Section, Summary, shown
 from featsieve.results import terms
 from featsieve.results.parts import (
     MOST_BARS,
@@ -43,8 +43,10 @@ def best_first(features: Sequence[Any]) -> list[Any]:
     return sorted(features, key=lambda row: -row.importance)
 
 
-def ranking_grid(ranked: Sequence[Any], searchable: bool = False) -> Grid:
-    return Grid(HEADER, [(r.feature, r.importance, r.low, r.high) for r in ranked], searchable)
+def ranking_grid(ranked: Sequence[Any], searchable: bool = False) -> DisplayTable:
+    return DisplayTable(
+        HEADER, [(r.feature, r.importance, r.low, r.high) for r in ranked], searchable
+    )
 
 
 def ranking_section(ranked: Sequence[Any], axis: str, caption: str) -> Section:

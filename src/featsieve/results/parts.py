@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from featsieve.report.summary import Grid, Panel, Panels, Section
+from featsieve.report.summary import DisplayTable, Panel, Panels, Section
 
 MOST_BARS = 30
 MOST_PANELS = 12
@@ -96,12 +96,14 @@ def groups_section(groups: Sequence[CorrelationGroup], kept: Sequence[str] | Non
         header = ["Members", "Importance", "Low", "High"]
         rows = [(", ".join(g.members), g.importance, g.low, g.high) for g in groups]
         return Section(
-            title, f"{caption}, so each group is shuffled whole.", grid=Grid(header, rows)
+            title, f"{caption}, so each group is shuffled whole.", grid=DisplayTable(header, rows)
         )
     is_kept = set(kept).__contains__
     sides = [
         (", ".join(filter(is_kept, g.members)), ", ".join(m for m in g.members if not is_kept(m)))
         for g in groups
     ]
-    grid = Grid(["Kept", "Dropped"], [(inside or "none", out or "none") for inside, out in sides])
+    grid = DisplayTable(
+        ["Kept", "Dropped"], [(inside or "none", out or "none") for inside, out in sides]
+    )
     return Section(title, f"{caption}, and one can often stand in for the rest.", grid=grid)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from featsieve.data.columns import keep_columns, with_date_parts
 from featsieve.data.names import counted, listed
 from featsieve.data.schema import ColumnType
-from featsieve.report.summary import Bars, Detail, Grid, Section, SizeCurve, Sizes, Summary
+from featsieve.report.summary import Bars, Detail, DisplayTable, Section, SizeCurve, Sizes, Summary
 from featsieve.results import terms
 from featsieve.results.parts import (
     MOST_BARS,
@@ -190,7 +190,7 @@ class Selection(Result):
             ],
             notes=self.notes,
             kept=[row.feature for row in kept],
-            top=Grid(["Feature", "Verdict", "Reason"], top),
+            top=DisplayTable(["Feature", "Verdict", "Reason"], top),
             rest=rest,
             sections=[
                 *self._evidence(ranked),
@@ -303,7 +303,7 @@ class Selection(Result):
 
     def _every_feature(self, ranked: list[SelectedFeature]) -> Section:
         curves = curve_panels(self.curves, [row.feature for row in ranked], MOST_ROW_CURVES)
-        grid = Grid(
+        grid = DisplayTable(
             header=["Feature", "Verdict", "Reason", *self._numbers(ranked[0])],
             rows=[(r.feature, r.verdict, r.reason, *self._numbers(r).values()) for r in ranked],
             searchable=True,

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from featsieve.data.names import counted
-from featsieve.report.summary import Cell as TableCell
 from featsieve.report.summary import (
-    Grid,
+    CellValue,
+    DisplayTable,
     HeatMap,
     MapLayer,
     Maps,
@@ -155,7 +155,7 @@ class SpatialImportance(Bottleneck):
             own.sort(key=lambda effect: effect.change if effect.level else effect.value)
         return found
 
-    def _cells(self, row: Any) -> dict[str, TableCell]:
+    def _cells(self, row: Any) -> dict[str, CellValue]:
         cells = super()._cells(row)
         if self.effects:
             del cells["Buckets"]
@@ -195,7 +195,9 @@ class SpatialImportance(Bottleneck):
             (r.feature, r.importance, r.reconstruction_error, r.tree, r.drop_channel)
             for r in ranked
         ]
-        grid = Grid(["Feature", "Importance", "Error", "Decision tree", "R² lost if dropped"], rows)
+        grid = DisplayTable(
+            ["Feature", "Importance", "Error", "Decision tree", "R² lost if dropped"], rows
+        )
         return [
             *self._directions(ranked),
             Section("Three rankings", THREE_RANKINGS, grid=grid),

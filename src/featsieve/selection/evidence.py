@@ -12,13 +12,13 @@ from featsieve.data.dataset import Dataset
 from featsieve.data.date_parts import DATE_PARTS
 from featsieve.data.folds import Fold, subsample
 from featsieve.importance.conditional import ConditionalSampler, RankRegression
-from featsieve.importance.engine import LossRise, PermutationPlan, Sampler
+from featsieve.importance.engine import LossIncrease, PermutationPlan, Sampler
 from featsieve.importance.fold_curves import fold_curves
 from featsieve.learners.base import FoldFit
 from featsieve.learners.fold_data import FoldData
 from featsieve.report.progress import tracked
 from featsieve.results.parts import CurvePoint
-from featsieve.selection.path import Path, Step, Training
+from featsieve.selection.path import EliminationPath, LearnerConfig, Step
 from featsieve.selection.ranking import ROWS_FOR_CORRELATION
 from featsieve.stats.correlation import rank_basis
 from featsieve.stats.losses import squared_error
@@ -38,13 +38,13 @@ CURVE_ROWS_IF_DROPPED = 12
 class KeptSet:
     """The learners, trained on just the kept features in one round of the folds."""
 
-    def __init__(self, dataset: Dataset, kept: np.ndarray, training: Training) -> None:
+    def __init__(self, dataset: Dataset, kept: np.ndarray, config: LearnerConfig) -> None:
         self.dataset = dataset = dataset.unrepeated().narrowed(np.sort(kept))
         self._all = np.arange(len(kept))
         self._folds = [FoldData(dataset, fold, self._all) for fold in dataset.folds]
-        self._learners = training.learners(dataset, self._folds)
+        self._learners = config.learners(dataset, self._folds)
         active = [self._all] * len(self._folds)
-        self._step = step = Step.train(dataset, self._learners, active, training.workers)
+        self._step = step = Step.train(dataset, self._learners, active, config.workers)
         self._fits = step.mixtures
         n_held = len(dataset.held_out)
         explained = 1 - step.loss.sum(axis=1).min() / dataset.rows.weights[dataset.held_out].sum()
@@ -52,7 +52,7 @@ class KeptSet:
         # The fainter the signal, the more rows it takes to see a part of it.
         wanted = min(ROWS_PER_KEPT_FEATURE / max(explained, 1e-6), max(n_held, ROWS_FOR_ALL_KEPT))
         self._n_rows = max(affordable, int(wanted))
-        self._workers = training.workers
+        self._workers = config.workers
 
     def contributions(self) -> Estimate:
         """What shuffling each feature costs, as a share of the baseline's loss."""
@@ -121,8 +121,8 @@ class KeptSet:
     def _shuffled(
         self, positions: Sequence[Features], samplers: Sequence[Sampler] = ()
     ) -> Estimate:
-        def in_fold(k: int) -> LossRise:
-            tally = LossRise(len(positions[k]), self.dataset.blocks.max() + 1)
+        def in_fold(k: int) -> LossIncrease:
+            tally = LossIncrease(len(positions[k]), self.dataset.blocks.max() + 1)
             sampler = samplers[k] if samplers else None
             _shuffle(
                 tally, self.dataset, k, self._fits[k], positions[k], None, self._n_rows, sampler
@@ -130,14 +130,14 @@ class KeptSet:
             return tally
 
         tallies = self._workers.map(in_fold, range(len(self._fits)))
-        return LossRise.pooled(tallies).estimate().over(self.dataset.baseline_loss)
+        return LossIncrease.pooled(tallies).estimate().over(self.dataset.baseline_loss)
 
 
-def path_contributions(path: Path, smallest: int, wanted: np.ndarray) -> Estimate:
+def path_contributions(path: EliminationPath, smallest: int, wanted: np.ndarray) -> Estimate:
     """What shuffling costs each `wanted` feature, in each fold's smallest model that holds it,
     down to the `smallest` size. So none is judged on rows that helped to rank it."""
     dataset = path.dataset.unrepeated()
-    tally = LossRise(len(wanted), dataset.blocks.max() + 1)
+    tally = LossIncrease(len(wanted), dataset.blocks.max() + 1)
     sizes = path.sizes[path.sizes >= smallest]
     for below, size in tracked(list(zip([0, *sizes[:-1]], sizes, strict=True)), "Measuring"):
         for k, fit in enumerate(path.steps[size].mixtures[: len(dataset.folds)]):
@@ -148,7 +148,7 @@ def path_contributions(path: Path, smallest: int, wanted: np.ndarray) -> Estimat
     return tally.estimate().over(dataset.baseline_loss)
 
 
-def path_curves(path: Path, names: Collection[str]) -> dict[str, list[CurvePoint]]:
+def path_curves(path: EliminationPath, names: Collection[str]) -> dict[str, list[CurvePoint]]:
     """From the models with all features."""
     curves: dict[str, list[CurvePoint]] = {}
     for k, fit in enumerate(path.steps[path.sizes[-1]].mixtures):
@@ -158,7 +158,7 @@ def path_curves(path: Path, names: Collection[str]) -> dict[str, list[CurvePoint
 
 
 def _shuffle(
-    tally: LossRise,
+    tally: LossIncrease,
     dataset: Dataset,
     k: int,
     fit: FoldFit,

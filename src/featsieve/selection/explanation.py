@@ -18,12 +18,12 @@ from featsieve.results.record import number
 from featsieve.results.selection import SelectedFeature, Selection, SizeScore, points_unit
 from featsieve.selection.decision import allowance
 from featsieve.selection.evidence import KeptSet, path_contributions, path_curves
-from featsieve.selection.path import Path, Training
+from featsieve.selection.path import EliminationPath, LearnerConfig
 from featsieve.selection.request import Request
 from featsieve.selection.settings import Settings
-from featsieve.selection.verdicts import Context, Evidence, explain
+from featsieve.selection.verdicts import Evidence, VerdictContext, explain
 from featsieve.stats.correlation import correlated_features, label_association, rank_basis
-from featsieve.stats.scoreboard import Scoreboard
+from featsieve.stats.scoreboard import HeldOutScorer
 from featsieve.stats.significance import SIGNAL_LEVEL
 from featsieve.stats.stand_ins import StandInFinder
 from featsieve.stats.uncertainty import Estimate, benjamini_hochberg
@@ -38,7 +38,7 @@ class Trial:
     """One path, and the set that was chosen from it. Lists hold features' names."""
 
     dataset: Dataset
-    path: Path
+    path: EliminationPath
     p_value: float  # Against the baseline.
     kept: list[str]
     ranked: list[str]  # All, beginning with the kept ones.
@@ -62,12 +62,12 @@ class Trial:
 
 
 def build_result(
-    trials: Sequence[Trial], request: Request, scoring: Any, training: Training, n_checked: int
+    trials: Sequence[Trial], request: Request, scoring: Any, config: LearnerConfig, n_checked: int
 ) -> Selection:
     """The last trial gives the set. The first has all columns, so it speaks for the others."""
-    first, last, settings = trials[0], trials[-1], training.settings
+    first, last, settings = trials[0], trials[-1], config.settings
     dataset, path = first.dataset, last.path
-    kept_set = KeptSet(path.dataset, np.flatnonzero(last.is_kept), training) if last.size else None
+    kept_set = KeptSet(path.dataset, np.flatnonzero(last.is_kept), config) if last.size else None
     allowed = allowance(last.best_loss, request.tolerance, settings)
     evidence: dict[str, Evidence] = {}
     for trial in trials:
@@ -77,7 +77,7 @@ def build_result(
             kept_set, evidence, len(dataset.features), allowed, settings
         )
     stand_ins, groups = _stand_ins(dataset, evidence, settings)
-    context = Context(
+    context = VerdictContext(
         unit=points_unit(dataset.target.task),
         allowance=allowed,
         has_signal=last.has_signal,
@@ -87,10 +87,10 @@ def build_result(
     ranks = column_ranks(dataset, [*last.ranked, *first.ranked])
     rows = _feature_rows(dataset, last.kept, evidence | stand_ins, context, ranks, groups)
 
-    board = Scoreboard.of_dataset(path.dataset, scoring)
-    after = path.train(last.size).predictions if last.size else board.guess
+    scorer = HeldOutScorer.of_dataset(path.dataset, scoring)
+    after = path.train(last.size).predictions if last.size else scorer.baseline
     before = path.steps[path.sizes[-1]].predictions
-    sizes = _size_scores(dataset, last, board, ranks)
+    sizes = _size_scores(dataset, last, scorer, ranks)
     with_signal = [row for row in rows if row.kept or row.verdict in ("redundant", "weak")]
     drawn = [row.feature for row in sorted(with_signal, key=lambda row: row.rank)[:MOST_CURVES]]
     curves = kept_set.curves(drawn) if kept_set else {}
@@ -98,10 +98,10 @@ def build_result(
         curves |= path_curves(trial.path, set(drawn) - curves.keys())
     return Selection(
         selected=tuple(row.feature for row in rows if row.kept),
-        setting=board.setting(path.dataset),
-        score=board.score(after),
-        score_all=board.score(before),
-        score_change=board.change(after, before),
+        setting=scorer.setting(path.dataset),
+        score=scorer.score(after),
+        score_all=scorer.score(before),
+        score_change=scorer.change(after, before),
         features=rows,
         sizes=sizes,
         groups=groups,
@@ -111,7 +111,7 @@ def build_result(
     )
 
 
-def without_training(dataset: Dataset, request: Request, board: Scoreboard) -> Selection:
+def without_training(dataset: Dataset, request: Request, scorer: HeldOutScorer) -> Selection:
     """The result when every column is set aside."""
     names = sorted(dataset.members)
     kept = request.forced if request.n_columns is None else request.fill(dataset, names)
@@ -120,10 +120,10 @@ def without_training(dataset: Dataset, request: Request, board: Scoreboard) -> S
     rows = [set_aside_row(dataset, n, ranks[n], ranks[n] <= n_kept) for n in dataset.names]
     return Selection(
         selected=tuple(row.feature for row in rows if row.kept),
-        setting=board.setting(dataset),
-        score=board.score(board.guess),
-        score_all=board.score(board.guess),
-        score_change=board.change(board.guess, board.guess),
+        setting=scorer.setting(dataset),
+        score=scorer.score(scorer.baseline),
+        score_all=scorer.score(scorer.baseline),
+        score_change=scorer.change(scorer.baseline, scorer.baseline),
         features=tuple(rows),
         warnings=(*diagnose(dataset, has_signal=False), NOTHING_TO_LEARN),
         notes=dataset.notes,
@@ -231,7 +231,7 @@ def _feature_rows(
     dataset: Dataset,
     kept: Sequence[str],
     evidence: dict[str, Evidence],
-    context: Context,
+    context: VerdictContext,
     ranks: dict[str, int],
     groups: Sequence[CorrelationGroup],
 ) -> tuple[SelectedFeature, ...]:
@@ -269,7 +269,7 @@ def _feature_rows(
 
 
 def _size_scores(
-    dataset: Dataset, trial: Trial, board: Scoreboard, ranks: dict[str, int]
+    dataset: Dataset, trial: Trial, scorer: HeldOutScorer, ranks: dict[str, int]
 ) -> tuple[SizeScore, ...]:
     """A size counts the columns of that many features, as `top` does."""
 
@@ -281,7 +281,7 @@ def _size_scores(
     return tuple(
         SizeScore(
             n_columns(trial.kept[-1] if size == trial.size else ranked[size - 1]),
-            *astuple(board.score(trial.path.steps[size].predictions)),
+            *astuple(scorer.score(trial.path.steps[size].predictions)),
         )
         for size in trial.path.sizes
     )

@@ -24,7 +24,7 @@ from featsieve.stats.metrics import placements
 
 
 @dataclass(frozen=True)
-class Training:
+class LearnerConfig:
     """What to train, and where. With no `estimator`, the built-in learners."""
 
     workers: Workers
@@ -120,13 +120,13 @@ class Step:
         return moments / max(moments[-1, -1], 1e-300)
 
 
-class Path:
+class EliminationPath:
     """Features are those of `dataset`, which lacks any that no fold started with."""
 
-    def __init__(self, dataset: Dataset, request: Request, training: Training) -> None:
-        self._training = training
-        forced, workers = request.is_forced(dataset), training.workers
-        width = max(training.settings.widest, request.n_columns or 0, int(forced.sum()))
+    def __init__(self, dataset: Dataset, request: Request, config: LearnerConfig) -> None:
+        self._config = config
+        forced, workers = request.is_forced(dataset), config.workers
+        width = max(config.settings.widest, request.n_columns or 0, int(forced.sum()))
         starts = workers.map(lambda fold: screen(dataset, fold, forced, width), dataset.folds)
         passed = np.unique(starts)
         self.dataset = dataset if len(passed) == len(forced) else dataset.narrowed(passed)
@@ -136,16 +136,14 @@ class Path:
             FoldData(self.dataset, fold, features)
             for fold, features in zip(dataset.folds, self.ranked, strict=True)
         ]
-        self.learners = training.learners(self.dataset, self.folds)
+        self.learners = config.learners(self.dataset, self.folds)
         self.steps: dict[int, Step] = {}
 
     def train(self, size: int) -> Step:
         """With each fold's best `size` features."""
         if size not in self.steps:
             active = [features[:size] for features in self.ranked]
-            self.steps[size] = Step.train(
-                self.dataset, self.learners, active, self._training.workers
-            )
+            self.steps[size] = Step.train(self.dataset, self.learners, active, self._config.workers)
         return self.steps[size]
 
     @property
@@ -175,7 +173,7 @@ class Path:
             if (
                 0
                 < np.average(is_rare, weights=dataset.rows.weights[rows])
-                < self._training.settings.rare_class
+                < self._config.settings.rare_class
             ):
                 rank_loss = curves([step.rank_loss for step in steps], rows[is_rare])
         return PathLosses(
@@ -191,9 +189,9 @@ class Path:
         ).mean(axis=0)
 
 
-def fit_path(dataset: Dataset, request: Request, training: Training) -> Path:
-    path, settings = Path(dataset, request, training), training.settings
-    rankers = training.workers.map(
+def fit_path(dataset: Dataset, request: Request, config: LearnerConfig) -> EliminationPath:
+    path, settings = EliminationPath(dataset, request, config), config.settings
+    rankers = config.workers.map(
         lambda k: Ranker(
             path.dataset, dataset.folds[k].train, path.ranked[k], path.forced, settings
         ),

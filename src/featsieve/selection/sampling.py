@@ -106,11 +106,11 @@ class _Residual:
 
     def __init__(self, sample: Dataset, kept: np.ndarray) -> None:
         everything = Fold(np.arange(len(sample.table)), np.arange(0))
-        self._baseline, self._trees = sample.guess(everything), None
+        self._baseline, self._trees = sample.baseline(everything), None
         if len(kept):
             self._data = FoldData(sample, everything, kept)
             self._trees = Trees.of_dataset(sample, everything.train, self._data.for_trees(None), 0)
-        centred = sample.truth - self._baseline
+        centred = sample.y_encoded - self._baseline
         self._directions = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :MOST_DIRECTIONS]
         self.n_directions = self._directions.shape[1]
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any, Self
 
 from featsieve.data.names import FeatureGroups
-from featsieve.data.rows import RowFacts
+from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 from featsieve.learners.estimators import task_for
 from featsieve.learners.workers import Workers
 from featsieve.report.progress import showing_progress
-from featsieve.selection.path import Training
+from featsieve.selection.path import LearnerConfig
 from featsieve.selection.procedure import select_features
 from featsieve.selection.selector import Selector
 from featsieve.selection.settings import DEFAULTS
@@ -141,7 +141,7 @@ class FeatureSieve(Selector):
         source = DataSource(
             X,
             y,
-            RowFacts(groups, time, sample_weight),
+            RowMetadata(groups, time, sample_weight),
             task=task_for(self.estimator, self.task),
             feature_axis=self.feature_axis,
             feature_names=self.feature_names,
@@ -152,9 +152,11 @@ class FeatureSieve(Selector):
             always_keep=self.always_keep,
         )
         with showing_progress(self.verbose), Workers(self.n_jobs) as workers:
-            training = Training(workers, self.estimator, self.feature_axis, self.device, DEFAULTS)
+            config = LearnerConfig(
+                workers, self.estimator, self.feature_axis, self.device, DEFAULTS
+            )
             result = select_features(
-                source, self.tolerance, self.n_features_to_select, self.scoring, training
+                source, self.tolerance, self.n_features_to_select, self.scoring, config
             )
         self._store(X, replace(result, feature_axis=self.feature_axis))
         return self

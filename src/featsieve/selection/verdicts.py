@@ -7,7 +7,7 @@ from featsieve.results.selection import Verdict
 
 
 @dataclass(frozen=True)
-class Context:
+class VerdictContext:
     """What holds for all features. Losses are shares of the baseline's."""
 
     unit: str
@@ -37,7 +37,7 @@ class Evidence:
     date_parts: tuple[str, ...] = ()
 
 
-def explain(column: Evidence, context: Context) -> tuple[Verdict, str]:
+def explain(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     if not column.kept:
         return _why_dropped(column, context)
     verdict, reason = _why_kept(column, context)
@@ -55,7 +55,7 @@ def points(share: float) -> str:
     return f"{value:.2f}" if abs(value) < 1 else f"{value:.1f}"
 
 
-def _why_kept(column: Evidence, context: Context) -> tuple[Verdict, str]:
+def _why_kept(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     if column.forced:
         return "forced", "Kept because you asked for it."
     if not column.was_trained_on:
@@ -70,7 +70,7 @@ def _why_kept(column: Evidence, context: Context) -> tuple[Verdict, str]:
     return "uncertain", f"{opening} smaller sets did worse; {folds}."
 
 
-def _why_dropped(column: Evidence, context: Context) -> tuple[Verdict, str]:
+def _why_dropped(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     if column.predictable >= context.replaced:
         verb = "is" if len(column.stand_ins) == 1 else "are"
         share = f"{column.predictable:.0%} predictable from {listed(column.stand_ins)}"

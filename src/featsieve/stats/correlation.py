@@ -35,13 +35,15 @@ def rank_basis(table: Table, weights: np.ndarray, target: Target | None = None) 
     A category's levels are ranked by their mean target, or else by how common they are.
     """
     outcome = None if target is None else ranks(target.values[:, None].astype(float))[:, 0]
-    slabs = []
-    for slab in table.slabs():
-        values = slab.values.copy()
-        for column in np.flatnonzero([name in table.levels for name in slab.names]):
+    column_chunks = []
+    for chunk in table.column_chunks():
+        values = chunk.values.copy()
+        for column in np.flatnonzero([name in table.levels for name in chunk.names]):
             values[:, column] = level_scores(values[:, column], outcome)
-        slabs.append(unit_columns(ranks(values), weights).astype(np.float32))
-    return np.hstack(slabs) if slabs else np.empty((len(table), 0), dtype=np.float32)
+        column_chunks.append(unit_columns(ranks(values), weights).astype(np.float32))
+    return (
+        np.hstack(column_chunks) if column_chunks else np.empty((len(table), 0), dtype=np.float32)
+    )
 
 
 def level_scores(column: np.ndarray, outcome: np.ndarray | None) -> np.ndarray:
@@ -117,14 +119,14 @@ def _explained(
         totals.append(weights.sum() - sum(totals))
         return projected, *_between(np.array(sums), np.array(totals))
     found = []
-    for slab in table.slabs():
-        places = ranks(slab.values)
-        bins = np.nan_to_num(places * (N_BINS / len(slab)), nan=N_BINS).astype(np.int8)
+    for chunk in table.column_chunks():
+        places = ranks(chunk.values)
+        bins = np.nan_to_num(places * (N_BINS / len(chunk)), nan=N_BINS).astype(np.int8)
         masks = ((bins == one).T.astype(float) for one in range(bins.max() + 1))
         both = np.array([mask @ np.column_stack([rooted, weights]) for mask in masks])
         binned, n_contrasts = _between(both[..., :-1], both[..., -1])
-        for column in np.flatnonzero([name in table.levels for name in slab.names]):
-            level = common_levels(slab.values[:, column])
+        for column in np.flatnonzero([name in table.levels for name in chunk.names]):
+            level = common_levels(chunk.values[:, column])
             by_level = np.transpose([np.bincount(level, axis) for axis in rooted.T])
             binned[column], n_contrasts[column] = _between(by_level, np.bincount(level, weights))
         found.append((unit_columns(places, weights).T @ spanned, binned, n_contrasts))
@@ -147,8 +149,8 @@ def _design_effects(
     if groups is None and time is None:
         return 1.0
     effects = []
-    for slab in table.slabs():
-        basis = rank_basis(slab, np.ones(len(slab)), target)
+    for chunk in table.column_chunks():
+        basis = rank_basis(chunk, np.ones(len(chunk)), target)
         effect = (
             np.ones(basis.shape[1]) if time is None else time_design_effect(basis[..., None], y)
         )

@@ -17,7 +17,7 @@ class Scorable(NamedTuple):
     """The truth and the predictions as the usual metrics want them."""
 
     task: Task
-    truth: np.ndarray
+    y_encoded: np.ndarray
     predictions: np.ndarray
 
 
@@ -29,14 +29,14 @@ class Loss:
     scorable: Scorable | None = None
 
 
-def squared_error(truth: np.ndarray) -> RowLoss:
+def squared_error(y_encoded: np.ndarray) -> RowLoss:
     """Summed over outputs, which on class probabilities is the Brier score."""
-    return lambda predictions, rows: np.square(predictions - truth[rows]).sum(axis=-1)
+    return lambda predictions, rows: np.square(predictions - y_encoded[rows]).sum(axis=-1)
 
 
-def mean_squared_error(truth: np.ndarray) -> RowLoss:
-    summed = squared_error(truth)
-    return lambda predictions, rows: summed(predictions, rows) / truth.shape[1]
+def mean_squared_error(y_encoded: np.ndarray) -> RowLoss:
+    summed = squared_error(y_encoded)
+    return lambda predictions, rows: summed(predictions, rows) / y_encoded.shape[1]
 
 
 def error_rate(labels: np.ndarray) -> RowLoss:
@@ -51,12 +51,12 @@ def log_probabilities(predictions: np.ndarray, logits: bool) -> np.ndarray:
     return np.log(predictions.clip(np.finfo(predictions.dtype).eps))
 
 
-def log_loss(truth: np.ndarray, *, logits: bool = False, exclusive: bool = True) -> RowLoss:
-    """`truth` has a column per class. Unless `exclusive`, each is a yes or no of its own."""
+def log_loss(y_encoded: np.ndarray, *, logits: bool = False, exclusive: bool = True) -> RowLoss:
+    """`y_encoded` has a column per class. Unless `exclusive`, each is a yes or no of its own."""
 
     def loss(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        wanted, tiny = truth[rows], np.finfo(predictions.dtype).eps
-        if exclusive and truth.shape[1] > 1:
+        wanted, tiny = y_encoded[rows], np.finfo(predictions.dtype).eps
+        if exclusive and y_encoded.shape[1] > 1:
             return -np.einsum("...rk,rk->...r", log_probabilities(predictions, logits), wanted)
         if logits:
             return (np.logaddexp(0, predictions) - wanted * predictions).mean(axis=-1)

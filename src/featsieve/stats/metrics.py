@@ -12,7 +12,7 @@ from featsieve.stats.scorers import scikit_learn_scorer
 
 SHARES = re.compile("accuracy|balanced|top_k|roc_auc|average_precision|f1|precision|recall|jaccard")
 
-Scorer = Callable[[np.ndarray], float]
+WeightedScore = Callable[[np.ndarray], float]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Metric:
     """`prepare` takes the truth and the predictions, both (rows, outputs). Higher is better."""
 
     name: str
-    prepare: Callable[[np.ndarray, np.ndarray], Scorer]
+    prepare: Callable[[np.ndarray, np.ndarray], WeightedScore]
     worst: float = -np.inf
     best: float = np.inf
 
@@ -32,8 +32,8 @@ def placements(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray)
     return ((np.cumsum(others) - others / 2) / others.sum())[level[is_positive]]
 
 
-def _auc(truth: np.ndarray, predictions: np.ndarray) -> Scorer:
-    level, positive = np.unique(predictions[:, 0], return_inverse=True)[1], truth[:, 0]
+def _auc(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
+    level, positive = np.unique(predictions[:, 0], return_inverse=True)[1], y_encoded[:, 0]
 
     def score(weights: np.ndarray) -> float:
         ones = np.bincount(level, weights * positive)
@@ -44,17 +44,17 @@ def _auc(truth: np.ndarray, predictions: np.ndarray) -> Scorer:
     return score
 
 
-def _accuracy(truth: np.ndarray, predictions: np.ndarray) -> Scorer:
-    right = truth.argmax(axis=1) == predictions.argmax(axis=1)
+def _accuracy(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
+    right = y_encoded.argmax(axis=1) == predictions.argmax(axis=1)
     return lambda weights: float(weights @ right / max(weights.sum(), 1e-300))
 
 
-def _r2(truth: np.ndarray, predictions: np.ndarray) -> Scorer:
-    error = np.square(truth - predictions).sum(axis=1)
+def _r2(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
+    error = np.square(y_encoded - predictions).sum(axis=1)
 
     def score(weights: np.ndarray) -> float:
-        centre = weights @ truth / max(weights.sum(), 1e-300)
-        spread = weights @ np.square(truth - centre).sum(axis=1)
+        centre = weights @ y_encoded / max(weights.sum(), 1e-300)
+        spread = weights @ np.square(y_encoded - centre).sum(axis=1)
         return float(1 - weights @ error / spread) if spread else 0.0
 
     return score

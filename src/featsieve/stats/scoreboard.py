@@ -16,11 +16,11 @@ from featsieve.stats.uncertainty import Estimate, jackknife
 
 
 @dataclass(frozen=True, eq=False)
-class Scoreboard:
+class HeldOutScorer:
     """Scores predictions for some rows. With repeated folds, a row is listed more than once."""
 
     metric: Metric
-    truth: np.ndarray
+    y_encoded: np.ndarray
     weights: np.ndarray
     blocks: np.ndarray
     rows: np.ndarray  # In order of time, if there is one.
@@ -31,7 +31,7 @@ class Scoreboard:
     @classmethod
     def of_dataset(
         cls, dataset: Dataset, scoring: Any = None, folds: Sequence[Fold] | None = None
-    ) -> "Scoreboard":
+    ) -> "HeldOutScorer":
         """For the held-out rows of these folds, by default all, one fold after another."""
         folds = dataset.folds if folds is None else folds
         rows = np.concatenate([fold.test for fold in folds])
@@ -40,7 +40,7 @@ class Scoreboard:
         has_groups = dataset.rows.groups is not None or not is_timed
         return cls(
             metric=choose_metric(dataset.target, scoring),
-            truth=dataset.truth[rows],
+            y_encoded=dataset.y_encoded[rows],
             weights=dataset.rows.weights[rows],
             blocks=dataset.blocks[rows],
             rows=rows,
@@ -50,15 +50,17 @@ class Scoreboard:
         )
 
     @cached_property
-    def guess(self) -> np.ndarray:
-        return np.tile(np.average(self.truth, axis=0, weights=self.weights), (len(self.truth), 1))
+    def baseline(self) -> np.ndarray:
+        return np.tile(
+            np.average(self.y_encoded, axis=0, weights=self.weights), (len(self.y_encoded), 1)
+        )
 
     @cached_property
     def guessing(self) -> float:
-        return self.value(self.guess)
+        return self.value(self.baseline)
 
     def setting(self, dataset: Dataset) -> Setting:
-        is_whole = len(self.truth) == len(dataset.held_out)
+        is_whole = len(self.y_encoded) == len(dataset.held_out)
         return Setting(
             target=dataset.target.name,
             task=dataset.target.task,
@@ -70,11 +72,11 @@ class Scoreboard:
         )
 
     def value(self, predictions: np.ndarray) -> float:
-        return self.metric.prepare(self.truth, predictions)(self.weights)
+        return self.metric.prepare(self.y_encoded, predictions)(self.weights)
 
     def score(self, predictions: np.ndarray) -> Score:
         """With an interval that stays inside the metric's range, and is never a point."""
-        found = self._estimate(self.metric.prepare(self.truth, predictions), predictions)
+        found = self._estimate(self.metric.prepare(self.y_encoded, predictions), predictions)
         value, best, worst = float(found.value), self.metric.best, self.metric.worst
         t, error = found.critical_value, float(found.error)
         if not worst <= value <= best or np.isinf(best):
@@ -96,7 +98,7 @@ class Scoreboard:
         )
 
     def change(self, after: np.ndarray, before: np.ndarray) -> Score:
-        new, old = (self.metric.prepare(self.truth, p) for p in (after, before))
+        new, old = (self.metric.prepare(self.y_encoded, p) for p in (after, before))
         return as_score(self._estimate(lambda weights: new(weights) - old(weights), after))
 
     def p_value(self, predictions: np.ndarray) -> float:
@@ -105,14 +107,14 @@ class Scoreboard:
         means = np.transpose([np.bincount(row, p) / np.bincount(row) for p in predictions.T])
         return baseline_p_value(
             means,
-            self.truth[first],
+            self.y_encoded[first],
             self.weights[first],
             groups=None if self.groups is None else self.groups[first],
             periods=None if self.periods is None else self.periods[first],
             cross_validated=self.cross_validated,
         )
 
-    def beats_guessing(self, predictions: np.ndarray) -> bool:
+    def beats_baseline(self, predictions: np.ndarray) -> bool:
         return self.p_value(predictions) < SIGNAL_LEVEL
 
     def _estimate(self, statistic: Any, predictions: np.ndarray) -> Estimate:
@@ -122,7 +124,8 @@ class Scoreboard:
         if not self.cross_validated:
             return found
         errors = (
-            self.weights @ np.square(self.truth - p).sum(1) for p in (predictions, self.guess)
+            self.weights @ np.square(self.y_encoded - p).sum(1)
+            for p in (predictions, self.baseline)
         )
         unexplained = min(next(errors) / max(next(errors), 1e-300), 1)
         return replace(found, error=found.error * np.sqrt(1 + unexplained))
@@ -133,7 +136,7 @@ class Scoreboard:
         first = np.unique(self.rows, return_index=True)[1]
         if self.metric.name != "AUC":
             return len(first)
-        share = self.truth[first].mean()
+        share = self.y_encoded[first].mean()
         return max(3 * len(first) * share * (1 - share), 1)
 
 

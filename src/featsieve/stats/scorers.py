@@ -37,8 +37,8 @@ def scikit_learn_scorer(
         echo = _Classes()
         echo.classes_ = labels
 
-    def prepare(truth: np.ndarray, predictions: np.ndarray) -> Callable[[np.ndarray], float]:
-        y = echo.predict(truth)
+    def prepare(y_encoded: np.ndarray, predictions: np.ndarray) -> Callable[[np.ndarray], float]:
+        y = echo.predict(y_encoded)
 
         def score(weights: np.ndarray) -> float:
             rows = weights > 0

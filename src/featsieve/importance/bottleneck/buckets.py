@@ -22,11 +22,11 @@ def merge_bins(profiles: np.ndarray, weights: np.ndarray) -> list[int]:
     mass = np.append(0, weights.cumsum())
     squares = np.diag(products)[:, None] + np.diag(products) - 2 * products
     explained = squares / np.maximum(mass - mass[:, None], 1e-9 * mass[-1])  # [start, end]
-    price = WORTH_AN_EDGE * np.trace(explained, offset=1)
+    least_gain = WORTH_AN_EDGE * np.trace(explained, offset=1)
 
     def split(start: int, end: int) -> list[int]:
         gains = explained[start, start + 1 : end] + explained[start + 1 : end, end]
-        if not len(gains) or gains.max() - explained[start, end] <= price:
+        if not len(gains) or gains.max() - explained[start, end] <= least_gain:
             return [start]
         edge = start + 1 + int(gains.argmax())
         return split(start, edge) + split(edge, end)

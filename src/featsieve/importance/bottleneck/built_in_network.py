@@ -13,77 +13,77 @@ from featsieve.diagnostics import diagnose
 from featsieve.importance.bottleneck.findings import (
     PERTURBED_ROWS,
     RESPONSE_ROWS,
-    Finding,
-    findings,
+    FeatureResult,
+    feature_results,
     saturation_warning,
     with_perturbation,
 )
-from featsieve.importance.bottleneck.originals import Originals
-from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, reconstruct
+from featsieve.importance.bottleneck.originals import ReconstructionTargets
+from featsieve.importance.bottleneck.reconstruction import N_SLOTS, DecoderSplit, reconstruct
 from featsieve.importance.built_in import set_aside_note, trained_features
 from featsieve.importance.engine import PermutationPlan
 from featsieve.importance.sweeps import spread_over, sweep
-from featsieve.learners.built_in import price_share
+from featsieve.learners.built_in import kl_weight_scale
 from featsieve.learners.estimators import inner_split
 from featsieve.learners.fold_data import FoldData
 from featsieve.nn.decoders import FittedDecoder
 from featsieve.nn.fold_networks import FoldNetworks
-from featsieve.nn.gates import gate_price
+from featsieve.nn.gates import default_kl_weight
 from featsieve.results.bottleneck import Bottleneck, RebuiltFeature
-from featsieve.stats.scoreboard import Scoreboard
+from featsieve.stats.scoreboard import HeldOutScorer
 
 CODE_LAYER = 2
-PRICE_FACTOR = 4
+KL_WEIGHT_FACTOR = 4
 CLOSING_STEPS = 100
 LUCKY_NATS = 10
 
 
 def train_predictor(
-    dataset: Dataset, data: FoldData, code_width: int, price: float, device: torch.device
+    dataset: Dataset, data: FoldData, code_width: int, kl_weight: float, device: torch.device
 ) -> tuple[FoldNetworks, np.ndarray]:
     """An encoder and a head, and the column at each input position. No price means no gates."""
     encoded = data.encoder.for_network(data.table.values)
     split = inner_split(dataset, data.fold.train, dataset.rng(9))
     network = FoldNetworks(
         [encoded.values],
-        dataset.truth,
+        dataset.y_encoded,
         dataset.target.task,
         [split],
         dataset.rows.weights,
         dataset.rng(1),
         device,
         hidden=(64, code_width, 32),
-        gated=price > 0,
+        gated=kl_weight > 0,
     )
     steps = int(np.clip(len(data.fold.train) / 12, 150, 400))
     for share in (0.25, 1):  # Information is cheap while interactions are being found.
-        network.train(steps, share * price * price_share(dataset))
-    if price:
+        network.train(steps, share * kl_weight * kl_weight_scale(dataset))
+    if kl_weight:
         # On few rows, a useless feature helps a little by luck.
         luck = LUCKY_NATS / len(split.test)
-        network.train(CLOSING_STEPS, (price + luck) * price_share(dataset), gates_alone=True)
+        network.train(CLOSING_STEPS, (kl_weight + luck) * kl_weight_scale(dataset), gates_only=True)
     return network, encoded.owner
 
 
-def of_built_in_network(
+def reconstruct_from_built_in_network(
     dataset: Dataset, code_width: int, published: bool, device: torch.device
 ) -> Bottleneck:
     fold = dataset.folds[-1]
     n_columns = len(trained_features(dataset))
     data = FoldData(dataset, fold, np.arange(n_columns))
     rng = dataset.rng(7)
-    price = 0 if published else PRICE_FACTOR * gate_price(n_columns)
-    network, owner = train_predictor(dataset, data, code_width, price, device)
+    kl_weight = 0 if published else KL_WEIGHT_FACTOR * default_kl_weight(n_columns)
+    network, owner = train_predictor(dataset, data, code_width, kl_weight, device)
     encode = network.frozen(0, n_layers=CODE_LAYER)
 
     def code_of(rows: Tensor) -> Tensor:
         return encode(network.noisy_inputs(rows))
 
-    originals = Originals.of_table(data.table.without_padding(), fold.train, device)
+    targets = ReconstructionTargets.of_table(data.table.without_padding(), fold.train, device)
     cells = data.table.values.shape[2:]
     make = partial(FittedDecoder, cells=cells, n_columns=n_columns, n_bins=N_SLOTS)
     tally = reconstruct(
-        code_of, make, originals, Rows(fold, dataset.rows.weights, dataset.blocks), rng
+        code_of, make, targets, DecoderSplit(fold, dataset.rows.weights, dataset.blocks), rng
     )
 
     model = TorchModel(network.frozen(0), device)
@@ -91,24 +91,26 @@ def of_built_in_network(
     predictions = model.predict_all(held_out)
     weights = dataset.rows.weights[fold.test]
     positions = [np.flatnonzero(owner == column) for column in range(n_columns)]
-    grid = Batch((data.encoder.for_network(spread_over(originals.scales.middles, cells)).values,))
+    grid = Batch((data.encoder.for_network(spread_over(targets.scales.middles, cells)).values,))
     some = held_out.take(rng.permutation(len(weights))[:RESPONSE_ROWS])
     responses = None if published else sweep(model, some, grid, positions)
-    found = findings(tally, originals.scales, published, responses)
+    found = feature_results(tally, targets.scales, published, responses)
     plan = PermutationPlan.draw(weights, dataset.blocks[fold.test], rng, most_rows=PERTURBED_ROWS)
     found = with_perturbation(found, model, held_out, positions, predictions, plan)
     by_name = {one.row.feature: one for one in found}
-    in_order = [by_name.get(name, Finding(RebuiltFeature(name), [])) for name in dataset.names]
+    in_order = [
+        by_name.get(name, FeatureResult(RebuiltFeature(name), [])) for name in dataset.names
+    ]
     saturated = saturation_warning([one.row for one in found]) if published else ()
-    board = Scoreboard.of_dataset(dataset, folds=[fold])
+    scorer = HeldOutScorer.of_dataset(dataset, folds=[fold])
     return Bottleneck(
         features=tuple(one.row for one in in_order),
         bins=tuple(interval for one in in_order for interval in one.bins),
         published=published,
         details=f"The built-in network, with a code of {code_width} numbers.",
-        setting=board.setting(dataset),
-        score=board.score(predictions),
-        believable=board.beats_guessing(predictions),
+        setting=scorer.setting(dataset),
+        score=scorer.score(predictions),
+        believable=scorer.beats_baseline(predictions),
         warnings=diagnose(dataset) + saturated,
         notes=dataset.notes + set_aside_note(dataset),
     )

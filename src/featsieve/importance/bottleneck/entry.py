@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from featsieve.data.inputs import as_inputs
-from featsieve.data.rows import RowFacts, as_seed
+from featsieve.data.rows import RowMetadata, as_seed
 from featsieve.data.source import DataSource
-from featsieve.importance.bottleneck.built_in_network import of_built_in_network
-from featsieve.importance.bottleneck.own_network import of_own_network
+from featsieve.importance.bottleneck.built_in_network import reconstruct_from_built_in_network
+from featsieve.importance.bottleneck.own_network import reconstruct_from_user_network
 from featsieve.importance.built_in import dataset_of
-from featsieve.importance.subject import examine
+from featsieve.importance.subject import model_context
 from featsieve.nn.hardware import device_for, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.results.bottleneck import Bottleneck
@@ -77,16 +77,18 @@ def bottleneck_importance(
         raise ValueError("layer names a layer of your own network. Give that as model.")
     if not (isinstance(code_width, int) and code_width >= 1):
         raise ValueError(f"code_width is {code_width!r}, but must be a whole number from 1.")
-    facts = RowFacts(groups, time, sample_weight)
+    metadata = RowMetadata(groups, time, sample_weight)
     seed = as_seed(random_state)
     if model is not None:
         inputs = as_inputs(X, feature_axis, feature_names, numeric=True, padding=padding)
-        with showing_progress(verbose), examine(model, inputs, y, facts, seed) as subject:
-            return raise_warnings(of_own_network(subject, model, layer, published, task))
+        with showing_progress(verbose), model_context(model, inputs, y, metadata, seed) as context:
+            return raise_warnings(
+                reconstruct_from_user_network(context, model, layer, published, task)
+            )
     source = DataSource(
         X,
         y,
-        facts,
+        metadata,
         task=task,
         feature_axis=feature_axis,
         feature_names=feature_names,
@@ -96,4 +98,6 @@ def bottleneck_importance(
     with showing_progress(verbose), repeatable():
         dataset = dataset_of(source)
         chosen_device = device_for(device, dataset.table)
-        return raise_warnings(of_built_in_network(dataset, code_width, published, chosen_device))
+        return raise_warnings(
+            reconstruct_from_built_in_network(dataset, code_width, published, chosen_device)
+        )

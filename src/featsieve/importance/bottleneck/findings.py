@@ -10,8 +10,8 @@ from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch, Features
 from featsieve.importance.bottleneck import buckets
 from featsieve.importance.bottleneck.originals import N_BINS, Scales
-from featsieve.importance.bottleneck.reconstruction import Tally
-from featsieve.importance.engine import PermutationPlan, loss_rise
+from featsieve.importance.bottleneck.reconstruction import ReconstructionSums
+from featsieve.importance.engine import PermutationPlan, loss_increase
 from featsieve.results.bottleneck import Bin, RebuiltFeature
 from featsieve.results.record import number
 from featsieve.stats.losses import mean_squared_error
@@ -24,24 +24,24 @@ PERTURBED_ROWS = 1000
 NEARLY_ALL_KEPT = 0.5
 
 
-class Finding(NamedTuple):
+class FeatureResult(NamedTuple):
     row: RebuiltFeature
     bins: list[Bin]
 
-    def with_facts(self, **facts: Any) -> "Finding":
-        return Finding(replace(self.row, **facts), self.bins)
+    def with_fields(self, **fields: Any) -> "FeatureResult":
+        return FeatureResult(replace(self.row, **fields), self.bins)
 
 
-def _error_ratio(tally: Tally) -> Estimate:
-    squared = block_mean(tally.error, tally.guess_error)
+def _error_ratio(tally: ReconstructionSums) -> Estimate:
+    squared = block_mean(tally.error, tally.baseline_error)
     ratio = tally.error_ratio()
     error = np.where(squared.n_blocks > 0, squared.error, 0) / (2 * np.maximum(ratio, 1e-9))
     return Estimate(ratio, error, squared.n_blocks)
 
 
-def findings(
-    tally: Tally, scales: Scales, published: bool, responses: np.ndarray | None = None
-) -> list[Finding]:
+def feature_results(
+    tally: ReconstructionSums, scales: Scales, published: bool, responses: np.ndarray | None = None
+) -> list[FeatureResult]:
     """Each column's row and bins. Importance is information or, as published, 1 - error.
 
     `responses` is (columns, bins, ...): predictions with the column set to each bin's middle.
@@ -86,30 +86,32 @@ def findings(
         # Such levels, perhaps people's names, say nothing and so should not be saved.
         is_private = len(scales.levels.get(column, ())) > N_BINS and not is_kept[column]
         found.append(
-            Finding(row, [] if is_private else _bins(tally, scales, column, order, starts))
+            FeatureResult(row, [] if is_private else _bins(tally, scales, column, order, starts))
         )
     return found
 
 
 def with_perturbation(
-    found: list[Finding],
+    found: list[FeatureResult],
     model: Model,
     data: Batch,
     positions: Features,
     predictions: np.ndarray,
     plan: PermutationPlan,
-) -> list[Finding]:
+) -> list[FeatureResult]:
     """Adds how far shuffling each column moves the model's output."""
     loss = mean_squared_error(predictions)
-    changes = loss_rise(model, data, positions, loss, predictions, plan).value.tolist()
-    return [one.with_facts(perturbation=change) for one, change in zip(found, changes, strict=True)]
+    changes = loss_increase(model, data, positions, loss, predictions, plan).value.tolist()
+    return [
+        one.with_fields(perturbation=change) for one, change in zip(found, changes, strict=True)
+    ]
 
 
 def _bins(
-    tally: Tally, scales: Scales, column: int, order: np.ndarray, starts: list[int]
+    tally: ReconstructionSums, scales: Scales, column: int, order: np.ndarray, starts: list[int]
 ) -> list[Bin]:
     centre, spread = scales.centre[column], scales.spread[column]
-    typical_miss = max(tally.guess_error[column].sum() / tally.weight.sum(), 1e-12)
+    typical_miss = max(tally.baseline_error[column].sum() / tally.weight.sum(), 1e-12)
     edges = [*scales.edges[column], np.inf]
     found = []
     for place, index in enumerate(order.tolist()):

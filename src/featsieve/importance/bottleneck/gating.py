@@ -6,9 +6,9 @@ from torch import Tensor, nn
 
 from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.batches import Batch
-from featsieve.importance.bottleneck.reconstruction import Rows
+from featsieve.importance.bottleneck.reconstruction import DecoderSplit
 from featsieve.nn.gates import NoiseGates
-from featsieve.nn.training import Weights, draw_batches, train
+from featsieve.nn.training import ParameterGroup, draw_batches, train
 
 STEPS, BATCH, RATE = 300, 128, 0.08
 CELLS_PER_BATCH = 50_000
@@ -58,7 +58,7 @@ class InputGates:
         self,
         network: TorchModel,
         data: Batch,
-        rows: Rows,
+        rows: DecoderSplit,
         clean: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
@@ -77,10 +77,10 @@ class InputGates:
             if number not in data.fixed
         }
 
-    def learn(self, price: float) -> None:
-        self._settle_codes(price)
+    def learn(self, kl_weight: float) -> None:
+        self._settle_codes(kl_weight)
         if gates := [gate.gates for gate in self._gates.values() if isinstance(gate, _ScaledGates)]:
-            self._train(gates, price)
+            self._train(gates, kl_weight)
 
     def gated(self, rows: np.ndarray, only: int | None = None) -> list[Tensor]:
         """These rows of each input, through all gates or just one input's. Padding stays."""
@@ -99,7 +99,7 @@ class InputGates:
         return 0.5 * ((output - self._clean[rows]).square().mean() / self._variance + FLOOR).log()
 
     @torch.no_grad()
-    def _settle_codes(self, price: float) -> None:
+    def _settle_codes(self, kl_weight: float) -> None:
         for number, gate in self._gates.items():
             if not isinstance(gate, _SwapGates):
                 continue
@@ -107,9 +107,9 @@ class InputGates:
             for position in range(len(is_open)):
                 is_open[position] = False
                 cost = self._distortion(self._sample, only=number) - 0.5 * np.log(FLOOR)
-                is_open[position] = cost > 2 * price
+                is_open[position] = cost > 2 * kl_weight
 
-    def _train(self, gates: list[NoiseGates], price: float) -> None:
+    def _train(self, gates: list[NoiseGates], kl_weight: float) -> None:
         def loss_on(rows: Tensor) -> Tensor:
             if not (fit := self._distortion(rows.numpy())).requires_grad:
                 raise ValueError(
@@ -117,13 +117,13 @@ class InputGates:
                     "return scores, not labels, and without no_grad or detach; or use "
                     "published=True."
                 )
-            return fit + price * sum(gate.information().sum() for gate in gates)
+            return fit + kl_weight * sum(gate.information().sum() for gate in gates)
 
         size = int(np.clip(CELLS_PER_BATCH // self._data.cells_per_row, 16, BATCH))
         batches = draw_batches(self._rows.split.train, self._rows.weights, STEPS, size, self._rng)
         # cuDNN's recurrent layers give no gradients outside training mode.
         with torch.backends.cudnn.flags(enabled=False):
-            train(loss_on, batches, [Weights((gate.openness for gate in gates), RATE)])
+            train(loss_on, batches, [ParameterGroup((gate.openness for gate in gates), RATE)])
         if any(gate.openness.isnan().any() for gate in gates):
             raise ValueError(
                 "The model returned NaN when noise was added to its inputs, so gates cannot be "

@@ -105,7 +105,7 @@ def _bin_ends(counts: np.ndarray) -> np.ndarray:
     return np.unique([*own, *np.searchsorted(rest, shares * rest[-1]), len(counts) - 1])
 
 
-class Originals:
+class ReconstructionTargets:
     """`fetch` gives (rows, cells, columns) of z-scores, with NaN for missing."""
 
     def __init__(
@@ -120,7 +120,9 @@ class Originals:
         self.is_category = np.isin(np.arange(self.n_columns), list(scales.levels))
 
     @classmethod
-    def of_table(cls, table: Table, training_rows: np.ndarray, device: torch.device) -> "Originals":
+    def of_table(
+        cls, table: Table, training_rows: np.ndarray, device: torch.device
+    ) -> "ReconstructionTargets":
         scales = Scales.learn(table.take(training_rows))
         scores = torch.from_numpy(scales.standardise(table.dense())).to(device)
         return cls(scales, scores.__getitem__, device)

@@ -9,7 +9,7 @@ from featsieve.data.dataset import Dataset
 from featsieve.data.folds import subsample
 from featsieve.diagnostics import diagnose
 from featsieve.importance.built_in import set_aside_note, trained_features
-from featsieve.importance.engine import LossRise, PermutationPlan
+from featsieve.importance.engine import LossIncrease, PermutationPlan
 from featsieve.importance.fold_curves import MOST_CURVES, fold_curves
 from featsieve.importance.perturbation.tabulation import tabulate
 from featsieve.learners.built_in import NetworkLearner
@@ -18,13 +18,13 @@ from featsieve.report.progress import tracked
 from featsieve.results.importance import Importance, best_first, stands_out
 from featsieve.stats.correlation import correlated_features, rank_basis
 from featsieve.stats.losses import log_loss, mean_squared_error
-from featsieve.stats.scoreboard import Scoreboard
+from featsieve.stats.scoreboard import HeldOutScorer
 
 ROWS_FOR_CORRELATION = 5000
 TRAINING_STEPS = 500
 
 
-def of_built_in_network(dataset: Dataset, n_repeats: int, device: torch.device) -> Importance:
+def permute_built_in_network(dataset: Dataset, n_repeats: int, device: torch.device) -> Importance:
     number = trained_features(dataset)
     everything = np.arange(len(number))
     folds = [FoldData(dataset, fold, everything) for fold in dataset.folds]
@@ -35,18 +35,18 @@ def of_built_in_network(dataset: Dataset, n_repeats: int, device: torch.device) 
     )
     sets = correlated_features(basis, dataset.feature_of_column)
     is_amount = dataset.target.task == "regression"
-    tally = LossRise(len(number) + len(sets), dataset.blocks.max() + 1)
+    tally = LossIncrease(len(number) + len(sets), dataset.blocks.max() + 1)
     for k, fold in enumerate(tracked(dataset.folds, "Perturbing")):
         one = fitted[k]
         features = [*one.positions(everything), *(np.concatenate(one.positions(s)) for s in sets)]
-        loss = (mean_squared_error if is_amount else log_loss)(dataset.truth[fold.test])
+        loss = (mean_squared_error if is_amount else log_loss)(dataset.y_encoded[fold.test])
         weights, blocks = dataset.rows.weights[fold.test], dataset.blocks[fold.test]
         plan = PermutationPlan.draw(weights, blocks, dataset.rng(2, k), n_repeats=n_repeats)
         tally.add(one.model, one.held_out, features, loss, one.predictions, plan)
     measure = f"rise in {'mean squared error' if is_amount else 'log loss'}"
     places = [number.get(name) for name in dataset.members]
     result = tabulate(list(dataset.members), places, sets, tally.estimate(), measure)
-    board = Scoreboard.of_dataset(dataset)
+    scorer = HeldOutScorer.of_dataset(dataset)
     predictions = np.concatenate([one.predictions for one in fitted])
     ranked = best_first(result.features)
     leading = [row.feature for row in ranked if stands_out(row, ranked)][:MOST_CURVES]
@@ -54,10 +54,10 @@ def of_built_in_network(dataset: Dataset, n_repeats: int, device: torch.device) 
     return replace(
         result,
         curves=tuple(point for name in leading for point in curves.get(name, ())),
-        setting=board.setting(dataset),
-        score=board.score(predictions),
+        setting=scorer.setting(dataset),
+        score=scorer.score(predictions),
         details="The built-in network, measured on held-out rows.",
-        believable=board.beats_guessing(predictions),
+        believable=scorer.beats_baseline(predictions),
         warnings=diagnose(dataset),
         notes=dataset.notes + set_aside_note(dataset),
     )

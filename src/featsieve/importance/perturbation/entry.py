@@ -10,13 +10,13 @@ import numpy as np
 from featsieve.adapters.wrapping import is_network
 from featsieve.data.inputs import as_inputs
 from featsieve.data.names import FeatureGroups
-from featsieve.data.rows import RowFacts, as_seed
+from featsieve.data.rows import RowMetadata, as_seed
 from featsieve.data.source import MOST_CELLS, DataSource
 from featsieve.importance.built_in import dataset_of
 from featsieve.importance.perturbation import partitioned
-from featsieve.importance.perturbation.built_in_network import of_built_in_network
-from featsieve.importance.perturbation.own_model import Measure, of_own_model
-from featsieve.importance.subject import examine
+from featsieve.importance.perturbation.built_in_network import permute_built_in_network
+from featsieve.importance.perturbation.own_model import PermutationOptions, permute_user_model
+from featsieve.importance.subject import model_context
 from featsieve.nn.hardware import device_for, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.results.importance import Importance
@@ -95,14 +95,14 @@ def perturbation_importance(
         raise ValueError(
             "loss applies to your own model's predictions of y. Give both, or no loss."
         )
-    facts = RowFacts(groups, time, sample_weight)
+    metadata = RowMetadata(groups, time, sample_weight)
     naming: dict[str, Any] = {
         "feature_axis": feature_axis,
         "feature_names": feature_names,
         "feature_groups": feature_groups,
         "padding": padding,
     }
-    measure = Measure(n_repeats, loss, task, outputs)
+    options = PermutationOptions(n_repeats, loss, task, outputs)
     seed = as_seed(random_state)
     with showing_progress(verbose):
         if nw.dependencies.is_dask_dataframe(X):
@@ -110,15 +110,17 @@ def perturbation_importance(
                 X, {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
             )
             if model is not None:
-                job = partitioned.Job(model, measure, naming, seed)
+                job = partitioned.PartitionJob(model, options, naming, seed)
                 return raise_warnings(partitioned.of_partitions(table, job))
             sample = partitioned.sample_of(table, MOST_CELLS // len(table.columns), seed)
-            X, y, facts = partitioned.split_roles(sample)
+            X, y, metadata = partitioned.split_roles(sample)
         if model is not None:
             inputs = as_inputs(X, numeric=is_network(model), **naming)
-            opened = partial(examine, model, inputs, y, facts, seed, whole_targets=loss is not None)
-            return raise_warnings(of_own_model(opened, measure))
+            opened = partial(
+                model_context, model, inputs, y, metadata, seed, whole_targets=loss is not None
+            )
+            return raise_warnings(permute_user_model(opened, options))
         with repeatable():
-            dataset = dataset_of(DataSource(X, y, facts, task=task, random_state=seed, **naming))
+            dataset = dataset_of(DataSource(X, y, metadata, task=task, random_state=seed, **naming))
             chosen_device = device_for(device, dataset.table)
-            return raise_warnings(of_built_in_network(dataset, n_repeats, chosen_device))
+            return raise_warnings(permute_built_in_network(dataset, n_repeats, chosen_device))

@@ -45,7 +45,7 @@ def on_arrays(loss: Any, shapes: Sequence[tuple[int, ...]]) -> Callable[..., Any
     return of_arrays
 
 
-def own_loss_rise(
+def user_loss_increase(
     model: Model,
     data: Batch,
     features: Features,
@@ -58,12 +58,12 @@ def own_loss_rise(
     rows, donor_rows = plan.rows, plan.donors
     weights, blocks = plan.weights, plan.blocks
     coarse = blocks * N_BLOCKS // max(blocks.max() + 1, N_BLOCKS)
-    truth, before = y[rows], baseline[rows]
+    y_encoded, before = y[rows], baseline[rows]
 
     def rises(predictions: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
         kept = row_weights[rows] * (row_weights[donor_rows] > 0)
         at = kept > 0
-        measure = partial(_evaluate, loss, truth[at], kept[at])
+        measure = partial(_evaluate, loss, y_encoded[at], kept[at])
         return np.array([measure(one[at]) for one in predictions]) - measure(before[at])
 
     parts = []
@@ -75,7 +75,7 @@ def own_loss_rise(
         for chunk, stretch, found in swaps:
             after[chunk, stretch] = found
         parts.append(jackknife(partial(rises, after), weights, coarse))
-    return Estimate.joined(parts), _evaluate(loss, truth, weights[rows], before)
+    return Estimate.joined(parts), _evaluate(loss, y_encoded, weights[rows], before)
 
 
 def _evaluate(loss: Any, y: np.ndarray, weights: np.ndarray, predictions: np.ndarray) -> float:

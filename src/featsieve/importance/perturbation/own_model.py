@@ -10,10 +10,10 @@ import numpy as np
 
 from featsieve.adapters.matching import usual_loss
 from featsieve.data.batches import Features
-from featsieve.importance.engine import PermutationPlan, loss_rise
-from featsieve.importance.perturbation.own_loss import loss_name, on_arrays, own_loss_rise
+from featsieve.importance.engine import PermutationPlan, loss_increase
+from featsieve.importance.perturbation.own_loss import loss_name, on_arrays, user_loss_increase
 from featsieve.importance.perturbation.tabulation import tabulate
-from featsieve.importance.subject import Standing, Subject
+from featsieve.importance.subject import ModelContext, ModelScore
 from featsieve.learners.workers import cluster_size, on_cluster
 from featsieve.results.importance import Importance
 from featsieve.stats.correlation import correlated_features, rank_basis
@@ -28,7 +28,7 @@ WORSE_THAN_GUESSING = (
 
 
 @dataclass(frozen=True)
-class Measure:
+class PermutationOptions:
     """What the user asked to have measured."""
 
     n_repeats: int
@@ -36,93 +36,97 @@ class Measure:
     task: str
     outputs: str
 
-    def row_loss(self, subject: Subject, baseline: np.ndarray) -> Loss:
-        if subject.targets:
-            usual = usual_loss(subject.targets, baseline, subject.borrowed, self.task, self.outputs)
+    def row_loss(self, context: ModelContext, baseline: np.ndarray) -> Loss:
+        if context.targets:
+            usual = usual_loss(context.targets, baseline, context.wrapped, self.task, self.outputs)
             return replace(usual, name=f"rise in {usual.name}")
-        if subject.borrowed.outputs.labels:
+        if context.wrapped.outputs.labels:
             return Loss("share of changed labels", "", error_rate(baseline))
         return Loss("mean squared change in the prediction", "", mean_squared_error(baseline))
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
+class PermutationResult:
     name: str
     rise: Estimate
     before: float
-    standing: Standing | None = None
+    model_score: ModelScore | None = None
 
 
-Examination = Callable[[], AbstractContextManager[Subject]]
+OpenContext = Callable[[], AbstractContextManager[ModelContext]]
 
 
-def of_own_model(examination: Examination, measure: Measure) -> Importance:
+def permute_user_model(open_context: OpenContext, options: PermutationOptions) -> Importance:
     """On a cluster, each worker examines the model afresh and takes a block of the features."""
-    with examination() as subject:
-        features, sets = with_correlated_sets(subject)
+    with open_context() as context:
+        features, sets = with_correlated_sets(context)
         if (n_workers := min(cluster_size(), len(features))) < 2:
-            found = _measure(subject, features, measure)
+            found = _measure(context, features, options)
         else:
             blocks = np.array_split(np.arange(len(features)), n_workers)
-            remote = partial(_measure_afresh, examination, measure)
+            remote = partial(_measure_afresh, open_context, options)
             parts = on_cluster([partial(remote, [features[i] for i in block]) for block in blocks])
             found = replace(parts[0], rise=Estimate.joined([part.rise for part in parts]))
-    return written_up(subject, sets, found, len(subject.rows))
+    return build_result(context, sets, found, len(context.rows))
 
 
-def with_correlated_sets(subject: Subject) -> tuple[Features, list[np.ndarray]]:
+def with_correlated_sets(context: ModelContext) -> tuple[Features, list[np.ndarray]]:
     """Each feature's positions and then each correlated set's; and the features in each set."""
-    positions = subject.inputs.positions
-    sample = subject.sample(ROWS_FOR_CORRELATION)
-    owner = np.empty(len(subject.inputs.names), dtype=int)
+    positions = context.inputs.positions
+    sample = context.sample(ROWS_FOR_CORRELATION)
+    owner = np.empty(len(context.inputs.names), dtype=int)
     for feature, own in enumerate(positions):
         owner[own] = feature
-    basis = rank_basis(subject.inputs.flat_table(sample), subject.weights[sample])
+    basis = rank_basis(context.inputs.flat_table(sample), context.weights[sample])
     sets = correlated_features(basis, owner)
     return [*positions, *(np.flatnonzero(np.isin(owner, one)) for one in sets)], sets
 
 
-def written_up(
-    subject: Subject, sets: list[np.ndarray], found: Measured, n_rows: int
+def build_result(
+    context: ModelContext, sets: list[np.ndarray], found: PermutationResult, n_rows: int
 ) -> Importance:
     if not np.isfinite([found.before, *found.rise.value, *found.rise.error]).all():
         raise ValueError(
             "The loss is infinite or undefined on these rows. Check that X is scaled, and y is "
             "coded, as in training."
         )
-    names = list(subject.inputs.features)
-    setting, score, _ = found.standing or (None, None, None)
+    names = list(context.inputs.features)
+    setting, score, _ = found.model_score or (None, None, None)
     is_worse = setting and score and score.value < setting.guessing
     return replace(
         tabulate(names, range(len(names)), sets, found.rise, found.name),
-        loss=found.before if subject.targets else None,
-        details=f"Your model, on {n_rows:,} rows; intervals resample {subject.resampled}.",
+        loss=found.before if context.targets else None,
+        details=f"Your model, on {n_rows:,} rows; intervals resample {context.resampled}.",
         setting=setting,
         score=score,
         warnings=(WORSE_THAN_GUESSING,) if is_worse else (),
-        notes=subject.notes,
+        notes=context.notes,
     )
 
 
-def _measure_afresh(examination: Examination, measure: Measure, features: Features) -> Measured:
-    with examination() as subject:
-        return _measure(subject, features, measure)
+def _measure_afresh(
+    open_context: OpenContext, options: PermutationOptions, features: Features
+) -> PermutationResult:
+    with open_context() as context:
+        return _measure(context, features, options)
 
 
-def _measure(subject: Subject, features: Features, measure: Measure) -> Measured:
-    model, data = subject.borrowed.model, subject.inputs.batch
-    used, weights = subject.rows, subject.weights
-    baseline = subject.predictions()
+def _measure(
+    context: ModelContext, features: Features, options: PermutationOptions
+) -> PermutationResult:
+    model, data = context.wrapped.model, context.inputs.batch
+    used, weights = context.rows, context.weights
+    baseline = context.predictions()
     plan = PermutationPlan.draw(
-        weights, subject.blocks, subject.rng, n_repeats=measure.n_repeats, among=used
+        weights, context.blocks, context.rng, n_repeats=options.n_repeats, among=used
     )
-    if measure.loss is not None:
-        name = f"rise in {loss_name(measure.loss)}"
-        y = np.hstack(list(subject.targets.values()))
-        own = on_arrays(measure.loss, list(subject.borrowed.outputs.shapes.values()))
-        rise, before = own_loss_rise(model, data, features, own, y, baseline, plan)
-        return Measured(name, rise, before)
-    loss = measure.row_loss(subject, baseline)
-    rise = loss_rise(model, data, features, loss.of, baseline, plan)
+    if options.loss is not None:
+        name = f"rise in {loss_name(options.loss)}"
+        y = np.hstack(list(context.targets.values()))
+        own = on_arrays(options.loss, list(context.wrapped.outputs.shapes.values()))
+        rise, before = user_loss_increase(model, data, features, own, y, baseline, plan)
+        return PermutationResult(name, rise, before)
+    loss = options.row_loss(context, baseline)
+    rise = loss_increase(model, data, features, loss.of, baseline, plan)
     before = float(np.average(loss.of(baseline[used], used), weights=weights[used]))
-    return Measured(loss.name, rise, before, subject.standing(loss))
+    return PermutationResult(loss.name, rise, before, context.model_score(loss))

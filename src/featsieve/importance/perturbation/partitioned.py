@@ -21,22 +21,22 @@ from featsieve.data.inputs import as_inputs
 from featsieve.data.names import find_column
 from featsieve.data.order import hash64
 from featsieve.data.partitions import map_parts
-from featsieve.data.rows import RowFacts
+from featsieve.data.rows import RowMetadata
 from featsieve.data.target import is_known
-from featsieve.importance.engine import LossRise, PermutationPlan
+from featsieve.importance.engine import LossIncrease, PermutationPlan
 from featsieve.importance.perturbation.own_model import (
-    Measure,
-    Measured,
+    PermutationOptions,
+    PermutationResult,
+    build_result,
     with_correlated_sets,
-    written_up,
 )
-from featsieve.importance.subject import Subject, examine
+from featsieve.importance.subject import ModelContext, model_context
 from featsieve.results.importance import Importance
 
 N_DONORS = 20_000
 ROLE = "featsieve: "
 HASH = ROLE + "hash"
-BORROWING = threading.Lock()  # Dask's threads would otherwise share one module's mode.
+MODEL_LOCK = threading.Lock()  # Dask's threads would otherwise share one module's mode.
 
 
 def with_roles(X: Any, roles: dict[str, Any]) -> Any:
@@ -64,54 +64,54 @@ def sample_of(table: Any, n_rows: int, seed: int) -> pd.DataFrame:
     return sample
 
 
-def split_roles(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series | None, RowFacts]:
+def split_roles(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series | None, RowMetadata]:
     """X, y and the facts about rows."""
     reserved = [name for name in frame if str(name).startswith(ROLE)]
     roles = {name.removeprefix(ROLE): frame[name].rename(None) for name in reserved if name != HASH}
     y = roles.pop("y", None)
-    return frame.drop(columns=reserved), y, RowFacts(**roles)
+    return frame.drop(columns=reserved), y, RowMetadata(**roles)
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class PartitionJob:
     model: Any
-    measure: Measure
+    options: PermutationOptions
     naming: dict[str, Any]
     seed: int
 
     @contextmanager
-    def examining(self, frame: pd.DataFrame) -> Iterator[Subject]:
-        X, y, facts = split_roles(frame)
+    def context_for(self, frame: pd.DataFrame) -> Iterator[ModelContext]:
+        X, y, metadata = split_roles(frame)
         inputs = as_inputs(X, numeric=is_network(self.model), **self.naming)
-        with BORROWING, examine(self.model, inputs, y, facts, self.seed) as subject:
-            yield subject
+        with MODEL_LOCK, model_context(self.model, inputs, y, metadata, self.seed) as context:
+            yield context
 
 
-def of_partitions(table: Any, job: Job) -> Importance:
-    if job.measure.loss is not None:
+def of_partitions(table: Any, job: PartitionJob) -> Importance:
+    if job.options.loss is not None:
         raise ValueError(
             "With a Dask dataframe only the usual losses can be summed. Leave loss out."
         )
     donors = sample_of(table, N_DONORS, job.seed)
-    with job.examining(donors) as subject:
-        features, sets = with_correlated_sets(subject)
-        loss = job.measure.row_loss(subject, subject.predictions())
-    total = _Tally(LossRise(len(features), N_BLOCKS))
+    with job.context_for(donors) as context:
+        features, sets = with_correlated_sets(context)
+        loss = job.options.row_loss(context, context.predictions())
+    total = _Tally(LossIncrease(len(features), N_BLOCKS))
     for part in map_parts(partial(_tally, job, donors, features), table):
         total.absorb(part)
-    found = Measured(
-        loss.name, total.rise.estimate(), total.loss / total.weight, subject.standing(loss)
+    found = PermutationResult(
+        loss.name, total.rise.estimate(), total.loss / total.weight, context.model_score(loss)
     )
-    return written_up(subject, sets, found, total.n_rows)
+    return build_result(context, sets, found, total.n_rows)
 
 
 def _usable(part: pd.DataFrame, seed: int) -> pd.DataFrame:
     """In the order of their hashes."""
-    _, y, facts = split_roles(part)
+    _, y, metadata = split_roles(part)
     known = np.ones(len(part), dtype=bool) if y is None else is_known(y)
-    if facts.sample_weight is not None:  # One part may well have no weight at all.
-        known &= facts.sample_weight.to_numpy() != 0
-    part = part.iloc[facts.usable(known).positions]
+    if metadata.sample_weight is not None:  # One part may well have no weight at all.
+        known &= metadata.sample_weight.to_numpy() != 0
+    part = part.iloc[metadata.usable(known).positions]
     hashes = pd.util.hash_pandas_object(part, index=False).to_numpy()
     hashed = part.assign(**{HASH: hash64(hashes + np.uint64(seed))})
     return hashed.sort_values(HASH, kind="stable")
@@ -119,7 +119,7 @@ def _usable(part: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 @dataclass(eq=False)
 class _Tally:
-    rise: LossRise
+    rise: LossIncrease
     loss: float = 0.0  # Weighted, and before any shuffling.
     weight: float = 0.0
     n_rows: int = 0
@@ -131,16 +131,18 @@ class _Tally:
         self.n_rows += other.n_rows
 
 
-def _tally(job: Job, donors: pd.DataFrame, features: Features, part: pd.DataFrame) -> _Tally:
+def _tally(
+    job: PartitionJob, donors: pd.DataFrame, features: Features, part: pd.DataFrame
+) -> _Tally:
     frame = pd.concat([donors, _usable(part, job.seed)])
-    rise = LossRise(len(features), N_BLOCKS)
+    rise = LossIncrease(len(features), N_BLOCKS)
     if len(frame) == len(donors):
         return _Tally(rise)
-    plan = _plan(frame, len(donors), job.measure.n_repeats)
-    with job.examining(frame) as subject:
-        baseline = subject.predictions()
-        loss = job.measure.row_loss(subject, baseline).of
-        rise.add(subject.borrowed.model, subject.inputs.batch, features, loss, baseline, plan)
+    plan = _plan(frame, len(donors), job.options.n_repeats)
+    with job.context_for(frame) as context:
+        baseline = context.predictions()
+        loss = job.options.row_loss(context, baseline).of
+        rise.add(context.wrapped.model, context.inputs.batch, features, loss, baseline, plan)
     own = np.arange(len(donors), len(frame))
     weights = plan.weights[own]
     return _Tally(rise, float(weights @ loss(baseline[own], own)), float(weights.sum()), len(own))
@@ -148,26 +150,26 @@ def _tally(job: Job, donors: pd.DataFrame, features: Features, part: pd.DataFram
 
 def _plan(frame: pd.DataFrame, n_donors: int, n_repeats: int) -> PermutationPlan:
     """Each row below the donors picks among them by its hash."""
-    facts = split_roles(frame)[2]
+    metadata = split_roles(frame)[2]
     hashes = frame[HASH].to_numpy()
     weights = np.ones(len(frame))
-    if facts.sample_weight is not None:
-        weights = facts.sample_weight.to_numpy(float)
+    if metadata.sample_weight is not None:
+        weights = metadata.sample_weight.to_numpy(float)
     draws = [hash64(hashes[n_donors:] + np.uint64(r)) / 2.0**64 for r in range(n_repeats)]
     chances = weights[:n_donors].cumsum()
     return PermutationPlan(
         rows=np.tile(np.arange(n_donors, len(frame)), n_repeats),
         donors=chances.searchsorted(np.concatenate(draws) * chances[-1]),
         weights=weights,
-        blocks=_blocks(facts, hashes, n_donors),
+        blocks=_blocks(metadata, hashes, n_donors),
     )
 
 
-def _blocks(facts: RowFacts, hashes: np.ndarray, n_donors: int) -> np.ndarray:
-    if facts.time is not None:
-        time = type_column(facts.time, "time").values
+def _blocks(metadata: RowMetadata, hashes: np.ndarray, n_donors: int) -> np.ndarray:
+    if metadata.time is not None:
+        time = type_column(metadata.time, "time").values
         edges = np.quantile(time[:n_donors], np.arange(1, N_TIME_BLOCKS) / N_TIME_BLOCKS)
         return edges.searchsorted(time)
-    if facts.groups is not None:
-        hashes = pd.util.hash_pandas_object(facts.groups.astype(str), index=False).to_numpy()
+    if metadata.groups is not None:
+        hashes = pd.util.hash_pandas_object(metadata.groups.astype(str), index=False).to_numpy()
     return (hashes % np.uint64(N_BLOCKS)).astype(int)

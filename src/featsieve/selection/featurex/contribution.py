@@ -27,7 +27,7 @@ PUBLISHED_EPOCHS, PUBLISHED_BATCH, PUBLISHED_RATE = 40, 32, 1e-3
 
 
 @dataclass(frozen=True)
-class Recipe:
+class NetworkSpec:
     estimator: Any
     width: float
     device: torch.device
@@ -49,33 +49,33 @@ class Recipe:
         return Schedule(PUBLISHED_RATE, PUBLISHED_BATCH, steps, epoch, 3, None, True)
 
 
-class Predictor:
+class FeatureXModel:
     """A model trained on one fold, which reads `columns` of `dataset.table` in the given order."""
 
     def __init__(
-        self, recipe: Recipe, dataset: Dataset, fold: Fold, columns: Sequence[int]
+        self, spec: NetworkSpec, dataset: Dataset, fold: Fold, columns: Sequence[int]
     ) -> None:
         self._columns = list(columns)
         table = dataset.table.take(columns=columns)
         self._encoder = Encoder(table, fold.train)
-        estimator = recipe.estimator
+        estimator = spec.estimator
         self._scaled = isinstance(estimator, str) or not is_scikit_learn(estimator)
         encoded = self._encoder.for_network(table.dense(), self._scaled)
         self._order = np.argsort(encoded.owner, kind="stable")
         self._owner, values = encoded.owner[self._order], encoded.values[:, self._order]
 
         is_balanced = self._scaled and dataset.target.task != "regression"
-        self._class_shares = dataset.guess(fold).clip(1e-9) if is_balanced else None
+        self._class_shares = dataset.baseline(fold).clip(1e-9) if is_balanced else None
 
         def make() -> Any:
             if not isinstance(estimator, str):
                 return estimator(values.shape[1])
-            return PaperNetwork(estimator, values.shape[1], dataset.truth.shape[1], recipe.width)
+            return PaperNetwork(estimator, values.shape[1], dataset.y_encoded.shape[1], spec.width)
 
         if self._scaled:
             split = inner_split(dataset, fold.train, rng := dataset.rng(5))
-            schedule = recipe.schedule(len(split.train))
-            self.model = fit_module(make, values, dataset, split, schedule, rng, recipe.device)
+            schedule = spec.schedule(len(split.train))
+            self.model = fit_module(make, values, dataset, split, schedule, rng, spec.device)
         else:
             self.model = fit_estimator(estimator, values, dataset, fold.train)
 
@@ -113,7 +113,7 @@ class Predictor:
 
 
 def strongest_curves(
-    predictor: Predictor,
+    predictor: FeatureXModel,
     dataset: Dataset,
     fold: Fold,
     anchors: np.ndarray,

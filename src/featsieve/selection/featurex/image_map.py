@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from featsieve.adapters.layers import Tap
+from featsieve.adapters.layers import LayerHook
 from featsieve.adapters.outputs import ModelError
 from featsieve.adapters.torch_model import TorchModel
-from featsieve.adapters.wrapping import borrow
+from featsieve.adapters.wrapping import wrap_model
 from featsieve.data.batches import Batch
 from featsieve.data.containers import as_array
 from featsieve.data.inputs import as_inputs
@@ -64,13 +64,13 @@ def featurex_map(image: Any, *, model: Any, layer: Any, grid: str = "quantile") 
             f"image should be (channels, height, width), but has shape {pixels.shape}."
         )
     inputs = as_inputs(pixels[None], feature_axis=1)
-    with borrow(model, inputs) as borrowed, torch.no_grad():
-        tap = Tap(model, layer, borrowed, inputs.batch)
-        (x,) = tap.network.tensors(inputs.batch).parts
-        logits, channels = tap.run(x.clone())
+    with wrap_model(model, inputs) as wrapped, torch.no_grad():
+        hook = LayerHook(model, layer, wrapped, inputs.batch)
+        (x,) = hook.network.tensors(inputs.batch).parts
+        logits, channels = hook.run(x.clone())
         if channels.ndim != 4:
             raise ValueError(
-                f"Layer `{tap.name}` should give (rows, channels, height, width), but gives "
+                f"Layer `{hook.name}` should give (rows, channels, height, width), but gives "
                 f"{tuple(channels.shape)}. Choose a convolutional layer."
             )
         values = _grid(as_array(channels), grid)
@@ -78,14 +78,14 @@ def featurex_map(image: Any, *, model: Any, layer: Any, grid: str = "quantile") 
         top = int(logits.argmax())
         every = list(np.arange(channels.shape[1])[:, None])
         after = sweep(
-            _rest(tap, x, channels, top), Batch((as_array(channels),)), Batch((filled,)), every
+            _rest(hook, x, channels, top), Batch((as_array(channels),)), Batch((filled,)), every
         )
     before = float(logits[0, top])
     weights = np.abs(after - before).max(axis=(1, 2, 3)) / (abs(before) or 1)
     heat = np.maximum(np.tensordot(weights, as_array(channels)[0], 1), 0)
     picture = _thumbnail(pixels)
     return ChannelMap(
-        layer=tap.name,
+        layer=hook.name,
         top_class=top,
         features=tuple(ChannelWeight(f"channel {i}", w) for i, w in enumerate(weights.tolist())),
         cells=tuple(map(tuple, ((heat - heat.min()) / (np.ptp(heat) or 1)).tolist())),
@@ -105,14 +105,14 @@ def _grid(activations: np.ndarray, kind: str) -> np.ndarray:
     return np.arange(np.trunc(activations.min()), np.trunc(activations.max()) + 1)
 
 
-def _rest(tap: Tap, x: Tensor, channels: Tensor, top: int) -> TorchModel:
+def _rest(hook: LayerHook, x: Tensor, channels: Tensor, top: int) -> TorchModel:
     """The network from the layer's output to the top logit.
 
     One image can usually carry many versions of that output, which saves the layers before it.
     """
 
     def logit(versions: Tensor, n_images: int) -> Tensor:
-        return tap.run(x.repeat(n_images, 1, 1, 1), replacement=versions.clone())[0][:, top, None]
+        return hook.run(x.repeat(n_images, 1, 1, 1), replacement=versions.clone())[0][:, top, None]
 
     probe = torch.cat([channels, channels + 1])
     try:

@@ -16,13 +16,13 @@ from featsieve.results.record import number
 from featsieve.results.selection import SelectedFeature
 from featsieve.selection.explanation import column_ranks, numbered_groups, set_aside_row
 from featsieve.selection.featurex import grid as gridding
-from featsieve.selection.featurex.contribution import Predictor, Recipe, strongest_curves
+from featsieve.selection.featurex.contribution import FeatureXModel, NetworkSpec, strongest_curves
 from featsieve.selection.featurex.reasons import explain
 from featsieve.selection.featurex.rule import Ruling, rulings
 from featsieve.selection.request import Request
 from featsieve.stats.correlation import LINKED, linked_groups, rank_basis, unit_columns
 from featsieve.stats.correlation import label_association as association
-from featsieve.stats.scoreboard import Scoreboard
+from featsieve.stats.scoreboard import HeldOutScorer
 
 NO_BETTER = "The network is not clearly better than guessing, so this selection may mean nothing."
 MOST_POINTS = 101
@@ -30,10 +30,10 @@ MOST_IN_HEAT_MAP = 40
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
+class Measurements:
     """All from the fold's training rows. Lists follow `columns`, which are in the user's order."""
 
-    predictor: Predictor
+    predictor: FeatureXModel
     columns: list[int]
     grids: list[np.ndarray]
     curves: list[np.ndarray]
@@ -48,21 +48,23 @@ def input_order(dataset: Dataset) -> list[int]:
     return [place[name] for name in dataset.names if name in place]
 
 
-def measure(dataset: Dataset, fold: Fold, recipe: Recipe, grid: str, anchors: Any) -> Measured:
+def measure(
+    dataset: Dataset, fold: Fold, spec: NetworkSpec, grid: str, anchors: Any
+) -> Measurements:
     columns = input_order(dataset)
     table = dataset.table.take(fold.train)
     weights = dataset.rows.weights[fold.train]
     target = dataset.target.take(fold.train)
     grids = gridding.grids(table, grid, dataset.rng(6))
     rows = gridding.anchor_rows(anchors, dataset, fold.train)
-    predictor = Predictor(recipe, dataset, fold, columns)
+    predictor = FeatureXModel(spec, dataset, fold, columns)
     curves = strongest_curves(predictor, dataset, fold, rows, grids)
     contribution = np.array([np.abs(curve).max() for curve in curves])
     basis = rank_basis(table, weights, target)
     label = _label_correlation(dataset, fold)
     found = rulings(contribution, label[columns], linked_groups(basis[:, columns]))
     grids = [grids[column] for column in columns]
-    return Measured(
+    return Measurements(
         predictor, columns, grids, curves, contribution, label[columns], basis[:, columns], found
     )
 
@@ -84,10 +86,10 @@ def _label_correlation(dataset: Dataset, fold: Fold) -> np.ndarray:
 
 
 def select(
-    dataset: Dataset, request: Request, recipe: Recipe, grid: str, anchors: Any
+    dataset: Dataset, request: Request, spec: NetworkSpec, grid: str, anchors: Any
 ) -> PublishedSelection:
     fold = dataset.folds[-1]
-    found = measure(dataset, fold, recipe, grid, anchors)
+    found = measure(dataset, fold, spec, grid, anchors)
     names = [dataset.table.names[column] for column in found.columns]
     is_kept = [r.kept or n in request.forced for r, n in zip(found.rulings, names, strict=True)]
     order = np.lexsort((-found.contribution, ~np.array(is_kept))).tolist()
@@ -115,20 +117,20 @@ def select(
             date_parts=DATE_PARTS if is_kept[i] and name in dataset.table.dates else (),
         )
 
-    board = Scoreboard.of_dataset(dataset, folds=[fold])
+    scorer = HeldOutScorer.of_dataset(dataset, folds=[fold])
     held_out = dataset.table.take(fold.test).dense()
     kept = [column for column, keep in zip(found.columns, is_kept, strict=True) if keep]
     before = found.predictor.predict(held_out)
-    after = before if all(is_kept) else board.guess
+    after = before if all(is_kept) else scorer.baseline
     if kept and not all(is_kept):
-        after = Predictor(recipe, dataset, fold, kept).predict(held_out)
-    has_signal = board.beats_guessing(before)
+        after = FeatureXModel(spec, dataset, fold, kept).predict(held_out)
+    has_signal = scorer.beats_baseline(before)
     return PublishedSelection(
         selected=tuple(name for name in dataset.names if rows[name].kept),
-        setting=board.setting(dataset),
-        score=board.score(after),
-        score_all=board.score(before),
-        score_change=board.change(after, before),
+        setting=scorer.setting(dataset),
+        score=scorer.score(after),
+        score_all=scorer.score(before),
+        score_change=scorer.change(after, before),
         features=tuple(rows[name] for name in dataset.names),
         groups=groups,
         curves=tuple(point for i in order for point in _points(dataset, found, i)),
@@ -138,7 +140,7 @@ def select(
     )
 
 
-def _points(dataset: Dataset, found: Measured, i: int) -> list[CurvePoint]:
+def _points(dataset: Dataset, found: Measurements, i: int) -> list[CurvePoint]:
     """A long curve is thinned, but keeps its extremes."""
     grid = found.grids[i]
     curve = found.curves[i].tolist()

@@ -75,14 +75,16 @@ def rulings(
     found = [Ruling(case, "high" if high else "too low") for high in is_high]
     strength = np.nan_to_num(np.abs(label_correlation), nan=np.inf)
     for label in np.unique(group[contends]):
-        rivals = np.flatnonzero(contends & (group == label)).tolist()
-        trigger = min(rivals, key=lambda rival: strength[rival])
-        winner = max(rivals, key=lambda rival: contribution[rival])
-        for rival in rivals:
-            if len(rivals) == 1:
-                found[rival] = Ruling(case, "alone")
+        contenders = np.flatnonzero(contends & (group == label)).tolist()
+        trigger = min(contenders, key=lambda contender: strength[contender])
+        winner = max(contenders, key=lambda contender: contribution[contender])
+        for contender in contenders:
+            if len(contenders) == 1:
+                found[contender] = Ruling(case, "alone")
             elif strength[trigger] >= LABEL_LIMIT[case]:
-                found[rival] = Ruling(case, "spared", trigger=trigger)
+                found[contender] = Ruling(case, "spared", trigger=trigger)
             else:
-                found[rival] = Ruling(case, "won" if rival == winner else "lost", winner, trigger)
+                found[contender] = Ruling(
+                    case, "won" if contender == winner else "lost", winner, trigger
+                )
     return found

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from featsieve.data.rows import RowFacts
+from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 from featsieve.learners.estimators import task_for
 from featsieve.nn.hardware import choose_device, count_workers, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.selection.explanation import without_training
-from featsieve.selection.featurex.contribution import Recipe
+from featsieve.selection.featurex.contribution import NetworkSpec
 from featsieve.selection.featurex.grid import check_grid
 from featsieve.selection.featurex.procedure import select
 from featsieve.selection.request import Request
 from featsieve.selection.selector import Selector
-from featsieve.stats.scoreboard import Scoreboard
+from featsieve.stats.scoreboard import HeldOutScorer
 
 NARROW_WIDTH = 0.125
 
@@ -102,17 +102,19 @@ class FeatureX(Selector):
         [True, True, False]
         """
         check_grid(self.grid)
-        recipe = Recipe(self.estimator, self.width, choose_device(self.device))
-        facts = RowFacts(groups, time, sample_weight)
+        spec = NetworkSpec(self.estimator, self.width, choose_device(self.device))
+        metadata = RowMetadata(groups, time, sample_weight)
         task = task_for(self.estimator, self.task)
         source = DataSource(
-            X, y, facts, task=task, random_state=self.random_state, always_keep=self.always_keep
+            X, y, metadata, task=task, random_state=self.random_state, always_keep=self.always_keep
         )
         with showing_progress(self.verbose), repeatable(count_workers(self.n_jobs or 1)):
             dataset = source.dataset()
             request = Request.checked(dataset, 0, None, self.always_keep)
             if dataset.features:
-                self._store(X, select(dataset, request, recipe, self.grid, self.anchors))
+                self._store(X, select(dataset, request, spec, self.grid, self.anchors))
             else:
-                self._store(X, without_training(dataset, request, Scoreboard.of_dataset(dataset)))
+                self._store(
+                    X, without_training(dataset, request, HeldOutScorer.of_dataset(dataset))
+                )
         return self

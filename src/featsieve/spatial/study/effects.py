@@ -5,7 +5,7 @@ import numpy as np
 from featsieve.data.folds import N_TIME_BLOCKS, periods
 from featsieve.results.spatial import Effect
 from featsieve.spatial.study.channels import CLIP
-from featsieve.spatial.study.scene import Scene
+from featsieve.spatial.study.scene import RasterDataset
 from featsieve.stats.uncertainty import block_mean
 
 MOST_CELLS = 200_000
@@ -13,21 +13,21 @@ N_RANGES = 6
 
 
 def effects(
-    scene: Scene, usual: np.ndarray, as_shares: bool, rng: np.random.Generator
+    dataset: RasterDataset, usual: np.ndarray, as_shares: bool, rng: np.random.Generator
 ) -> tuple[Effect, ...]:
     """The target less what is usual for the cell, hour and weekday, in each range of a feature."""
     # At random, since evenly spaced times could be the same few hours of each day.
-    rows = np.sort(rng.permutation(len(usual))[: MOST_CELLS // _n_filled(scene)])
-    row, cell = np.nonzero(~np.isnan(scene.target[rows]))
+    rows = np.sort(rng.permutation(len(usual))[: MOST_CELLS // _n_filled(dataset)])
+    row, cell = np.nonzero(~np.isnan(dataset.target[rows]))
     block = periods(rows, N_TIME_BLOCKS)[row]
     row = rows[row]
-    excess = scene.target[row, cell] - usual[row, cell]
+    excess = dataset.target[row, cell] - usual[row, cell]
     base = np.maximum(usual[row, cell], 0) if as_shares else np.ones(len(row))
     found = []
-    for number, channel in enumerate(scene.channels):
+    for number, channel in enumerate(dataset.channels):
         if channel.is_indicator or channel.is_angle:
             continue
-        scores = scene.images[scene.lags[row, 0], number, cell]
+        scores = dataset.images[dataset.lags[row, 0], number, cell]
         is_clipped = [scores == -CLIP, scores == CLIP]
         values = np.select(is_clipped, channel.extremes, channel.in_units(scores))
         ranges = _ranges(values)
@@ -40,8 +40,8 @@ def effects(
     return tuple(found)
 
 
-def _n_filled(scene: Scene) -> int:
-    return max(int((~np.isnan(scene.target)).sum(axis=1).mean()), 1)
+def _n_filled(dataset: RasterDataset) -> int:
+    return max(int((~np.isnan(dataset.target)).sum(axis=1).mean()), 1)
 
 
 def _ranges(values: np.ndarray) -> np.ndarray:

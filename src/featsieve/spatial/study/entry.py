@@ -18,7 +18,7 @@ from featsieve.spatial.geohash import suitable_depth
 from featsieve.spatial.layout import Layout, RoleNames
 from featsieve.spatial.partitioned import Reader, embed_parts
 from featsieve.spatial.records import Records, as_frame, records_of_images
-from featsieve.spatial.study.scene import make_scene
+from featsieve.spatial.study.scene import make_raster_dataset
 from featsieve.spatial.study.variables import TargetChoice, feature_values, with_kinds, with_place
 from featsieve.spatial.times import DAY, as_period
 
@@ -103,8 +103,8 @@ def importance(
         inputs = _read_features(features, replace(layout, angles=angles), outcome, bits)
         periods = list(changes.items() if isinstance(changes, Mapping) else changes)
         ignored = _ignored(inputs, ignore, features, target)
-        scene = make_scene(inputs, outcome, bits, history, periods, ignored)
-        result = study(scene, next(iter(outcome.values)), published, rng, chosen_device)
+        dataset = make_raster_dataset(inputs, outcome, bits, history, periods, ignored)
+        result = study(dataset, next(iter(outcome.values)), published, rng, chosen_device)
     return raise_warnings(result)
 
 

@@ -10,13 +10,13 @@ from featsieve.data.folds import subsample
 from featsieve.nn.gates import GATE_RATE, NoiseGates
 from featsieve.nn.hardware import seeded
 from featsieve.nn.raster import RasterNetwork
-from featsieve.nn.training import Weights, draw_batches, train
+from featsieve.nn.training import ParameterGroup, draw_batches, train
 from featsieve.report.progress import tracked
 from featsieve.spatial.study import calendar
-from featsieve.spatial.study.scene import Scene
+from featsieve.spatial.study.scene import RasterDataset
 
 STEPS, RATE, DECAY = 720, 5e-3, 0.05
-PRICE = 0.01
+KL_WEIGHT = 0.01
 RESIDENT_BYTES = 2**31
 FLOOR = 0.02
 CELLS_PER_STEP = 6000
@@ -25,43 +25,49 @@ REFIT_STEPS = 25
 SAMPLED_TIMES = 300
 
 
-class Predictor:
+class RasterModel:
     """The network predicts what `usual` leaves: the calendar's part or, as published, the mean."""
 
     def __init__(
-        self, scene: Scene, published: bool, rng: np.random.Generator, device: torch.device
+        self,
+        dataset: RasterDataset,
+        published: bool,
+        rng: np.random.Generator,
+        device: torch.device,
     ) -> None:
-        self._scene, self._rng, self._device = scene, rng, device
-        self.usual, self._unit, reach = _baseline(scene, published)
-        rest = (scene.target - self.usual) / self._unit
+        self._dataset, self._rng, self._device = dataset, rng, device
+        self.usual, self._unit, reach = _baseline(dataset, published)
+        rest = (dataset.target - self.usual) / self._unit
         self._wanted = torch.tensor(rest, dtype=torch.float32, device=device)
         self._reach = torch.tensor(reach, dtype=torch.float32, device=device)
-        self._images = torch.from_numpy(scene.images).unflatten(2, scene.grid.shape)
-        if scene.images.nbytes < RESIDENT_BYTES:
+        self._images = torch.from_numpy(dataset.images).unflatten(2, dataset.grid.shape)
+        if dataset.images.nbytes < RESIDENT_BYTES:
             self._images = self._images.to(device)
-        self._lags = torch.from_numpy(scene.lags)
-        self._calendar = torch.from_numpy(calendar.one_hot(scene.times)).to(device)
-        n_lags = scene.lags.shape[1]
-        self._batch = int(np.clip(CELLS_PER_STEP / (scene.grid.n_cells * n_lags**0.5), 16, 64))
+        self._lags = torch.from_numpy(dataset.lags)
+        self._calendar = torch.from_numpy(calendar.one_hot(dataset.times)).to(device)
+        n_lags = dataset.lags.shape[1]
+        self._batch = int(np.clip(CELLS_PER_STEP / (dataset.grid.n_cells * n_lags**0.5), 16, 64))
         self.gates = self._new_gates()
         if published:
             self.gates.open_wide()
-        self._price = 0 if published else PRICE
+        self._kl_weight = 0 if published else KL_WEIGHT
         with seeded(int(rng.integers(2**31))):
             n_calendar = 0 if published else calendar.N_CODES
-            self.network = RasterNetwork(scene.grid.shape, len(scene.channels), n_lags, n_calendar)
+            self.network = RasterNetwork(
+                dataset.grid.shape, len(dataset.channels), n_lags, n_calendar
+            )
         self.network.to(device)
 
     def fit(self) -> None:
         def loss_on(rows: Tensor) -> Tensor:
             fit = self._loss(self.network, self.noisy(rows), rows)
-            return fit + self._price * self.gates.information().sum()
+            return fit + self._kl_weight * self.gates.information().sum()
 
         weights = [
-            Weights(self.network.parameters(), RATE, DECAY),
-            Weights(self.gates.parameters(), GATE_RATE),
+            ParameterGroup(self.network.parameters(), RATE, DECAY),
+            ParameterGroup(self.gates.parameters(), GATE_RATE),
         ]
-        steps = MOST_PASSES * len(self._scene.training) // self._batch
+        steps = MOST_PASSES * len(self._dataset.training) // self._batch
         train(loss_on, self._batches(int(np.clip(steps, STEPS / 3, STEPS))), weights)
 
     def noisy(self, rows: Tensor) -> Tensor:
@@ -85,14 +91,14 @@ class Predictor:
         batches = self._batches(REFIT_STEPS)
         found = []
         for feature in tracked(features, "Dropping features"):
-            is_kept = [channel.feature != feature for channel in self._scene.channels]
+            is_kept = [channel.feature != feature for channel in self._dataset.channels]
             mask = torch.tensor(is_kept, device=self._device)[:, None, None]
             found.append(self.predict(rows, self._retrained(mask, batches), mask))
         return found
 
     def _new_gates(self) -> NoiseGates:
         """One for each channel at each lag."""
-        sample = self._at(torch.from_numpy(subsample(self._scene.training, SAMPLED_TIMES)))[:, 0]
+        sample = self._at(torch.from_numpy(subsample(self._dataset.training, SAMPLED_TIMES)))[:, 0]
         variance = sample.var((0, 2, 3)).clamp(min=1e-6).repeat(self._lags.shape[1], 1)
         generator = torch.Generator().manual_seed(int(self._rng.integers(2**31)))
         gates = NoiseGates(variance[..., None, None], generator)
@@ -107,7 +113,7 @@ class Predictor:
         train(
             lambda rows: self._loss(network, self._at(rows) * signal, rows),
             batches,
-            [Weights(network.parameters(), RATE / 3, DECAY)],
+            [ParameterGroup(network.parameters(), RATE / 3, DECAY)],
         )
         return network
 
@@ -116,7 +122,7 @@ class Predictor:
 
     def _batches(self, steps: int) -> Tensor:
         return draw_batches(
-            self._scene.training, np.ones(len(self._lags)), steps, self._batch, self._rng
+            self._dataset.training, np.ones(len(self._lags)), steps, self._batch, self._rng
         )
 
     def _loss(self, network: nn.Module, images: Tensor, rows: Tensor) -> Tensor:
@@ -127,15 +133,15 @@ class Predictor:
         return 0.5 * (error.square().sum() / (~wanted.isnan()).sum() + FLOOR).log()
 
 
-def _baseline(scene: Scene, published: bool) -> tuple[np.ndarray, float, np.ndarray]:
+def _baseline(dataset: RasterDataset, published: bool) -> tuple[np.ndarray, float, np.ndarray]:
     """The usual target, the typical distance from it, and each row and cell's multiple of that."""
-    training = scene.training
-    usual = np.full_like(scene.target, np.nanmean(scene.target[training]))
+    training = dataset.training
+    usual = np.full_like(dataset.target, np.nanmean(dataset.target[training]))
     if not published:
-        usual = calendar.usual_values(scene.target, scene.times, training)
-    distance = np.abs(scene.target - usual)
+        usual = calendar.usual_values(dataset.target, dataset.times, training)
+    distance = np.abs(dataset.target - usual)
     unit = float(np.sqrt(np.nanmean(np.square(distance[training])))) or 1.0
     if published:
         return usual, unit, np.ones_like(usual)
     # Rain takes more cyclists from a busy hour and place, which convolutions cannot know.
-    return usual, unit, calendar.usual_values(distance / unit, scene.times, training).clip(0.1)
+    return usual, unit, calendar.usual_values(distance / unit, dataset.times, training).clip(0.1)

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from featsieve.data.folds import Fold
 from featsieve.data.table import Table
-from featsieve.importance.bottleneck.findings import Finding, findings
-from featsieve.importance.bottleneck.originals import Originals, Scales
-from featsieve.importance.bottleneck.reconstruction import N_SLOTS, Rows, reconstruct
+from featsieve.importance.bottleneck.findings import FeatureResult, feature_results
+from featsieve.importance.bottleneck.originals import ReconstructionTargets, Scales
+from featsieve.importance.bottleneck.reconstruction import N_SLOTS, DecoderSplit, reconstruct
 from featsieve.nn.raster import RasterDecoder
 from featsieve.spatial.study import calendar
-from featsieve.spatial.study.predictor import Predictor
-from featsieve.spatial.study.scene import Scene
+from featsieve.spatial.study.predictor import RasterModel
+from featsieve.spatial.study.scene import RasterDataset
 
 SAMPLED_CELLS = 20_000
 
@@ -25,26 +25,28 @@ class Rebuilt:
 
     def __init__(
         self,
-        scene: Scene,
-        predictor: Predictor,
+        dataset: RasterDataset,
+        predictor: RasterModel,
         published: bool,
         rng: np.random.Generator,
         device: torch.device,
     ) -> None:
-        self._scene = scene
-        self._numbers = [i for i, channel in enumerate(scene.channels) if not channel.is_indicator]
-        lags = range(scene.lags.shape[1])
-        self._columns = [(scene.channels[i], lag) for lag in lags for i in self._numbers]
-        self._cycles = np.zeros((len(scene.times), len(self._columns)), dtype=np.float32)
+        self._dataset = dataset
+        self._numbers = [
+            i for i, channel in enumerate(dataset.channels) if not channel.is_indicator
+        ]
+        lags = range(dataset.lags.shape[1])
+        self._columns = [(dataset.channels[i], lag) for lag in lags for i in self._numbers]
+        self._cycles = np.zeros((len(dataset.times), len(self._columns)), dtype=np.float32)
         if not published:
-            levels = scene.images.mean(axis=2)[scene.lags][..., self._numbers]
+            levels = dataset.images.mean(axis=2)[dataset.lags][..., self._numbers]
             for column, level in enumerate(levels.reshape(len(levels), -1).T):
                 self._cycles[:, column] = calendar.shared_cycle(
-                    level[:, None], scene.times, scene.training
+                    level[:, None], dataset.times, dataset.training
                 )
         sample = self._in_units(
-            np.resize(rng.permutation(scene.training), SAMPLED_CELLS),
-            rng.integers(scene.grid.n_cells, size=SAMPLED_CELLS),
+            np.resize(rng.permutation(dataset.training), SAMPLED_CELLS),
+            rng.integers(dataset.grid.n_cells, size=SAMPLED_CELLS),
         )
         scales = Scales.learn(Table(tuple(channel.feature for channel, _ in self._columns), sample))
 
@@ -54,15 +56,22 @@ class Rebuilt:
         self._tally = reconstruct(
             lambda rows: predictor.network.encoder(predictor.noisy(rows)),
             partial(
-                RasterDecoder, shape=scene.grid.shape, n_columns=len(self._columns), n_bins=N_SLOTS
+                RasterDecoder,
+                shape=dataset.grid.shape,
+                n_columns=len(self._columns),
+                n_bins=N_SLOTS,
             ),
-            Originals(scales, fetch, device),
-            Rows(Fold(scene.training, scene.held_out), np.ones(len(scene.times)), scene.blocks),
+            ReconstructionTargets(scales, fetch, device),
+            DecoderSplit(
+                Fold(dataset.training, dataset.held_out),
+                np.ones(len(dataset.times)),
+                dataset.blocks,
+            ),
             rng,
         )
-        self._findings = findings(self._tally, scales, published)
+        self._findings = feature_results(self._tally, scales, published)
 
-    def of(self, feature: str, lag: int | None = None) -> Finding:
+    def of(self, feature: str, lag: int | None = None) -> FeatureResult:
         """For the feature's best channel, at this lag or its best."""
         return self._findings[self._best(feature, lag)]
 
@@ -81,8 +90,8 @@ class Rebuilt:
 
     def _in_units(self, rows: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
         """(rows, columns, cells): all cells, or one given cell of each row."""
-        at = (self._scene.lags[rows, :, None], self._numbers)
-        scores = self._scene.images[at if cells is None else (*at, cells[:, None, None])]
+        at = (self._dataset.lags[rows, :, None], self._numbers)
+        scores = self._dataset.images[at if cells is None else (*at, cells[:, None, None])]
         scores = scores.reshape(len(rows), len(self._columns), -1) - self._cycles[rows, :, None]
         each = [channel.in_units(scores[:, i]) for i, (channel, _) in enumerate(self._columns)]
         return np.stack(each, axis=1)

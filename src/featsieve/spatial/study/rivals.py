@@ -9,7 +9,7 @@ from featsieve.data.batches import Batch
 from featsieve.learners.trees import Trees
 from featsieve.results.record import Score
 from featsieve.spatial.study import calendar
-from featsieve.spatial.study.scene import Scene
+from featsieve.spatial.study.scene import RasterDataset
 from featsieve.stats.scoreboard import as_score
 from featsieve.stats.significance import SIGNAL_LEVEL, baseline_p_value
 from featsieve.stats.uncertainty import Estimate, block_mean, block_sums
@@ -21,8 +21,8 @@ TREE_DEPTH = 8
 class Scores:
     """R² over the cells of `rows` that have a target."""
 
-    def __init__(self, scene: Scene, rows: np.ndarray) -> None:
-        self._target, self._blocks = scene.target[rows], scene.blocks[rows]
+    def __init__(self, dataset: RasterDataset, rows: np.ndarray) -> None:
+        self._target, self._blocks = dataset.target[rows], dataset.blocks[rows]
         self._spread = self._errors(np.nanmean(self._target))
 
     def _errors(self, predictions: np.ndarray) -> np.ndarray:
@@ -54,27 +54,31 @@ class OwnCell:
 
 
 def own_cell_models(
-    scene: Scene, usual: np.ndarray, rows: np.ndarray, with_calendar: bool, rng: np.random.Generator
+    dataset: RasterDataset,
+    usual: np.ndarray,
+    rows: np.ndarray,
+    with_calendar: bool,
+    rng: np.random.Generator,
 ) -> OwnCell:
     """Boosted trees and one decision tree that see only a cell's own features, at its own time."""
-    training = scene.training
-    n_channels = len(scene.channels)
-    context = np.column_stack(calendar.hour_and_weekday(scene.times)) * with_calendar
+    training = dataset.training
+    n_channels = len(dataset.channels)
+    context = np.column_stack(calendar.hour_and_weekday(dataset.times)) * with_calendar
 
     def table(row: np.ndarray, cell: np.ndarray) -> np.ndarray:
         extra = [context[row], usual[row, cell, None]]
-        return np.hstack([scene.images[scene.lags[row, 0], :, cell], *extra], dtype=np.float32)
+        return np.hstack([dataset.images[dataset.lags[row, 0], :, cell], *extra], dtype=np.float32)
 
-    known = np.argwhere(~np.isnan(scene.target[training]))
+    known = np.argwhere(~np.isnan(dataset.target[training]))
     row, cell = known[rng.choice(len(known), min(len(known), MOST_TRAINING_CELLS), replace=False)].T
     x = table(training[row], cell)
-    rest = (scene.target - usual)[training[row], cell]
+    rest = (dataset.target - usual)[training[row], cell]
     trees = Trees(
         x, np.zeros(x.shape[1], bool), rest[:, None], "regression", np.ones(len(x)), seed=0
     )
     tree = DecisionTreeRegressor(max_depth=TREE_DEPTH, min_samples_leaf=20, random_state=0)
     tree.fit(x, rest)
     predictions = usual[rows]
-    row, cell = np.nonzero(~np.isnan(scene.target[rows]))
+    row, cell = np.nonzero(~np.isnan(dataset.target[rows]))
     predictions[row, cell] += trees.predict_all(Batch((table(rows[row], cell),)))[:, 0]
     return OwnCell(predictions, tree.feature_importances_[:n_channels])

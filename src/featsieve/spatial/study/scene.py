@@ -24,7 +24,7 @@ HELD_OUT = (2, 6, 10, 14, 19)  # Spread over the seasons.
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class RasterDataset:
     """A row is one of the target's times."""
 
     grid: Grid
@@ -48,14 +48,14 @@ class Scene:
         return blocks
 
 
-def make_scene(
+def make_raster_dataset(
     features: Records,
     target: Records,
     bits: int | None,
     history: int,
     changes: Sequence[tuple[str, Any]],
     ignored: Collection[str] = (),
-) -> Scene:
+) -> RasterDataset:
     check_times(features.times, target.times)
     features = by_day(features, target)
     grid, outcome = _target_images(target, bits)
@@ -71,7 +71,7 @@ def make_scene(
     names, channels, images = feature_images(series, stations, lags[~is_held, 0])
     idle = [name for name in names if name not in {channel.feature for channel in channels}]
     constant = [f"Constant or empty, with importance 0: {listed(idle)}."] if idle else []
-    return Scene(
+    return RasterDataset(
         grid=grid,
         times=target.times[usable],
         target=outcome[usable],
