@@ -7,17 +7,15 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from featsieve.data.batches import Batch
-from featsieve.data.dataset import Dataset
+from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoder
 from featsieve.data.folds import Fold, codes, forward_folds, shuffled_folds, subsample
 from featsieve.data.names import counted
 from featsieve.data.order import ranks
 from featsieve.data.schema import ID_NAME
 from featsieve.data.table import Table
-from featsieve.data.target import outlier_limits
 from featsieve.learners.trees import Trees
 from featsieve.stats.correlation import label_association
-from featsieve.stats.losses import squared_error
 from featsieve.stats.scoreboard import HeldOutScorer
 
 SUSPECTS = 3
@@ -80,7 +78,7 @@ def _length_warning(dataset: Dataset) -> list[str]:
 def _outlier_warning(dataset: Dataset) -> list[str]:
     """The learners clip far values, but the reported score does not."""
     amounts = dataset.y_encoded[:, 0]
-    clipped = amounts.clip(*outlier_limits(dataset.target.task, amounts))
+    clipped = amounts.clip(*dataset.objective.limits(amounts))
     if clipped.var() >= OUTLIERS_LEAVE * amounts.var():
         return []
     farthest = amounts[np.abs(amounts - clipped).argmax()]
@@ -127,7 +125,7 @@ def _leak_warnings(dataset: Dataset, leaks: dict[int, np.ndarray]) -> list[str]:
 def _alone(dataset: Dataset, values: np.ndarray) -> tuple[float, np.ndarray]:
     """The share of the loss that these values alone explain, and their held-out predictions."""
     x = np.nan_to_num(ranks(values[:, None]), nan=-1)
-    weights, squared = dataset.rows.weights, squared_error(dataset.y_encoded)
+    weights, y, objective = dataset.rows.weights, dataset.y_encoded, dataset.objective
     parts = []
     loss = guessing = 0.0
     for fold in dataset.folds:
@@ -136,8 +134,8 @@ def _alone(dataset: Dataset, values: np.ndarray) -> tuple[float, np.ndarray]:
         )
         tree.fit(x[fold.train], dataset.y_encoded[fold.train], weights[fold.train])
         parts.append(tree.predict(x[fold.test]).reshape(len(fold.test), -1))
-        loss += weights[fold.test] @ squared(parts[-1], fold.test)
-        guessing += weights[fold.test] @ squared(dataset.baseline(fold), fold.test)
+        loss += weights[fold.test] @ objective.loss(y[fold.test], parts[-1])
+        guessing += weights[fold.test] @ objective.loss(y[fold.test], dataset.baseline(fold))
         if loss > HOPELESS * guessing:
             break
     return 1 - loss / max(guessing, 1e-300), np.concatenate(parts)
@@ -146,7 +144,7 @@ def _alone(dataset: Dataset, values: np.ndarray) -> tuple[float, np.ndarray]:
 def _errs_one_way(dataset: Dataset, predictions: np.ndarray) -> bool:
     """What follows from the class, as spending follows from being given a card, never shows in
     the other class. A cause, however strong, errs on both sides."""
-    if dataset.target.task != "binary":
+    if not dataset.target.is_binary:
         return False
     y = dataset.target.values[dataset.held_out]
     fewer, more = np.sort(np.bincount(y[(predictions[:, 0] > 0.5) != y], minlength=2))
@@ -161,7 +159,7 @@ def _subject_warning(dataset: Dataset, leaks: list[int]) -> list[str]:
     # Any real category does badly on levels it has not seen. So unless its name says that it is
     # an id, it counts only if the other columns recognise its levels too.
     columns = _columns_except(dataset, leaks if _names_subjects(name) else [*leaks, column])
-    apart = shuffled_folds(subjects, dataset.target.values, 5, dataset.rng(8))
+    apart = shuffled_folds(subjects, dataset.target.values, 5, dataset.rng(Stream.DIAGNOSTICS))
     if len(dataset.table.names) < 2 or not (fall := _fall(dataset, apart, columns)):
         return []
     return [
@@ -186,7 +184,7 @@ def _drift_warning(dataset: Dataset, leaks: list[int]) -> list[str]:
         return []
     if name in dataset.set_aside and _alone(dataset, clocks[name])[0] > GIVES_AWAY:
         return []  # The file is sorted by the target.
-    forward = forward_folds(clocks[name], None, 5, dataset.rng(8))
+    forward = forward_folds(clocks[name], None, 5, dataset.rng(Stream.DIAGNOSTICS))
     if not (fall := _fall(dataset, forward, _columns_except(dataset, leaks))):
         return []
     option = f"--time {name} (in Python, time=)" if name in dataset.names else "time=X.index"

@@ -1,5 +1,6 @@
 """The loss that fits one of a model's outputs, from what that output and its target hold."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from featsieve.adapters.wrapping import WrappedModel
 from featsieve.data.names import counted, listed
+from featsieve.data.target import Binary, Multiclass, Regression
 from featsieve.stats.losses import (
     Loss,
     Scorable,
@@ -89,7 +91,7 @@ def _column_by_column(
     if exclusive:  # Part of a row says nothing about one choice among the classes.
         known &= whole[:, None]
         filled *= known
-    loss = Loss("log loss", "classification", log_loss(filled, logits=logits, exclusive=exclusive))
+    loss = Loss("log loss", log_loss(filled, logits=logits, exclusive=exclusive))
     return _over_known_cells(loss, known, SURELY_NOT if logits else 0.0)
 
 
@@ -102,7 +104,7 @@ def _over_known_cells(loss: Loss, known: np.ndarray, right_for_zero: float) -> L
     def of(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return loss.of(np.where(known[rows], predictions, right_for_zero), rows) / share
 
-    return Loss(loss.name, loss.task, of)
+    return replace(loss, of=of, scorable=None)
 
 
 def class_at_each_step(
@@ -133,7 +135,7 @@ def class_at_each_step(
         logs = log_probabilities(by_step(predictions), logits)
         return -np.einsum("...rsk,rsk->...r", logs, y_encoded[rows]) / steps_per_row
 
-    return Loss("log loss", "classification", of)
+    return Loss("log loss", of)
 
 
 def _class_scores(
@@ -153,16 +155,16 @@ def _class_scores(
         )
     y_encoded = (codes[:, None] == np.arange(n_classes - width, n_classes)).astype(np.float32)
     logits = meaning == "logits" or not (_is_bounded if width == 1 else _sums_to_one)(output)
-    scorable = Scorable("multiclass", y_encoded, output)
+    scorable = Scorable(Multiclass(), y_encoded, output)
     if n_classes == 2:
-        scorable = Scorable("binary", y_encoded[:, -1:], np.diff(output) if width == 2 else output)
-    return Loss("log loss", "classification", log_loss(y_encoded, logits=logits), scorable)
+        scorable = Scorable(Binary(), y_encoded[:, -1:], np.diff(output) if width == 2 else output)
+    return Loss("log loss", log_loss(y_encoded, logits=logits), scorable)
 
 
 def _error_rate(codes: np.ndarray) -> Loss:
-    return Loss("error rate", "classification", error_rate(codes[:, None]))
+    return Loss("error rate", error_rate(codes[:, None]))
 
 
 def _amounts(y_encoded: np.ndarray, output: np.ndarray) -> Loss:
-    scorable = Scorable("regression", y_encoded, output)
-    return Loss("mean squared error", "regression", mean_squared_error(y_encoded), scorable)
+    scorable = Scorable(Regression(), y_encoded, output)
+    return Loss("mean squared error", mean_squared_error(y_encoded), scorable, is_for_amounts=True)

@@ -9,7 +9,7 @@ import pandas as pd
 from featsieve.adapters.head_losses import class_at_each_step, head_loss
 from featsieve.adapters.wrapping import WrappedModel
 from featsieve.data.containers import as_array, as_pandas, as_series
-from featsieve.data.names import listed
+from featsieve.data.names import listed, require_choice
 from featsieve.data.target import TASK_CHOICES
 from featsieve.stats.losses import (
     Loss,
@@ -62,9 +62,8 @@ def usual_loss(
     meaning: str,
 ) -> Loss:
     """Squared error or log loss for each output that has a target, summed."""
-    for name, value, choices in (("task", task, TASK_CHOICES), ("outputs", meaning, MEANINGS)):
-        if value not in choices:
-            raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(choices)}.")
+    require_choice("task", task, TASK_CHOICES)
+    require_choice("outputs", meaning, MEANINGS)
     meaning = wrapped.meaning if meaning == "auto" else meaning
     meaning = "values" if task == "regression" else meaning
     parts, start = [], 0
@@ -86,11 +85,11 @@ def usual_loss(
             parts.append((columns, class_at_each_step(y.astype(float), output, shape, meaning)))
         else:
             parts.append((columns, head_loss(y, output, classes, meaning, wrapped)))
-    if task not in ("auto", "regression") and any(loss.task == "regression" for _, loss in parts):
+    if task not in ("auto", "regression") and any(loss.is_for_amounts for _, loss in parts):
         raise ValueError(f"task is {task!r}, but the model's output does not score y's classes.")
 
     def total(predictions: np.ndarray, rows: np.ndarray) -> Any:
         return sum(loss.of(predictions[..., at], rows) for at, loss in parts)
 
     name = " + ".join(dict.fromkeys(loss.name for _, loss in parts))
-    return Loss(name, parts[0][1].task, total, parts[0][1].scorable)
+    return Loss(name, total, parts[0][1].scorable)

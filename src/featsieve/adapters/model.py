@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featsieve.data.batches import Batch, Features
+from featsieve.data.axes import FeaturePositions
+from featsieve.data.batches import Batch
 
 CELLS_PER_PASS = 2_000_000
 MOST_ROWS_PER_PASS = 65_536
@@ -16,14 +17,14 @@ class Model(ABC):
     def predict(self, batch: Batch) -> np.ndarray:
         """(rows, outputs)."""
 
-    def predict_swapped(self, base: Batch, donor: Batch, features: Features) -> np.ndarray:
+    def predict_swapped(self, base: Batch, donor: Batch, features: FeaturePositions) -> np.ndarray:
         """(features, rows, outputs): `base` with each feature in turn taken from `donor`."""
         return self.predict(base.swapped(donor, features)).reshape(len(features), len(base), -1)
 
     def rows_per_pass(self, batch: Batch) -> int:
         return int(np.clip(CELLS_PER_PASS // batch.cells_per_row, 1, MOST_ROWS_PER_PASS))
 
-    def ignores(self, features: Features) -> np.ndarray:
+    def ignores(self, features: FeaturePositions) -> np.ndarray:
         """Which features are known to have no effect, so that they need no pass."""
         return np.zeros(len(features), dtype=bool)
 
@@ -49,7 +50,7 @@ class Ensemble(Model):
         pairs = zip(self._models, batch.parts, strict=True)
         return self.combine([model.predict(Batch((part,))) for model, part in pairs])
 
-    def predict_swapped(self, base: Batch, donor: Batch, features: Features) -> np.ndarray:
+    def predict_swapped(self, base: Batch, donor: Batch, features: FeaturePositions) -> np.ndarray:
         each, start = [], 0
         for model, own, other in zip(self._models, base.parts, donor.parts, strict=True):
             inside = [f[(f >= start) & (f < start + own.shape[1])] - start for f in features]

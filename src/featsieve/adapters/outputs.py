@@ -36,7 +36,7 @@ def require_rows_apart(network: Any, predict: Callable[[list[int]], np.ndarray])
         )
 
 
-class Outputs:
+class OutputJoiner:
     """Joins whatever a model returns into (rows, outputs), and remembers how it was divided."""
 
     def __init__(self) -> None:

@@ -12,7 +12,9 @@ from torch.overrides import TorchFunctionMode
 
 from featsieve.adapters.model import MOST_ROWS_PER_PASS, Model
 from featsieve.adapters.shortcut import SwappedCopies, Swaps
-from featsieve.data.batches import Batch, Features
+from featsieve.data.axes import FeaturePositions
+from featsieve.data.batches import Batch
+from featsieve.data.target import Link
 
 ROWS_PER_PASS = 8192
 PROBE_ROWS = 7
@@ -35,7 +37,7 @@ class _Widest(TorchFunctionMode):
 
 
 class TorchModel(Model):
-    """`forward` takes one tensor per input and returns (rows, outputs)."""
+    """`forward` takes one tensor per input and returns (rows, outputs), raw if there is a link."""
 
     def __init__(
         self,
@@ -43,12 +45,13 @@ class TorchModel(Model):
         device: torch.device,
         dtype: torch.dtype = torch.float32,
         *,
+        link: Link | None = None,
         shortcut: bool = True,
         rows_per_pass: int | None = None,
     ) -> None:
         self.forward, self.device, self.dtype = forward, device, dtype
         self.shortcut, self.floats_only = shortcut, False
-        self._rows_per_pass = rows_per_pass
+        self._link, self._rows_per_pass = link, rows_per_pass
 
     def tensors(self, batch: Batch) -> Batch:
         """Copies, so that a model which works in place cannot change the user's data."""
@@ -69,7 +72,7 @@ class TorchModel(Model):
     def predict(self, batch: Batch) -> np.ndarray:
         return self._run(*self.tensors(batch).parts)
 
-    def predict_swapped(self, base: Batch, donor: Batch, features: Features) -> np.ndarray:
+    def predict_swapped(self, base: Batch, donor: Batch, features: FeaturePositions) -> np.ndarray:
         base = self.tensors(base)
         donor = self.tensors(donor)
         parts = zip(base.parts, donor.parts, base.axes, base.swaps(features), strict=True)
@@ -105,4 +108,5 @@ class TorchModel(Model):
     @torch.no_grad()
     def _run(self, *inputs: Tensor) -> np.ndarray:
         output = self.forward(*inputs).cpu()
-        return (output if output.dtype == torch.float64 else output.float()).numpy()
+        numbers = (output if output.dtype == torch.float64 else output.float()).numpy()
+        return self._link.predictions(numbers) if self._link else numbers

@@ -13,9 +13,10 @@ from torch import nn
 
 from featsieve.adapters.evaluation import evaluating, evaluating_called_modules
 from featsieve.adapters.model import Model
-from featsieve.adapters.outputs import ModelError, Outputs
+from featsieve.adapters.outputs import ModelError, OutputJoiner
 from featsieve.adapters.torch_model import TorchModel
-from featsieve.data.batches import Batch, Features
+from featsieve.data.axes import FeaturePositions
+from featsieve.data.batches import Batch
 from featsieve.data.containers import as_array
 from featsieve.data.inputs import Inputs
 from featsieve.nn.hardware import seeded
@@ -30,7 +31,7 @@ class FunctionModel(Model):
     def predict(self, batch: Batch) -> np.ndarray:
         return as_array(self._function(*batch.parts))
 
-    def ignores(self, features: Features) -> np.ndarray:
+    def ignores(self, features: FeaturePositions) -> np.ndarray:
         if self._unused is None:
             return super().ignores(features)
         return np.array([self._unused[positions].all() for positions in features])
@@ -52,7 +53,7 @@ class CheckedModel(Model):
             )
         return predictions
 
-    def predict_swapped(self, base: Batch, donor: Batch, features: Features) -> np.ndarray:
+    def predict_swapped(self, base: Batch, donor: Batch, features: FeaturePositions) -> np.ndarray:
         if self._unverified:
             self._verify(base.take(slice(8)), donor.take(slice(8)), [features[0], features[-1]])
         predictions = self.inner.predict_swapped(base, donor, features)
@@ -65,7 +66,7 @@ class CheckedModel(Model):
             )
         return predictions
 
-    def _verify(self, base: Batch, donor: Batch, features: Features) -> None:
+    def _verify(self, base: Batch, donor: Batch, features: FeaturePositions) -> None:
         assert isinstance(self.inner, TorchModel)
         self._unverified, self.inner.shortcut = False, False
         plain = self.inner.predict_swapped(base, donor, features)
@@ -79,14 +80,14 @@ class CheckedModel(Model):
     def rows_per_pass(self, batch: Batch) -> int:
         return self.inner.rows_per_pass(batch)
 
-    def ignores(self, features: Features) -> np.ndarray:
+    def ignores(self, features: FeaturePositions) -> np.ndarray:
         return self.inner.ignores(features)
 
 
 @dataclass(frozen=True, eq=False)
 class WrappedModel:
     model: CheckedModel
-    outputs: Outputs
+    outputs: OutputJoiner
     head_names: Any  # Of a Keras model.
     classes: Any  # In the order of the outputs, where the model says.
     meaning: str  # Of the outputs: "probabilities", "logits", "values", or "auto" if unknown.
@@ -110,7 +111,7 @@ def is_keras(model: Any) -> bool:
 @contextmanager
 def wrap_model(model: Any, inputs: Inputs) -> Iterator[WrappedModel]:
     function, meaning = _prediction_function(model)
-    outputs = Outputs()
+    outputs = OutputJoiner()
 
     def run(*parts: Any) -> Any:
         try:

@@ -9,9 +9,8 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from featsieve.data.axes import FeaturePositions
 from featsieve.data.padding import Padding
-
-Features = Sequence[np.ndarray]  # Each feature is a set of input positions.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +64,7 @@ class Batch:
             parts[number] = padding.fitted(parts[number], base.parts[number])
         return replace(self, parts=tuple(parts))
 
-    def swaps(self, features: Features) -> list[tuple[np.ndarray, np.ndarray]]:
+    def swaps(self, features: FeaturePositions) -> list[tuple[np.ndarray, np.ndarray]]:
         """Per input: the copy that each swap is made in, and its position in that input."""
         copy = np.repeat(np.arange(len(features)), [len(feature) for feature in features])
         position = np.concatenate(features)
@@ -76,7 +75,7 @@ class Batch:
             for part, start in enumerate(ends - self.widths)
         ]
 
-    def swapped(self, donor: "Batch", features: Features) -> "Batch":
+    def swapped(self, donor: "Batch", features: FeaturePositions) -> "Batch":
         """One copy of these rows per feature, end to end, with that feature from `donor`."""
         parts = zip(self.parts, donor.parts, self.axes, self.swaps(features), strict=True)
         copies = [swap(own, other, axis, len(features), *at) for own, other, axis, at in parts]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -10,16 +11,31 @@ from featsieve.data import folds as folding
 from featsieve.data.copies import independent_units
 from featsieve.data.folds import Fold
 from featsieve.data.names import FeatureGroups, counted, group_columns, listed
-from featsieve.data.order import fingerprints, hash64, rank_hash, ranks
+from featsieve.data.order import fingerprints, hash64, rank_hash
 from featsieve.data.rows import Rows
 from featsieve.data.schema import Schema, SetAside
 from featsieve.data.table import Table
-from featsieve.data.target import Target, outlier_limits
+from featsieve.data.target import Objective, Target
 
 N_STRATA = 10
 
 Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 """Training and test rows, as positions in the user's data."""
+
+
+class Stream(IntEnum):
+    """Each purpose has its own random numbers, so that the order of work cannot matter."""
+
+    NETWORK = 1
+    PERMUTATION = 2
+    CURVE_ROWS = 3
+    ESTIMATOR = 4
+    INNER_FOLDS = 5
+    FEATUREX_GRID = 6
+    RECONSTRUCTION = 7
+    DIAGNOSTICS = 8
+    GATE_SPLIT = 9
+    CONDITIONAL_VALUES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +67,10 @@ class Dataset:
     def set_aside(self) -> dict[str, SetAside]:
         return self.schema.set_aside
 
+    @property
+    def objective(self) -> Objective:
+        return self.target.objective
+
     def columns_of(self, features: np.ndarray) -> np.ndarray:
         return np.flatnonzero(np.isin(self.feature_of_column, features))
 
@@ -80,13 +100,12 @@ class Dataset:
         blocks, n_blocks = self.blocks[rows], self.blocks.max() + 1
         return np.apply_along_axis(lambda one: np.bincount(blocks, one, n_blocks), -1, values)
 
-    def rng(self, *purpose: int) -> np.random.Generator:
-        """A stream of its own for each purpose, so that the order of work cannot matter."""
-        return np.random.default_rng([self.seed, *purpose])
+    def rng(self, stream: Stream, *fold: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, stream, *fold])
 
     @cached_property
     def y_encoded(self) -> np.ndarray:
-        return self.target.matrix()
+        return self.target.encoded()
 
     @cached_property
     def held_out(self) -> np.ndarray:
@@ -108,7 +127,7 @@ class Dataset:
 
     @cached_property
     def baseline_loss(self) -> float:
-        errors = np.square(self.held_out_y - self.baselines[self.fold_of_held_out]).sum(axis=1)
+        errors = self.objective.loss(self.held_out_y, self.baselines[self.fold_of_held_out])
         return max(float(np.average(errors, weights=self.rows.weights[self.held_out])), 1e-300)
 
     @property
@@ -118,13 +137,11 @@ class Dataset:
 
     def winsorized_y(self, fold: Fold) -> np.ndarray:
         """`y_encoded`, with outliers clipped where this fold's learners clip them."""
-        return self.y_encoded.clip(*outlier_limits(self.target.task, self.y_encoded[fold.train]))
+        return self.y_encoded.clip(*self.objective.limits(self.y_encoded[fold.train]))
 
     def baseline(self, fold: Fold) -> np.ndarray:
-        """The best prediction without features: the training rows' mean or class shares."""
-        return np.average(
-            self.winsorized_y(fold)[fold.train], axis=0, weights=self.rows.weights[fold.train]
-        )
+        y, weights = self.winsorized_y(fold), self.rows.weights
+        return self.objective.baseline(y[fold.train], weights[fold.train])
 
 
 def make_dataset(
@@ -227,10 +244,7 @@ def _default_folds(
             )
         unseen = "" if rows.groups is None else ", on unseen groups"
         return folds, f"{len(folds)} folds forward in time{unseen}"
-    strata = target.values
-    if target.task == "regression":
-        strata = ranks(strata[:, None])[:, 0] * N_STRATA // len(strata)
-    folds = folding.shuffled_folds(units, strata, n_folds, rng)
+    folds = folding.shuffled_folds(units, target.strata(N_STRATA), n_folds, rng)
     if rows.groups is not None:
         return folds, f"{len(folds)} folds by group"
     repeats = ", copies together" if units.max() + 1 < len(units) else ""
@@ -248,7 +262,7 @@ def _user_folds(splits: Splits, rows: Rows) -> list[Fold]:
 
 
 def _class_notes(target: Target, folds: Sequence[Fold]) -> list[str]:
-    if target.task == "regression":
+    if not target.classes:
         return []
     classes = np.array(target.classes)
     is_rare = np.bincount(target.values) < min(len(folds), 5)

@@ -32,6 +32,11 @@ def bad_cell(name: str, fault: str) -> ValueError:
     )
 
 
+def require_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(map(str, choices))}.")
+
+
 def require_distinct(names: Sequence[str]) -> None:
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:

@@ -146,7 +146,7 @@ class DataSource:
             rows, start = usable.positions[at] - start, start + len(table)
             if len(rows):
                 table = table if len(rows) == len(table) else table.take(rows)
-                yield table, self.target.take(at).matrix(), usable.weights[at]
+                yield table, self.target.take(at).encoded(), usable.weights[at]
 
     def _parts(self, columns: list[int]) -> Iterator[Any]:
         if isinstance(self._data, LazyTable):
@@ -215,7 +215,7 @@ class DataSource:
         rows, target = self._rows, self.target
         if len(rows.positions) <= n_rows:
             return rows
-        strata = np.zeros(len(target.values), int) if target.task == "regression" else target.values
+        strata = target.values if target.classes else np.zeros(len(target.values), int)
         sizes = np.bincount(strata)
         fair = sizes * n_rows // sizes.sum()
         quota = np.maximum(fair, sizes.clip(max=min(ROWS_OF_A_RARE_CLASS, n_rows // len(sizes))))

@@ -8,7 +8,8 @@ from math import ceil
 import numpy as np
 
 from featsieve.adapters.model import Model
-from featsieve.data.batches import Batch, Features
+from featsieve.data.axes import FeaturePositions
+from featsieve.data.batches import Batch
 from featsieve.report.progress import tracked
 from featsieve.stats.losses import RowLoss
 from featsieve.stats.uncertainty import Estimate, block_mean, block_sums
@@ -37,7 +38,7 @@ class PlainSampler(Sampler):
 def swapped_predictions(
     model: Model,
     data: Batch,
-    features: Features,
+    features: FeaturePositions,
     rows: np.ndarray,
     donors: np.ndarray,
     sampler: Sampler,
@@ -109,7 +110,7 @@ class LossIncrease:
         self,
         model: Model,
         data: Batch,
-        features: Features,
+        features: FeaturePositions,
         loss: RowLoss,
         baseline: np.ndarray,
         plan: PermutationPlan,
@@ -164,7 +165,7 @@ class LossIncrease:
 def loss_increase(
     model: Model,
     data: Batch,
-    features: Features,
+    features: FeaturePositions,
     loss: RowLoss,
     baseline: np.ndarray,
     plan: PermutationPlan,

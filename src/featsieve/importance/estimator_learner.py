@@ -10,7 +10,7 @@ import torch
 
 from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch
-from featsieve.data.dataset import Dataset
+from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoded
 from featsieve.importance.engine import PermutationPlan, loss_increase
 from featsieve.learners.base import Encode, FoldByFoldLearner
@@ -22,7 +22,7 @@ from featsieve.learners.estimators import (
     is_scikit_learn,
 )
 from featsieve.learners.fold_data import FoldData
-from featsieve.stats.losses import squared_error
+from featsieve.stats.losses import row_loss
 
 RANKING_ROWS = 500
 MOST_REPEATS = 5
@@ -58,7 +58,7 @@ class EstimatorLearner(FoldByFoldLearner):
 def _train(
     dataset: Dataset, k: int, estimator: Any, axis: int, device: torch.device, inputs: Encoded
 ) -> tuple[Model, np.ndarray]:
-    rng = dataset.rng(4, k)
+    rng = dataset.rng(Stream.ESTIMATOR, k)
     split = inner_split(dataset, dataset.folds[k].train, rng)
     if is_scikit_learn(estimator):
         model = fit_estimator(estimator, inputs.values, dataset, split.train)
@@ -72,7 +72,7 @@ def _train(
     features = [np.flatnonzero(owner == feature) for feature in range(len(widths))]
     n_repeats = min(RANKING_ROWS // len(rows), MOST_REPEATS)
     plan = PermutationPlan.draw(weights, np.zeros(len(rows), dtype=int), rng, n_repeats=n_repeats)
-    loss = squared_error(dataset.y_encoded[rows])
+    loss = row_loss(dataset.objective, dataset.y_encoded[rows])
     rise = loss_increase(model, held, features, loss, model.predict_all(held), plan)
     return model, np.sqrt(np.maximum(rise.value, 0) / widths)[owner]
 

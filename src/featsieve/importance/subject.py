@@ -60,10 +60,10 @@ class ModelContext:
         """How well the model does on these rows, where a usual metric fits its outputs."""
         if loss.scorable is None:
             return None
-        task, y_encoded, scores = loss.scorable
+        objective, y_encoded, scores = loss.scorable
         rows = self.sample(max(MOST_SCORED_CELLS // y_encoded.shape[1], 1000))
         scorer = HeldOutScorer(
-            USUAL[task],
+            USUAL[objective.metric],
             y_encoded[rows],
             self.weights[rows],
             self.blocks[rows],
@@ -71,7 +71,7 @@ class ModelContext:
             self.blocks[rows],
         )
         setting = Setting(
-            "y", task, len(self.rows), GIVEN_ROWS, scorer.metric.name, scorer.guessing
+            "y", objective.task, len(self.rows), GIVEN_ROWS, scorer.metric.name, scorer.guessing
         )
         return ModelScore(setting, scorer.score(scores[rows]), scorer.beats_baseline(scores[rows]))
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from featsieve.adapters.model import Model
-from featsieve.data.batches import Batch, Features
+from featsieve.data.axes import FeaturePositions
+from featsieve.data.batches import Batch
 from featsieve.data.encoding import cells_of, quantiles
 from featsieve.data.table import Table
 from featsieve.importance.engine import PlainSampler, swapped_predictions
@@ -35,7 +36,7 @@ def spread_over(grid: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return np.broadcast_to(grid.reshape(*grid.shape, *[1] * len(shape)), (*grid.shape, *shape))
 
 
-def sweep(model: Model, data: Batch, grid: Batch, features: Features) -> np.ndarray:
+def sweep(model: Model, data: Batch, grid: Batch, features: FeaturePositions) -> np.ndarray:
     """(features, points, rows, outputs): each row with one feature set as in each grid row."""
     rows = np.tile(np.arange(len(data)), len(grid))
     points = np.repeat(np.arange(len(grid)), len(data))

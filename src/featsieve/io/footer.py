@@ -23,7 +23,7 @@ REMARKS = (r"[^\W\d]{3}", r"[^\W\d]{2}: ")  # A word among numbers, or as in "So
 ROUNDED, EXACT = 2e-4, 1e-9
 
 Footer = int | Literal["auto"]
-Cells = Callable[[Sequence[int]], Iterator[pa.Table]]
+ReadCells = Callable[[Sequence[int]], Iterator[pa.Table]]
 # Lines with another number of cells than the header: between which rows, the text, and the error.
 Ragged = dict[float, tuple[list[str], str]]
 
@@ -36,7 +36,7 @@ def numbered(batches: Iterable[pa.Table]) -> Iterator[tuple[int, pa.Table]]:
 
 
 def non_data_rows(
-    cells: Cells, width: int, footer: Footer, ragged: Ragged
+    cells: ReadCells, width: int, footer: Footer, ragged: Ragged
 ) -> tuple[np.ndarray, list[str]]:
     """Their numbers, and notes. Reading `cells` fills `ragged`."""
     n_last = 2 * MOST_REMARKS if footer == "auto" else footer + 1
@@ -73,7 +73,7 @@ def non_data_rows(
 
 
 def _totals_and_remarks(
-    cells: Cells, labels: dict[int, str], last_rows: dict[int, list[str]], empty: list[int]
+    cells: ReadCells, labels: dict[int, str], last_rows: dict[int, list[str]], empty: list[int]
 ) -> set[float]:
     full = [row for row, values in last_rows.items() if sum(map(bool, values)) > 1]
     if len(full) < 2:
@@ -95,7 +95,9 @@ def _totals_and_remarks(
     return {*totals}
 
 
-def _totals(cells: Cells, labels: dict[int, str], amounts: list[int], has_gap: bool) -> set[int]:
+def _totals(
+    cells: ReadCells, labels: dict[int, str], amounts: list[int], has_gap: bool
+) -> set[int]:
     """Those of these rows that add up the data since the top, or since an earlier total.
 
     All rows with one label must do so. The last row of the table may have no label.

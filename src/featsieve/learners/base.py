@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from featsieve.adapters.model import Ensemble, Model
-from featsieve.data.batches import Batch, Features
+from featsieve.data.axes import FeaturePositions
+from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
 from featsieve.data.encoding import Encoded
 from featsieve.learners.fold_data import FoldData
@@ -78,7 +79,7 @@ class FoldFit:
             importances=np.concatenate([fit.importances for fit in fits]),
         )
 
-    def positions(self, features: np.ndarray) -> Features:
+    def positions(self, features: np.ndarray) -> FeaturePositions:
         return [np.flatnonzero(self.features == feature) for feature in features]
 
 

@@ -1,7 +1,7 @@
 """The three default learners: a gated network, boosted trees and a ridge regression."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,8 +10,9 @@ import torch
 from featsieve.adapters.model import Model
 from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.batches import Batch
-from featsieve.data.dataset import Dataset
+from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoded
+from featsieve.data.target import Objective
 from featsieve.learners.base import Encode, FoldByFoldLearner, FoldFit, Learner
 from featsieve.learners.fold_data import FoldData
 from featsieve.learners.trees import Trees
@@ -26,8 +27,8 @@ WIDEST_RIDGE = 200  # Above this, its penalty is not searched for.
 
 
 def kl_weight_scale(dataset: Dataset) -> float:
-    """A rare class leaves few nats to pay for gates with, so their price follows its entropy."""
-    if dataset.target.task != "binary":
+    """With a rare class the whole loss is small, so the gates' penalty follows its entropy."""
+    if not dataset.target.is_binary:
         return 1.0
     share = np.clip(dataset.y_encoded[dataset.folds[0].train].mean(), 1e-3, 1 - 1e-3)
     return float(-share * np.log2(share) - (1 - share) * np.log2(1 - share))
@@ -52,10 +53,10 @@ class NetworkLearner(Learner):
         networks = FoldNetworks(
             [one.values for one in encoded],
             dataset.y_encoded,
-            dataset.target.task,
+            dataset.objective,
             [data.fold for data in folds],
             dataset.rows.weights,
-            dataset.rng(1),
+            dataset.rng(Stream.NETWORK),
             device,
         )
         self._untrained = (networks, [np.arange(len(one.owner)) for one in encoded])
@@ -87,7 +88,7 @@ class NetworkLearner(Learner):
         self._trained[size] = (networks, positions)
         return [
             FoldFit.of(
-                TorchModel(networks.frozen(k), self._device),
+                TorchModel(networks.frozen(k), self._device, link=networks.links[k]),
                 networks.information(k),
                 data,
                 data.for_network,
@@ -139,14 +140,18 @@ class RidgeLearner(FoldByFoldLearner):
         means, covariance, n_rows = self._moments[k]
         outputs = np.arange(len(self._encoded[k].owner), len(means))
         at = np.concatenate([positions, outputs])
-        is_share = self._dataset.target.task != "regression"
         return partial(
-            _solve_ridge, means[at], covariance[np.ix_(at, at)], len(positions), n_rows, is_share
+            _solve_ridge,
+            means[at],
+            covariance[np.ix_(at, at)],
+            len(positions),
+            n_rows,
+            self._dataset.objective,
         )
 
 
 def _solve_ridge(
-    means: np.ndarray, covariance: np.ndarray, width: int, n_rows: float, is_share: bool
+    means: np.ndarray, covariance: np.ndarray, width: int, n_rows: float, objective: Objective
 ) -> tuple[Model, np.ndarray]:
     """From the moments of the inputs and then the outputs. The penalty is chosen by GCV."""
     among, towards = covariance[:width, :width], covariance[:width, width:]
@@ -166,17 +171,15 @@ def _solve_ridge(
     slopes = inverse @ towards
     loss_without = np.square(slopes).sum(axis=1) / np.diag(inverse) / total
     luck = 2 * np.log(20 * width) / n_rows
-    model = _Line(slopes, means[width:] - means[:width] @ slopes, is_share)
+    model = _Line(slopes, means[width:] - means[:width] @ slopes, objective)
     return model, np.sqrt(np.maximum(loss_without - luck, 0))
 
 
+@dataclass(frozen=True, eq=False)
 class _Line(Model):
-    def __init__(self, slopes: np.ndarray, intercept: np.ndarray, is_share: bool) -> None:
-        self._slopes, self._intercept, self._is_share = slopes, intercept, is_share
+    slopes: np.ndarray
+    intercept: np.ndarray
+    objective: Objective
 
     def predict(self, batch: Batch) -> np.ndarray:
-        output = batch.parts[0] @ self._slopes + self._intercept
-        if not self._is_share:
-            return output
-        shares = output.clip(1e-6, 1 - 1e-6)
-        return shares if shares.shape[1] == 1 else shares / shares.sum(axis=1, keepdims=True)
+        return self.objective.nearest_valid(batch.parts[0] @ self.slopes + self.intercept)

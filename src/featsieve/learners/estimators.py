@@ -21,8 +21,9 @@ from featsieve.data.batches import Batch
 from featsieve.data.containers import as_array
 from featsieve.data.dataset import Dataset
 from featsieve.data.folds import Fold, assign_folds
+from featsieve.data.target import Target
 from featsieve.nn.hardware import seeded
-from featsieve.nn.training import Head, ParameterGroup, Plateau, draw_batches, train, training_loss
+from featsieve.nn.training import ParameterGroup, Plateau, draw_batches, train
 
 VALIDATION_SHARE = 5
 GLOBAL_GENERATOR = threading.Lock()
@@ -89,7 +90,7 @@ def fit_estimator(estimator: Any, values: np.ndarray, dataset: Dataset, rows: np
         options[f"{name}__sample_weight" if name else "sample_weight"] = weights / weights.mean()
     y, n_outputs = dataset.target.values[rows], dataset.y_encoded.shape[1]
     present, codes = np.unique(y, return_inverse=True)
-    is_amount = dataset.target.task == "regression"
+    is_amount = not dataset.target.classes
     fresh.fit(values[rows].reshape(len(rows), -1), y if is_amount else codes, **options)
 
     def predict(x: np.ndarray) -> np.ndarray:
@@ -122,15 +123,15 @@ def fit_module(
     device: torch.device,
 ) -> Model:
     """A fresh module trained on `split.train`, and stopped by `split.test`."""
-    task, weights = dataset.target.task, dataset.rows.weights
-    head = Head.learn(task, dataset.y_encoded[split.train], weights[split.train])
-    weights = head.training_weights(dataset.y_encoded, weights)
-    if schedule.balance_classes and task != "regression":
+    objective, y, weights = dataset.objective, dataset.y_encoded, dataset.rows.weights
+    link = objective.learn_link(y[split.train], weights[split.train])
+    weights = link.training_weights(y, weights)
+    if schedule.balance_classes and dataset.target.classes:
         labels = dataset.target.values
         totals = np.bincount(labels[split.train], weights[split.train], labels.max() + 1)
         weights = weights / np.where(totals > 0, totals, np.inf)[labels]
     x = torch.tensor(values, device=device)
-    wanted = head.encode(dataset.y_encoded).to(device)
+    scaled_y = torch.from_numpy(link.scaled(y)).to(device)
     batches = draw_batches(split.train, weights, schedule.steps, schedule.batch, rng).to(device)
     checks = draw_batches(split.test, weights + 1e-12, 1, min(2 * len(split.test), 1024), rng)[0]
     with GLOBAL_GENERATOR, seeded(int(rng.integers(2**31))), torch.enable_grad():
@@ -140,27 +141,32 @@ def fit_module(
                 f"estimator should return a PyTorch module, not {type(module).__name__}."
             )
         x = x.to(next(module.parameters(), x).dtype)
-        logits = _as_logits(module.to(device), x[:5], wanted.shape[1], task)
+        logits = _as_logits(module.to(device), x[:5], y.shape[1], dataset.target)
         penalty = getattr(module, "weight_penalty", lambda: 0.0)
 
         def loss_on(rows: Tensor) -> Tensor:
-            return training_loss(task, logits(x[rows]), wanted[rows]) + penalty()
+            return objective.training_loss(logits(x[rows]), scaled_y[rows])
 
         plateau = Plateau(
             module.train(),
-            torch.no_grad()(lambda: float(training_loss(task, logits(x[checks]), wanted[checks]))),
+            torch.no_grad()(lambda: float(loss_on(checks))),
             every=schedule.check_every,
             halve_after=schedule.halve_after,
             patience=schedule.patience,
         )
-        train(loss_on, batches, [ParameterGroup(module.parameters(), schedule.rate)], plateau)
-    model = TorchModel(lambda rows: head.decode(logits(rows)), device, x.dtype, shortcut=False)
+        train(
+            lambda rows: loss_on(rows) + penalty(),
+            batches,
+            [ParameterGroup(module.parameters(), schedule.rate)],
+            plateau,
+        )
+    model = TorchModel(logits, device, x.dtype, link=link, shortcut=False)
     model.size_passes(Batch((values,)))
     return model
 
 
 def _as_logits(
-    module: nn.Module, sample: Tensor, n_outputs: int, task: str
+    module: nn.Module, sample: Tensor, n_outputs: int, target: Target
 ) -> Callable[[Tensor], Tensor]:
     """The module's output as (rows, n_outputs) before any sigmoid or softmax that ends it."""
     try:
@@ -171,16 +177,17 @@ def _as_logits(
             f"The estimator's module was built for {sample.shape[1]} features, and should map a "
             f"batch of them to one tensor, but {type(error).__name__} was raised: {error}"
         ) from error
-    if width != n_outputs and (task, width) != ("binary", 2):
+    if width != n_outputs and not (target.is_binary and width == 2):
         raise ValueError(
-            f"This {task} target needs {n_outputs} outputs per row, but the module gives {width}."
+            f"This {target.objective.task} target needs {n_outputs} outputs per row, but the "
+            f"module gives {width}."
         )
     if sample.ndim == 3:
         require_rows_apart(module, lambda rows: as_array(module(sample[rows])))
     step = output.grad_fn
     while step is not None and step.name().startswith(("Squeeze", "View", "Select", "Reshape")):
         step = step.next_functions[0][0]
-    is_squashed = task != "regression" and step and step.name().startswith(("Sigmoid", "Softmax"))
+    is_squashed = target.classes and step and step.name().startswith(("Sigmoid", "Softmax"))
 
     def logits(x: Tensor) -> Tensor:
         raw = module(x).reshape(len(x), -1).float()

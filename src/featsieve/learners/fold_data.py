@@ -8,7 +8,7 @@ import pandas as pd
 
 from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch
-from featsieve.data.dataset import Dataset
+from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import ONE_HOT_LEVELS, Encoded, Encoder, level_codes
 from featsieve.data.folds import Fold, assign_folds, codes, periods
 from featsieve.data.table import Table
@@ -77,7 +77,9 @@ class FoldData:
             inner = periods(dataset.rows.time[rows], INNER_FOLDS)
         else:
             units = codes(dataset.units[rows])
-            inner = assign_folds(units, np.zeros(len(rows)), INNER_FOLDS, dataset.rng(5))
+            inner = assign_folds(
+                units, np.zeros(len(rows)), INNER_FOLDS, dataset.rng(Stream.INNER_FOLDS)
+            )
         weights = dataset.rows.weights[rows]
         return LevelMeans(
             self.table, np.flatnonzero(has_many), rows, np.hstack(targets), weights, inner

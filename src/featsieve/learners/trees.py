@@ -2,15 +2,14 @@
 
 import lightgbm
 import numpy as np
-from scipy import special
 
 from featsieve.adapters.model import Model
-from featsieve.data.batches import Batch, Features
+from featsieve.data.axes import FeaturePositions
+from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
 from featsieve.data.encoding import N_BINS, Encoded
 from featsieve.data.folds import subsample
-from featsieve.data.target import Task
-from featsieve.nn.training import Head
+from featsieve.data.target import Objective
 
 ROUNDS = 40
 RATE = 0.2
@@ -29,17 +28,17 @@ class Trees(Model):
         values: np.ndarray,
         is_category: np.ndarray,
         y_encoded: np.ndarray,
-        task: Task,
+        objective: Objective,
         weights: np.ndarray,
         seed: int,
     ) -> None:
         n_rows, n_outputs = y_encoded.shape
-        self._head = Head.learn(task, y_encoded, weights)
+        self._link = objective.learn_link(y_encoded, weights)
         rounds = int(np.clip(TREE_BUDGET // n_outputs, 8, ROUNDS))
         # Many rows can show finer effects.
         rounds = round(rounds * max(1, n_rows / MANY_ROWS) ** 0.2)
         settings = {
-            "objective": task,
+            "objective": objective.task,
             "num_class": n_outputs,
             "learning_rate": RATE * max(ROUNDS / rounds, 1) ** 0.4,
             "num_leaves": LEAVES if n_outputs <= 10 else LEAVES // 2,
@@ -58,12 +57,8 @@ class Trees(Model):
             "seed": seed,
             "verbose": -1,
         }
-        label = (
-            y_encoded.argmax(axis=1)
-            if n_outputs > 1
-            else self._head.encode(y_encoded).numpy()[:, 0]
-        )
-        weights = self._head.training_weights(y_encoded, weights)
+        label = y_encoded.argmax(axis=1) if n_outputs > 1 else self._link.scaled(y_encoded)[:, 0]
+        weights = self._link.training_weights(y_encoded, weights)
         rows = lightgbm.Dataset(
             values,
             label,
@@ -75,7 +70,7 @@ class Trees(Model):
         for done in range(rounds):
             if n_rows > MANY_ROWS and done % CHECK_EVERY == 0:
                 # Here, splits that fit noise would cost more than a faint effect gains.
-                noise = self._noise(values, label) if task == "regression" else 1.0
+                noise = self._noise(values, label) if self._link.class_weights is None else 1.0
                 self._booster.reset_parameter({"min_gain_to_split": LUCKY_GAIN * noise})
             self._booster.update()
         self._booster.free_dataset()
@@ -88,9 +83,7 @@ class Trees(Model):
             dataset.y_encoded[rows],
             dataset.rows.weights[rows],
         )
-        return cls(
-            values, inputs.is_category, y_encoded, dataset.target.task, weights, seed % 2**31
-        )
+        return cls(values, inputs.is_category, y_encoded, dataset.objective, weights, seed % 2**31)
 
     def _noise(self, values: np.ndarray, label: np.ndarray) -> float:
         rows = subsample(len(label), 2000)
@@ -98,11 +91,7 @@ class Trees(Model):
 
     def predict(self, batch: Batch) -> np.ndarray:
         output = self._booster.predict(batch.parts[0], raw_score=True, num_threads=1)
-        output = np.reshape(output, (len(batch), -1))
-        if self._head.task == "regression":
-            return output * self._head.scale + self._head.centre
-        output = output + self._head.offset
-        return special.expit(output) if output.shape[1] == 1 else special.softmax(output, axis=1)
+        return self._link.predictions(np.reshape(output, (len(batch), -1)))
 
-    def ignores(self, features: Features) -> np.ndarray:
+    def ignores(self, features: FeaturePositions) -> np.ndarray:
         return np.array([not self.gain[positions].any() for positions in features])

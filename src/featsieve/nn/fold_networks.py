@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from featsieve.data.folds import Fold
-from featsieve.data.target import Task
+from featsieve.data.target import Objective
 from featsieve.nn import convolution
 from featsieve.nn.gates import GATE_RATE, NoiseGates
-from featsieve.nn.training import Head, ParameterGroup, draw_batches, train, training_loss
+from featsieve.nn.training import ParameterGroup, draw_batches, train
 
 HIDDEN = (48, 32)
 BATCH = 128
@@ -35,7 +35,7 @@ class FoldNetworks:
         self,
         inputs: Sequence[np.ndarray],
         y_encoded: np.ndarray,
-        task: Task,
+        objective: Objective,
         folds: Sequence[Fold],
         row_weights: np.ndarray,
         rng: np.random.Generator,
@@ -43,7 +43,7 @@ class FoldNetworks:
         hidden: Sequence[int] = HIDDEN,
         gated: bool = True,
     ) -> None:
-        self._task = task
+        self._objective = objective
         self._folds = folds
         self._rng = rng
         generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
@@ -60,9 +60,10 @@ class FoldNetworks:
         self._gates = NoiseGates(torch.tensor(np.array(variance))[:, None].to(device), generator)
         if not gated:
             self._gates.open_wide()
-        self._heads = [Head.learn(task, y_encoded[f.train], row_weights[f.train]) for f in folds]
-        self._row_weights = [head.training_weights(y_encoded, row_weights) for head in self._heads]
-        self._wanted = torch.cat([head.encode(y_encoded) for head in self._heads]).to(device)
+        self.links = [objective.learn_link(y_encoded[f.train], row_weights[f.train]) for f in folds]
+        self._row_weights = [link.training_weights(y_encoded, row_weights) for link in self.links]
+        scaled = np.vstack([link.scaled(y_encoded) for link in self.links])
+        self._scaled_y = torch.from_numpy(scaled).to(device)
         shapes = list(pairwise([width, *hidden, y_encoded.shape[1]]))
         self._trunk = None
         if self._cells:
@@ -73,7 +74,7 @@ class FoldNetworks:
             uniform = 2 * torch.rand(len(folds), n_in, n_out, generator=generator) - 1
             self._matrices.append(nn.Parameter((GAIN * uniform / n_in**0.5).to(device)))
             self._biases.append(nn.Parameter(torch.zeros(len(folds), 1, n_out, device=device)))
-        self._biases[-1].data[:, 0] = torch.stack([head.baseline() for head in self._heads])
+        self._biases[-1].data[:, 0] = torch.tensor(np.array([link.start for link in self.links]))
 
     def train(self, steps: int, kl_weight: float, gates_only: bool = False) -> None:
         """With `gates_only`, on the test rows, where what was learned by heart is no use."""
@@ -98,9 +99,8 @@ class FoldNetworks:
                 hidden = self._trunk(hidden.view(n_folds, self._batch, *self._cells, -1))
             for matrix, bias in zip(self._matrices[1:], self._biases[1:], strict=True):
                 hidden = torch.baddbmm(bias, functional.silu(hidden), matrix)
-            fit = training_loss(
-                self._task, hidden, self._wanted.index_select(0, rows).view(hidden.shape)
-            )
+            scaled_y = self._scaled_y.index_select(0, rows).view(hidden.shape)
+            fit = self._objective.training_loss(hidden, scaled_y)
             return torch.add(fit, self._gates.information().sum(), alpha=kl_weight)
 
         kernels = self._trunk.parameters() if self._trunk else ()
@@ -140,7 +140,7 @@ class FoldNetworks:
 
     @torch.no_grad()
     def frozen(self, k: int, n_layers: int | None = None) -> Callable[[Tensor], Tensor]:
-        """Fold k's network as it is now, without noise, from encoded rows to predictions.
+        """Fold k's network as it is now, without noise, from encoded rows to raw outputs.
 
         With `n_layers`, from rows that have passed the gates to that layer's output.
         """
@@ -148,7 +148,7 @@ class FoldNetworks:
         biases = [bias[k, 0].clone() for bias in self._biases[:n_layers]]
         signal = 1 if n_layers else self._gates.signal()[k]
         matrices[0] = (matrices[0] * signal)[:, : self._widths[k]]
-        head, trunk = self._heads[k], self._trunk
+        trunk = self._trunk
         kernels = [kernel[k : k + 1].clone() for kernel in trunk.kernels] if trunk else []
 
         def predict(x: Tensor) -> Tensor:
@@ -157,6 +157,6 @@ class FoldNetworks:
                 x = trunk(x[None], kernels)[0]
             for matrix, bias in zip(matrices[1:], biases[1:], strict=True):
                 x = functional.linear(functional.silu(x), matrix, bias)
-            return functional.silu(x) if n_layers else head.decode(x)
+            return functional.silu(x) if n_layers else x
 
         return predict

@@ -2,15 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torch.optim.adamw import adamw
 
-from featsieve.data.target import Task, outlier_limits
 from featsieve.report.progress import tracked
 
 WARM_UP_STEPS = 5
@@ -128,78 +125,3 @@ def draw_batches(
     evenly = (np.arange(steps * size) + rng.random()) * (total[-1] / (steps * size))
     drawn = rows[np.minimum(np.searchsorted(total, evenly), len(rows) - 1)]
     return torch.from_numpy(rng.permutation(drawn).reshape(steps, size))
-
-
-@dataclass(frozen=True, eq=False)
-class Head:
-    """How a network's raw outputs, (..., rows, outputs), stand for the target."""
-
-    task: Task
-    centre: np.ndarray
-    scale: float
-    limits: tuple[float, float]
-    class_weights: np.ndarray  # Each class's mean row weight, which training leaves out.
-
-    @classmethod
-    def learn(cls, task: Task, y_encoded: np.ndarray, weights: np.ndarray) -> "Head":
-        y_encoded = y_encoded.clip(*(limits := outlier_limits(task, y_encoded)))
-        class_weights = np.ones(1)
-        if task != "regression":
-            labels = _labels(y_encoded)
-            counts = np.bincount(labels, minlength=max(y_encoded.shape[1], 2))
-            totals = np.bincount(labels, weights / weights.mean(), len(counts))
-            class_weights = np.where(counts > 0, totals / np.maximum(counts, 1), 1)
-            weights = weights / class_weights[labels]
-        centre = np.average(y_encoded, axis=0, weights=weights)
-        spread = np.average(np.square(y_encoded - centre).sum(axis=1), weights=weights) ** 0.5
-        return cls(task, centre, float(spread) or 1.0, limits, class_weights)
-
-    def training_weights(self, y_encoded: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """With the same mean in each class, or a model would barely see a down-weighted one."""
-        return (
-            weights
-            if self.task == "regression"
-            else weights / self.class_weights[_labels(y_encoded)]
-        )
-
-    @property
-    def offset(self) -> np.ndarray:
-        """What puts the classes' weights back, when it is added to raw outputs."""
-        logs = np.log(self.class_weights)
-        return np.diff(logs) if self.task == "binary" else logs
-
-    def encode(self, y_encoded: np.ndarray) -> Tensor:
-        scaled = (
-            (y_encoded.clip(*self.limits) - self.centre) / self.scale
-            if self.task == "regression"
-            else y_encoded
-        )
-        return torch.from_numpy(scaled.astype(np.float32))
-
-    def baseline(self) -> Tensor:
-        """The raw output that predicts the mean or the class shares."""
-        if self.task == "regression":
-            return torch.zeros(len(self.centre))
-        shares = torch.tensor(self.centre, dtype=torch.float32).clamp(1e-4, 1 - 1e-4)
-        return shares.logit() if self.task == "binary" else shares.log()
-
-    def decode(self, output: Tensor) -> Tensor:
-        if self.task == "regression":
-            return output.double() * self.scale + float(self.centre[0])
-        output = output + output.new_tensor(self.offset)
-        return output.sigmoid() if self.task == "binary" else output.softmax(-1)
-
-
-def _labels(y_encoded: np.ndarray) -> np.ndarray:
-    return y_encoded.argmax(axis=1) if y_encoded.shape[1] > 1 else y_encoded[:, 0].astype(int)
-
-
-def training_loss(task: Task, output: Tensor, wanted: Tensor) -> Tensor:
-    """Cross-entropy or log(MSE) / 2 over rows, summed over any leading axis of networks."""
-    if task == "regression":
-        return 0.5 * ((output - wanted).square().mean((-2, -1)) + 1e-3).log().sum()
-    if task == "binary":
-        total = functional.binary_cross_entropy_with_logits(output, wanted, reduction="sum")
-    else:
-        total = -(output.log_softmax(-1) * wanted).sum()
-    return total / output.shape[-2]

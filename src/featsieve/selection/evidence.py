@@ -7,8 +7,8 @@ from math import ceil
 
 import numpy as np
 
-from featsieve.data.batches import Features
-from featsieve.data.dataset import Dataset
+from featsieve.data.axes import FeaturePositions
+from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.date_parts import DATE_PARTS
 from featsieve.data.folds import Fold, subsample
 from featsieve.importance.conditional import ConditionalSampler, RankRegression
@@ -21,7 +21,7 @@ from featsieve.results.parts import CurvePoint
 from featsieve.selection.path import EliminationPath, LearnerConfig, Step
 from featsieve.selection.ranking import ROWS_FOR_CORRELATION
 from featsieve.stats.correlation import rank_basis
-from featsieve.stats.losses import squared_error
+from featsieve.stats.losses import row_loss
 from featsieve.stats.stand_ins import StandInFinder
 from featsieve.stats.uncertainty import Estimate, block_mean
 
@@ -63,7 +63,11 @@ class KeptSet:
         regression = RankRegression(self.dataset)
         samplers = [
             ConditionalSampler(
-                regression, data.table.values, data.fold.test, fit.encode, self.dataset.rng(10, k)
+                regression,
+                data.table.values,
+                data.fold.test,
+                fit.encode,
+                self.dataset.rng(Stream.CONDITIONAL_VALUES, k),
             )
             for k, (data, fit) in enumerate(zip(self._folds, self._fits, strict=True))
         ]
@@ -90,7 +94,7 @@ class KeptSet:
         active = [np.delete(self._all, feature)] * len(self._folds)
         reduced = Step.train(dataset, self._learners, active, self._workers)
         after, before = (
-            np.square(dataset.held_out_y - step.predictions).sum(axis=1)
+            dataset.objective.loss(dataset.held_out_y, step.predictions)
             for step in (reduced, self._step)
         )
         weights = dataset.rows.weights[rows]
@@ -119,7 +123,7 @@ class KeptSet:
         return fold_curves(self.dataset, 0, self._folds[0], self._fits[0], names)
 
     def _shuffled(
-        self, positions: Sequence[Features], samplers: Sequence[Sampler] = ()
+        self, positions: Sequence[FeaturePositions], samplers: Sequence[Sampler] = ()
     ) -> Estimate:
         def in_fold(k: int) -> LossIncrease:
             tally = LossIncrease(len(positions[k]), self.dataset.blocks.max() + 1)
@@ -162,14 +166,14 @@ def _shuffle(
     dataset: Dataset,
     k: int,
     fit: FoldFit,
-    positions: Features,
+    positions: FeaturePositions,
     places: np.ndarray | None,
     n_rows: int,
     sampler: Sampler | None = None,
 ) -> None:
     fold = dataset.folds[k]
-    plan = _plan(dataset, fold, n_rows, dataset.rng(2, k))
-    loss = squared_error(dataset.winsorized_y(fold)[fold.test])
+    plan = _plan(dataset, fold, n_rows, dataset.rng(Stream.PERMUTATION, k))
+    loss = row_loss(dataset.objective, dataset.winsorized_y(fold)[fold.test])
     tally.add(fit.model, fit.held_out, positions, loss, fit.predictions, plan, places, sampler)
 
 

@@ -78,7 +78,7 @@ def build_result(
         )
     stand_ins, groups = _stand_ins(dataset, evidence, settings)
     context = VerdictContext(
-        unit=points_unit(dataset.target.task),
+        unit=points_unit(dataset.objective.task),
         allowance=allowed,
         has_signal=last.has_signal,
         n_asked_for=request.n_columns,

@@ -75,8 +75,12 @@ class Step:
         squares, products = np.diag(self._moments)[:-1], self._moments[-1, :-1]
         scale = np.clip(products / np.maximum(squares, 1e-300), 0, 1)[:, None, None]
         baseline = dataset.baselines[dataset.fold_of_held_out]
-        errors = np.square(dataset.held_out_y - baseline - scale * (self.each - baseline))
-        losses = errors.sum(axis=-1) * dataset.rows.weights[rows] / dataset.baseline_loss
+        shrunk = baseline + scale * (self.each - baseline)
+        losses = (
+            dataset.objective.loss(dataset.held_out_y, shrunk)
+            * dataset.rows.weights[rows]
+            / dataset.baseline_loss
+        )
         return dataset.block_sums(losses, rows)
 
     @cached_property
@@ -168,7 +172,7 @@ class EliminationPath:
             )
 
         rows, rank_loss = dataset.held_out, None
-        if dataset.target.task == "binary":
+        if dataset.target.is_binary:
             is_rare = dataset.target.values[rows] == _rarer_class(dataset)
             if (
                 0

@@ -75,11 +75,8 @@ def label_association(
     The test also compares a number's sixths, and so sees U shapes and steps. With `time`, the
     rows are in its order.
     """
-    if target.task == "multiclass":
-        outcomes = np.eye(len(target.classes))[target.values]
-    else:
-        outcomes = ranks(target.values[:, None].astype(float))
-    outcomes = unit_columns(outcomes, weights)
+    y = target.encoded()
+    outcomes = unit_columns(ranks(y) if target.is_ordered else y, weights)
     spanned = linalg.orth(outcomes, rcond=1e-6)
     n_outcomes = spanned.shape[1]
     if not n_outcomes:
@@ -91,7 +88,7 @@ def label_association(
     explained, used = np.where(is_category, binned, linear), np.where(is_category, n_contrasts, 1)
     beyond_chance = np.maximum(explained - used * n_outcomes / n_rows, 0)
     correlation = np.sqrt(beyond_chance / np.minimum(used, n_outcomes))
-    if target.task != "multiclass":
+    if target.is_ordered:
         signed = projected[:, 0] * np.sign(spanned[:, 0] @ outcomes[:, 0])
         correlation = np.where(is_category, correlation, signed)
     n_independent = n_rows / _design_effects(table, target, spanned, groups, time)

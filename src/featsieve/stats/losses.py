@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from featsieve.data.target import Task
+from featsieve.data.target import Objective
 
 RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From predictions (..., rows, outputs) and those rows' numbers to losses (..., rows)."""
 
 
 class Scorable(NamedTuple):
-    """The truth and the predictions as the usual metrics want them."""
+    """The target and the predictions as the usual metrics want them."""
 
-    task: Task
+    objective: Objective
     y_encoded: np.ndarray
     predictions: np.ndarray
 
@@ -24,19 +24,17 @@ class Scorable(NamedTuple):
 @dataclass(frozen=True)
 class Loss:
     name: str
-    task: str
     of: RowLoss
     scorable: Scorable | None = None
+    is_for_amounts: bool = False
 
 
-def squared_error(y_encoded: np.ndarray) -> RowLoss:
-    """Summed over outputs, which on class probabilities is the Brier score."""
-    return lambda predictions, rows: np.square(predictions - y_encoded[rows]).sum(axis=-1)
+def row_loss(objective: Objective, y_encoded: np.ndarray) -> RowLoss:
+    return lambda predictions, rows: objective.loss(y_encoded[rows], predictions)
 
 
 def mean_squared_error(y_encoded: np.ndarray) -> RowLoss:
-    summed = squared_error(y_encoded)
-    return lambda predictions, rows: summed(predictions, rows) / y_encoded.shape[1]
+    return lambda predictions, rows: np.square(predictions - y_encoded[rows]).mean(axis=-1)
 
 
 def error_rate(labels: np.ndarray) -> RowLoss:

@@ -61,18 +61,18 @@ def _r2(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
 
 
 USUAL = {
-    "binary": Metric("AUC", _auc, 0, 1),
-    "multiclass": Metric("accuracy", _accuracy, 0, 1),
-    "regression": Metric("R²", _r2, best=1),
+    "AUC": Metric("AUC", _auc, 0, 1),
+    "accuracy": Metric("accuracy", _accuracy, 0, 1),
+    "R²": Metric("R²", _r2, best=1),
 }
 
 
 def choose_metric(target: Target, scoring: Any = None) -> Metric:
     """The task's usual metric, or a scikit-learn scorer or its name."""
     if scoring is None:
-        return USUAL[target.task]
+        return USUAL[target.objective.metric]
     name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "custom score")
-    prepare = scikit_learn_scorer(scoring, target.task, np.array(target.classes))
+    prepare = scikit_learn_scorer(scoring, np.array(target.classes))
     known = scoring if isinstance(scoring, str) else ""
     if SHARES.match(known):
         return Metric(name, prepare, 0, 1)

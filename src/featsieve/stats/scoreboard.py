@@ -63,7 +63,7 @@ class HeldOutScorer:
         is_whole = len(self.y_encoded) == len(dataset.held_out)
         return Setting(
             target=dataset.target.name,
-            task=dataset.target.task,
+            task=dataset.objective.task,
             n_rows=len(dataset.target.values),
             validation=dataset.validation if is_whole else dataset.single_split,
             metric=self.metric.name,

@@ -7,8 +7,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from featsieve.data.target import Task
-
 
 class _Amounts(RegressorMixin, BaseEstimator):
     def predict(self, predictions: np.ndarray) -> np.ndarray:
@@ -28,12 +26,12 @@ class _Classes(ClassifierMixin, BaseEstimator):
 
 
 def scikit_learn_scorer(
-    scoring: Any, task: Task, labels: np.ndarray
+    scoring: Any, labels: np.ndarray
 ) -> Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], float]]:
     """The scorer gets an estimator whose input is its own output."""
     scorer = get_scorer(scoring)
     echo: Any = _Amounts()
-    if task != "regression":
+    if len(labels):
         echo = _Classes()
         echo.classes_ = labels
 

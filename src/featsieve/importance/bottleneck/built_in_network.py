@@ -8,7 +8,7 @@ from torch import Tensor
 
 from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.batches import Batch
-from featsieve.data.dataset import Dataset
+from featsieve.data.dataset import Dataset, Stream
 from featsieve.diagnostics import diagnose
 from featsieve.importance.bottleneck.findings import (
     PERTURBED_ROWS,
@@ -41,16 +41,16 @@ LUCKY_NATS = 10
 def train_predictor(
     dataset: Dataset, data: FoldData, code_width: int, kl_weight: float, device: torch.device
 ) -> tuple[FoldNetworks, np.ndarray]:
-    """An encoder and a head, and the column at each input position. No price means no gates."""
+    """The network, and the column at each input position. A `kl_weight` of 0 means no gates."""
     encoded = data.encoder.for_network(data.table.values)
-    split = inner_split(dataset, data.fold.train, dataset.rng(9))
+    split = inner_split(dataset, data.fold.train, dataset.rng(Stream.GATE_SPLIT))
     network = FoldNetworks(
         [encoded.values],
         dataset.y_encoded,
-        dataset.target.task,
+        dataset.objective,
         [split],
         dataset.rows.weights,
-        dataset.rng(1),
+        dataset.rng(Stream.NETWORK),
         device,
         hidden=(64, code_width, 32),
         gated=kl_weight > 0,
@@ -71,7 +71,7 @@ def reconstruct_from_built_in_network(
     fold = dataset.folds[-1]
     n_columns = len(trained_features(dataset))
     data = FoldData(dataset, fold, np.arange(n_columns))
-    rng = dataset.rng(7)
+    rng = dataset.rng(Stream.RECONSTRUCTION)
     kl_weight = 0 if published else KL_WEIGHT_FACTOR * default_kl_weight(n_columns)
     network, owner = train_predictor(dataset, data, code_width, kl_weight, device)
     encode = network.frozen(0, n_layers=CODE_LAYER)
@@ -86,7 +86,7 @@ def reconstruct_from_built_in_network(
         code_of, make, targets, DecoderSplit(fold, dataset.rows.weights, dataset.blocks), rng
     )
 
-    model = TorchModel(network.frozen(0), device)
+    model = TorchModel(network.frozen(0), device, link=network.links[0])
     held_out = Batch.encoded(network.inputs(0, fold.test), data.table.padding)
     predictions = model.predict_all(held_out)
     weights = dataset.rows.weights[fold.test]

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from featsieve.adapters.model import Model
-from featsieve.data.batches import Batch, Features
+from featsieve.data.axes import FeaturePositions
+from featsieve.data.batches import Batch
 from featsieve.importance.bottleneck import buckets
 from featsieve.importance.bottleneck.originals import N_BINS, Scales
 from featsieve.importance.bottleneck.reconstruction import ReconstructionSums
@@ -95,7 +96,7 @@ def with_perturbation(
     found: list[FeatureResult],
     model: Model,
     data: Batch,
-    positions: Features,
+    positions: FeaturePositions,
     predictions: np.ndarray,
     plan: PermutationPlan,
 ) -> list[FeatureResult]:

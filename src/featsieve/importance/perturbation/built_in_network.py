@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from featsieve.data.dataset import Dataset
+from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.folds import subsample
 from featsieve.diagnostics import diagnose
 from featsieve.importance.built_in import set_aside_note, trained_features
@@ -34,14 +34,16 @@ def permute_built_in_network(dataset: Dataset, n_repeats: int, device: torch.dev
         dataset.table.take(sample), dataset.rows.weights[sample], dataset.target.take(sample)
     )
     sets = correlated_features(basis, dataset.feature_of_column)
-    is_amount = dataset.target.task == "regression"
+    is_amount = not dataset.target.classes
     tally = LossIncrease(len(number) + len(sets), dataset.blocks.max() + 1)
     for k, fold in enumerate(tracked(dataset.folds, "Perturbing")):
         one = fitted[k]
         features = [*one.positions(everything), *(np.concatenate(one.positions(s)) for s in sets)]
         loss = (mean_squared_error if is_amount else log_loss)(dataset.y_encoded[fold.test])
         weights, blocks = dataset.rows.weights[fold.test], dataset.blocks[fold.test]
-        plan = PermutationPlan.draw(weights, blocks, dataset.rng(2, k), n_repeats=n_repeats)
+        plan = PermutationPlan.draw(
+            weights, blocks, dataset.rng(Stream.PERMUTATION, k), n_repeats=n_repeats
+        )
         tally.add(one.model, one.held_out, features, loss, one.predictions, plan)
     measure = f"rise in {'mean squared error' if is_amount else 'log loss'}"
     places = [number.get(name) for name in dataset.members]

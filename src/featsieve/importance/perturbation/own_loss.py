@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from featsieve.adapters.model import Model
-from featsieve.data.batches import Batch, Features
+from featsieve.data.axes import FeaturePositions
+from featsieve.data.batches import Batch
 from featsieve.data.containers import as_array
 from featsieve.importance.engine import PermutationPlan, PlainSampler, swapped_predictions
 from featsieve.stats.uncertainty import Estimate, jackknife
@@ -48,7 +49,7 @@ def on_arrays(loss: Any, shapes: Sequence[tuple[int, ...]]) -> Callable[..., Any
 def user_loss_increase(
     model: Model,
     data: Batch,
-    features: Features,
+    features: FeaturePositions,
     loss: Callable[..., Any],
     y: np.ndarray,
     baseline: np.ndarray,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from featsieve.adapters.matching import usual_loss
-from featsieve.data.batches import Features
+from featsieve.data.axes import FeaturePositions
 from featsieve.importance.engine import PermutationPlan, loss_increase
 from featsieve.importance.perturbation.own_loss import loss_name, on_arrays, user_loss_increase
 from featsieve.importance.perturbation.tabulation import tabulate
@@ -41,8 +41,8 @@ class PermutationOptions:
             usual = usual_loss(context.targets, baseline, context.wrapped, self.task, self.outputs)
             return replace(usual, name=f"rise in {usual.name}")
         if context.wrapped.outputs.labels:
-            return Loss("share of changed labels", "", error_rate(baseline))
-        return Loss("mean squared change in the prediction", "", mean_squared_error(baseline))
+            return Loss("share of changed labels", error_rate(baseline))
+        return Loss("mean squared change in the prediction", mean_squared_error(baseline))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ def permute_user_model(open_context: OpenContext, options: PermutationOptions) -
     return build_result(context, sets, found, len(context.rows))
 
 
-def with_correlated_sets(context: ModelContext) -> tuple[Features, list[np.ndarray]]:
+def with_correlated_sets(context: ModelContext) -> tuple[FeaturePositions, list[np.ndarray]]:
     """Each feature's positions and then each correlated set's; and the features in each set."""
     positions = context.inputs.positions
     sample = context.sample(ROWS_FOR_CORRELATION)
@@ -105,14 +105,14 @@ def build_result(
 
 
 def _measure_afresh(
-    open_context: OpenContext, options: PermutationOptions, features: Features
+    open_context: OpenContext, options: PermutationOptions, features: FeaturePositions
 ) -> PermutationResult:
     with open_context() as context:
         return _measure(context, features, options)
 
 
 def _measure(
-    context: ModelContext, features: Features, options: PermutationOptions
+    context: ModelContext, features: FeaturePositions, options: PermutationOptions
 ) -> PermutationResult:
     model, data = context.wrapped.model, context.inputs.batch
     used, weights = context.rows, context.weights

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from featsieve.adapters.wrapping import is_network
-from featsieve.data.batches import Features
+from featsieve.data.axes import FeaturePositions
 from featsieve.data.column_types import type_column
 from featsieve.data.folds import N_BLOCKS, N_TIME_BLOCKS
 from featsieve.data.inputs import as_inputs
@@ -132,7 +132,7 @@ class _Tally:
 
 
 def _tally(
-    job: PartitionJob, donors: pd.DataFrame, features: Features, part: pd.DataFrame
+    job: PartitionJob, donors: pd.DataFrame, features: FeaturePositions, part: pd.DataFrame
 ) -> _Tally:
     frame = pd.concat([donors, _usable(part, job.seed)])
     rise = LossIncrease(len(features), N_BLOCKS)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from featsieve.data.batches import Batch
-from featsieve.data.dataset import Dataset
+from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoder
 from featsieve.data.folds import Fold
 from featsieve.importance.sweeps import sweep
@@ -64,7 +64,7 @@ class FeatureXModel:
         self._order = np.argsort(encoded.owner, kind="stable")
         self._owner, values = encoded.owner[self._order], encoded.values[:, self._order]
 
-        is_balanced = self._scaled and dataset.target.task != "regression"
+        is_balanced = self._scaled and bool(dataset.target.classes)
         self._class_shares = dataset.baseline(fold).clip(1e-9) if is_balanced else None
 
         def make() -> Any:
@@ -73,7 +73,7 @@ class FeatureXModel:
             return PaperNetwork(estimator, values.shape[1], dataset.y_encoded.shape[1], spec.width)
 
         if self._scaled:
-            split = inner_split(dataset, fold.train, rng := dataset.rng(5))
+            split = inner_split(dataset, fold.train, rng := dataset.rng(Stream.INNER_FOLDS))
             schedule = spec.schedule(len(split.train))
             self.model = fit_module(make, values, dataset, split, schedule, rng, spec.device)
         else:
@@ -127,9 +127,9 @@ def strongest_curves(
     before = predictor.output(anchors)
     output = before.argmax(axis=1)
     scale = np.where(before[:, 0] > 0.5, 1.0, -1.0)
-    if dataset.target.task == "multiclass":
+    if not dataset.target.is_ordered:
         scale = np.ones(len(anchors))
-    elif dataset.target.task == "regression":
+    elif not dataset.target.classes:
         amounts = dataset.target.values[fold.train]
         spread = np.ptp(np.quantile(amounts, [0.025, 0.975])) or np.ptp(amounts) or 1.0
         scale = np.full(len(anchors), 1 / spread)

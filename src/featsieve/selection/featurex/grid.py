@@ -71,10 +71,8 @@ def anchor_rows(anchors: Any, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
 
 def _central_rows(table: Table, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """For each class, or fifth of the target, the real row nearest to its median ranks."""
-    strata = dataset.target.values[rows]
+    strata = dataset.target.take(rows).strata(REGRESSION_ANCHORS)
     values = table.dense()
-    if dataset.target.task == "regression":
-        strata = ranks(strata[:, None])[:, 0] * REGRESSION_ANCHORS // len(rows)
     place = np.nan_to_num(ranks(values), nan=-len(rows))
     chosen = []
     for stratum in np.unique(strata):

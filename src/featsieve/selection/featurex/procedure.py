@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from featsieve.data.dataset import Dataset
+from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.date_parts import DATE_PARTS
 from featsieve.data.folds import Fold, subsample
 from featsieve.data.order import ranks
@@ -55,7 +55,7 @@ def measure(
     table = dataset.table.take(fold.train)
     weights = dataset.rows.weights[fold.train]
     target = dataset.target.take(fold.train)
-    grids = gridding.grids(table, grid, dataset.rng(6))
+    grids = gridding.grids(table, grid, dataset.rng(Stream.FEATUREX_GRID))
     rows = gridding.anchor_rows(anchors, dataset, fold.train)
     predictor = FeatureXModel(spec, dataset, fold, columns)
     curves = strongest_curves(predictor, dataset, fold, rows, grids)
@@ -76,7 +76,7 @@ def _label_correlation(dataset: Dataset, fold: Fold) -> np.ndarray:
     weights = dataset.rows.weights[fold.train]
     values = table.dense()
     codes = target.values[:, None] * 1.0
-    if target.task != "binary":
+    if not target.is_binary:
         values = ranks(values)
         codes = ranks(codes)
     unit = unit_columns(values - np.nan_to_num(values[:1]), weights)

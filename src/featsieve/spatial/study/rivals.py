@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from featsieve.data.batches import Batch
+from featsieve.data.target import Regression
 from featsieve.learners.trees import Trees
 from featsieve.results.record import Score
 from featsieve.spatial.study import calendar
@@ -74,7 +75,7 @@ def own_cell_models(
     x = table(training[row], cell)
     rest = (dataset.target - usual)[training[row], cell]
     trees = Trees(
-        x, np.zeros(x.shape[1], bool), rest[:, None], "regression", np.ones(len(x)), seed=0
+        x, np.zeros(x.shape[1], bool), rest[:, None], Regression(), np.ones(len(x)), seed=0
     )
     tree = DecisionTreeRegressor(max_depth=TREE_DEPTH, min_samples_leaf=20, random_state=0)
     tree.fit(x, rest)
