@@ -6,8 +6,7 @@ import torch
 from torch import nn
 
 import featsieve as fs
-from featsieve.adapters.shortcut import Swaps
-from featsieve.adapters.torch_model import TorchModel
+from featsieve.adapters.torch_model import Swaps, TorchModel
 from featsieve.data.batches import Batch
 
 with torch.random.fork_rng():

@@ -14,8 +14,8 @@ from sklearn.model_selection import KFold, LeaveOneOut, cross_val_score
 import featsieve as fs
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
-from featsieve.learners.fold_data import FoldData
-from featsieve.learners.workers import Workers
+from featsieve.learners.base import FoldData
+from featsieve.nn.hardware import Workers
 from featsieve.selection.decision import LossCurves, PathLosses, decide, size_to_try
 from featsieve.selection.path import LearnerConfig, Step
 

@@ -13,7 +13,7 @@ import featsieve as fs
 from featsieve.nn.raster import RasterDecoder, RasterNetwork
 from featsieve.spatial.layout import Layout
 from featsieve.spatial.records import read_records
-from featsieve.spatial.study.scene import make_raster_dataset
+from featsieve.spatial.study.dataset import make_raster_dataset
 from featsieve.spatial.study.variables import TargetChoice
 
 

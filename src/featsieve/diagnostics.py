@@ -9,14 +9,14 @@ from sklearn.tree import DecisionTreeRegressor
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoder
-from featsieve.data.folds import Fold, codes, forward_folds, shuffled_folds, subsample
 from featsieve.data.names import counted
 from featsieve.data.order import ranks
+from featsieve.data.rows import Fold, codes, forward_folds, shuffled_folds, subsample
 from featsieve.data.schema import ID_NAME
 from featsieve.data.table import Table
 from featsieve.learners.trees import Trees
 from featsieve.stats.correlation import label_association
-from featsieve.stats.scoreboard import HeldOutScorer
+from featsieve.stats.scoring import HeldOutScorer
 
 SUSPECTS = 3
 ROWS_FOR_SUSPECTS = 1000
@@ -58,7 +58,7 @@ def _telling_identifiers(dataset: Dataset) -> list[str]:
         f"{correlation:.2f}). If it is a measure, and not just the order of the file, include it "
         f"with --type {name}=number or --keep {name} (in Python, always_keep=)."
         for name, correlation, p_value in zip(labels.names, correlations, p_values, strict=True)
-        if name in dataset.set_aside and abs(correlation) >= TELLING_ID and p_value < CERTAIN
+        if name in dataset.schema.set_aside and abs(correlation) >= TELLING_ID and p_value < CERTAIN
     ]
 
 
@@ -146,7 +146,7 @@ def _errs_one_way(dataset: Dataset, predictions: np.ndarray) -> bool:
     the other class. A cause, however strong, errs on both sides."""
     if not dataset.target.is_binary:
         return False
-    y = dataset.target.values[dataset.held_out]
+    y = dataset.target.values[dataset.splits.held_out]
     fewer, more = np.sort(np.bincount(y[(predictions[:, 0] > 0.5) != y], minlength=2))
     return bool(more >= ONE_WAY * max(fewer, 2))
 
@@ -182,7 +182,7 @@ def _drift_warning(dataset: Dataset, leaks: list[int]) -> list[str]:
     name = max(likeness, key=likeness.__getitem__, default=None)
     if name is None or likeness[name] < LIKE_NEIGHBOURS:
         return []
-    if name in dataset.set_aside and _alone(dataset, clocks[name])[0] > GIVES_AWAY:
+    if name in dataset.schema.set_aside and _alone(dataset, clocks[name])[0] > GIVES_AWAY:
         return []  # The file is sorted by the target.
     forward = forward_folds(clocks[name], None, 5, dataset.rng(Stream.DIAGNOSTICS))
     if not (fall := _fall(dataset, forward, _columns_except(dataset, leaks))):

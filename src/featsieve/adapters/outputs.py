@@ -1,7 +1,6 @@
 """Whatever a user's model returns, as one matrix."""
 
 from collections.abc import Callable, Mapping
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from featsieve.data.containers import as_array
+from featsieve.data.conversion import as_array
 
 
 class ModelError(ValueError):
@@ -37,34 +36,31 @@ def require_rows_apart(network: Any, predict: Callable[[list[int]], np.ndarray])
 
 
 class OutputJoiner:
-    """Joins whatever a model returns into (rows, outputs), and remembers how it was divided."""
+    """Joins whatever a model returns into (rows, outputs)."""
 
     def __init__(self) -> None:
-        self.shapes: dict[Any, tuple[int, ...]] = {}  # Of each head, for one row.
         self.labels: dict[Any, int] = {}  # Where the model answers in words: each word's code.
         self.rows_expected: int | None = None  # Where that is not the number of rows given.
 
-    @property
-    def widths(self) -> dict[Any, int]:
-        return {key: prod(shape) for key, shape in self.shapes.items()}
-
     def join(self, output: Any, n_rows: int) -> Any:
+        parts = [head.reshape(len(head), -1) for head in self.heads(output, n_rows).values()]
+        if all(isinstance(part, Tensor) for part in parts):
+            return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+        return np.hstack([as_array(part) for part in parts])
+
+    def heads(self, output: Any, n_rows: int) -> dict[Any, Any]:
+        """Each part of the output that is a prediction, as numbers."""
         heads = {}
         n_rows = self.rows_expected or n_rows
         for key, head in _heads(output, n_rows).items():
-            head = head if isinstance(head, Tensor) else self._numbers(head)
+            heads[key] = head = head if isinstance(head, Tensor) else self._numbers(head)
             if head.shape[:1] != (n_rows,):
                 raise ModelError(
                     f"The model was given {n_rows:,} rows and should return a prediction for each, "
                     f"but returned shape {tuple(head.shape)}. Rows must come first, in its input "
                     "and its output."
                 )
-            heads[key] = head
-        self.shapes = {key: tuple(head.shape[1:]) for key, head in heads.items()}
-        parts: list[Any] = [head.reshape(n_rows, -1) for head in heads.values()]
-        if all(isinstance(part, Tensor) for part in parts):
-            return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
-        return np.hstack([as_array(part) for part in parts])
+        return heads
 
     def _numbers(self, head: Any) -> np.ndarray:
         values = as_array(head)

@@ -1,23 +1,24 @@
-"""Any trained model as a Model, borrowed and handed back exactly as found."""
+"""Any trained model as a Model, which leaves it exactly as it was found."""
 
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from math import prod
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from featsieve.adapters.evaluation import evaluating, evaluating_called_modules
 from featsieve.adapters.model import Model
-from featsieve.adapters.outputs import ModelError, OutputJoiner
+from featsieve.adapters.outputs import ModelError, OutputJoiner, require_rows_apart
 from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch
-from featsieve.data.containers import as_array
+from featsieve.data.conversion import as_array
 from featsieve.data.inputs import Inputs
 from featsieve.nn.hardware import seeded
 
@@ -88,12 +89,17 @@ class CheckedModel(Model):
 class WrappedModel:
     model: CheckedModel
     outputs: OutputJoiner
+    shapes: dict[Any, tuple[int, ...]]  # Of each head of the output, for one row.
     head_names: Any  # Of a Keras model.
     classes: Any  # In the order of the outputs, where the model says.
     meaning: str  # Of the outputs: "probabilities", "logits", "values", or "auto" if unknown.
 
+    @property
+    def widths(self) -> dict[Any, int]:
+        return {key: prod(shape) for key, shape in self.shapes.items()}
+
     def output_names(self) -> list[str]:
-        width = sum(self.outputs.widths.values())
+        width = sum(self.widths.values())
         if self.meaning == "probabilities" and np.shape(self.classes[0]) == ():
             return [f"P({label})" for label in self.classes]
         return ["prediction"] if width == 1 else [f"output {number}" for number in range(width)]
@@ -113,9 +119,9 @@ def wrap_model(model: Any, inputs: Inputs) -> Iterator[WrappedModel]:
     function, meaning = _prediction_function(model)
     outputs = OutputJoiner()
 
-    def run(*parts: Any) -> Any:
+    def call(*parts: Any) -> Any:
         try:
-            output = inputs.call(function, parts, packed=is_keras(model))
+            return inputs.call(function, parts, packed=is_keras(model))
         except Exception as error:
             given = " and ".join(f"{type(p).__name__} of shape {tuple(p.shape)}" for p in parts)
             wants_tensors = isinstance(parts[0], np.ndarray) and "ndarray" in str(error)
@@ -124,10 +130,15 @@ def wrap_model(model: Any, inputs: Inputs) -> Iterator[WrappedModel]:
                 f"The model should predict from a batch of rows like X, but raised "
                 f"{type(error).__name__} on {given}: {str(error).rstrip('.')}.{hint}"
             ) from error
-        return outputs.join(output, parts[0].shape[0])
 
-    def run_native(*parts: Any) -> Any:
-        return run(*(one.restore(p) for one, p in zip(inputs.inputs, parts, strict=True)))
+    def run(*parts: Any) -> Any:
+        return outputs.join(call(*parts), parts[0].shape[0])
+
+    def restored(parts: Sequence[Any]) -> list[Any]:
+        return [one.restore(part) for one, part in zip(inputs.inputs, parts, strict=True)]
+
+    rows = np.arange(5) % len(inputs)
+    probe = inputs.batch.take(rows[:3])
 
     with ExitStack() as stack:
         stack.enter_context(seeded(0))
@@ -142,11 +153,19 @@ def wrap_model(model: Any, inputs: Inputs) -> Iterator[WrappedModel]:
                 lambda *parts: torch.as_tensor(run(*parts)), *_placement(owner, inputs)
             )
             _fit_to_inputs(inner, inputs.batch)
+            output = torch.no_grad()(call)(*inner.tensors(probe).parts)
         else:
-            inner = FunctionModel(run_native, _unused_positions(model, inputs))
+            inner = FunctionModel(
+                lambda *parts: run(*restored(parts)), _unused_positions(model, inputs)
+            )
+            output = call(*restored(probe.parts))
+        shapes = {key: tuple(head.shape[1:]) for key, head in outputs.heads(output, 3).items()}
+        if any(len(part.shape) == 3 for part in probe.parts):
+            require_rows_apart(model, lambda at: inner.predict(inputs.batch.take(rows[at])))
         yield WrappedModel(
             CheckedModel(inner, inputs.names),
             outputs,
+            shapes,
             getattr(model, "output_names", ()),
             getattr(model, "classes_", None),
             meaning,
@@ -201,3 +220,43 @@ def _unused_positions(model: Any, inputs: Inputs) -> np.ndarray | None:
         return None
     splits = booster.feature_importance("split")
     return splits == 0 if len(splits) == len(inputs.names) else None
+
+
+@contextmanager
+def evaluating_called_modules() -> Iterator[None]:
+    """For a function that calls modules: each is switched as it is first called."""
+    seen: set[nn.Module] = set()
+    thread = threading.get_ident()
+    with ExitStack() as stack:
+
+        def on_call(module: nn.Module, arguments: Any) -> None:
+            if threading.get_ident() == thread and module not in seen:
+                seen.update(module.modules())
+                stack.enter_context(evaluating(module))
+
+        with nn.modules.module.register_module_forward_pre_hook(on_call):
+            yield
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    modes = [(part, part.training) for part in module.modules()]
+    buffers = [(part, dict(part.named_buffers(recurse=False))) for part in module.modules()]
+    # An embedding with max_norm rewrites its own weights as it reads them.
+    rescaled: list[Any] = [
+        part.weight for part in module.modules() if getattr(part, "max_norm", None)
+    ]
+    saved = [(tensor, tensor.detach().clone()) for tensor in (*module.buffers(), *rescaled)]
+    try:
+        nn.Module.train(module, False)
+        yield
+    finally:
+        for part, mode in modes:
+            part.training = mode
+        for part, named in buffers:
+            for name, buffer in named.items():
+                setattr(part, name, buffer)
+        with torch.no_grad():
+            for tensor, value in saved:
+                if not torch.equal(tensor, value):
+                    tensor.copy_(value)

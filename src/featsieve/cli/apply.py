@@ -45,7 +45,7 @@ def apply(
         The sheet of a workbook.
     """
     from featsieve.cli.tables import read_options, with_date_parts
-    from featsieve.data.columns import locate
+    from featsieve.data.transform import locate
     from featsieve.io.reading import open_table
     from featsieve.io.writing import write_table
 

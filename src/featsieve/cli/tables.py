@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from featsieve.cli.options import Reading, Roles, pairs
-from featsieve.data.columns import date_part_columns
 from featsieve.data.names import counted, find_column, find_columns
+from featsieve.data.transform import date_part_columns
 from featsieve.io import reading
 from featsieve.io.footer import numbered
 from featsieve.io.large import LargeTable

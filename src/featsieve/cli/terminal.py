@@ -20,12 +20,13 @@ WIDTH_IN_A_PIPE = 160
 
 
 def deliver(result: "Result", run: Run, notes: Sequence[str] = ()) -> None:
+    from featsieve.report.page import page
+
     result = replace(result, notes=(*notes, *result.notes))
-    page = result.to_html()
-    content = result.to_json()
+    summary, content = result.summary(), result.to_json()
     report_path, result_path = run.files
     with replacing(report_path) as report:
-        report.write_text(page, encoding="utf-8")
+        report.write_text(page(summary), encoding="utf-8")
         with replacing(result_path) as saved:
             saved.write_text(content, encoding="utf-8")
     if run.json:
@@ -34,7 +35,7 @@ def deliver(result: "Result", run: Run, notes: Sequence[str] = ()) -> None:
     console = Console(stderr=run.json, highlight=False)
     if not console.is_terminal:
         console.width = WIDTH_IN_A_PIPE
-    text.write(result.summary(), console)
+    text.write(summary, console)
     text.say(console, f"Report: {report_path}   Result: {result_path}")
 
 

@@ -1,4 +1,4 @@
-"""Dates written as text, in a file or in a frame."""
+"""Dates: read from text, held as seconds since 1970, and split into the parts that models use."""
 
 import re
 import warnings
@@ -25,6 +25,10 @@ DATE = re.compile(
     re.IGNORECASE,
 )
 YEARS_AHEAD = 20  # How far a two-digit year may lie in the future, when the format is given.
+
+DAY = 86_400.0
+CYCLES = {"time of day": 24.0, "weekday": 7.0, "season": 366.0}  # Each with its length.
+DATE_PARTS = ("trend", *CYCLES)
 
 
 def as_dates(text: pd.Series, name: str, form: str = "") -> pd.Series | None:
@@ -94,3 +98,20 @@ def _ambiguous(name: str, cause: str) -> ValueError:
         f"Column `{name}` is ambiguous: {cause}. Give its format, as in --type {name}=%d/%m/%Y "
         f"(%y is a year of two digits), or --type {name}=category (in Python, types=)."
     )
+
+
+def show_date(seconds: float) -> str:
+    return str(pd.Timestamp(round(seconds), unit="s")).removesuffix(" 00:00:00")
+
+
+def date_part(seconds: np.ndarray, part: str) -> np.ndarray:
+    """Days since 1970; hours since midnight; the weekday, from 0 on Monday; the day of the year."""
+    if part == "trend":
+        return seconds / DAY
+    if part == "time of day":
+        return seconds % DAY / 3600
+    if part == "weekday":
+        return (seconds // DAY + 3) % 7  # 1970 began on a Thursday.
+    days = np.nan_to_num(seconds // DAY).astype(int).astype("datetime64[D]")
+    day_of_year = (days - days.astype("datetime64[Y]")).astype(float) + 1
+    return np.where(np.isnan(seconds), np.nan, day_of_year)

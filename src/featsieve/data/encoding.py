@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featsieve.data.date_parts import CYCLES, date_part
+from featsieve.data.dates import CYCLES, date_part
 from featsieve.data.table import Table
 
 ONE_HOT_LEVELS = 24

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from featsieve.data.batches import Batch
-from featsieve.data.containers import (
+from featsieve.data.conversion import (
     as_block,
     as_narwhals,
     feature_axis_of,
@@ -21,10 +21,10 @@ from featsieve.data.containers import (
     is_uniform_pandas,
 )
 from featsieve.data.encoding import cells_of
-from featsieve.data.names import FeatureGroups, given_names, group_columns, listed
-from featsieve.data.order import cell_bits, hash64
-from featsieve.data.padding import Padding, is_wanted
-from featsieve.data.table import BLOCK_CELLS, Table, as_table, default_names
+from featsieve.data.names import FeatureGroups, given_names, group_columns, listed, require_choice
+from featsieve.data.order import hash64, hash_rows
+from featsieve.data.padding import Padding
+from featsieve.data.table import Table, as_table, default_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +141,8 @@ def as_inputs(
             f"Each input needs the same number of rows, above 0, but they have {lengths}."
         )
     labels = [key if isinstance(key, str) else f"input{key}" for key in given]
-    inputs = _with_padding(inputs) if is_wanted(padding) else inputs
+    require_choice("padding", padding, ("auto", None))
+    inputs = inputs if padding is None else _with_padding(inputs)
     names = _feature_names(inputs, _position_names(inputs, labels, several), feature_names)
     tensor = next((x for x in given.values() if hasattr(x, "detach")), None)
     keys = tuple(X) if isinstance(X, Mapping) else None
@@ -247,14 +248,4 @@ def _row_hashes(one: Input) -> np.ndarray:
     values = one.values
     if isinstance(values, nw.DataFrame) or values.dtype.kind not in "biuf":
         values = as_table(nw.to_native(values, pass_through=True)).values
-    n_cells = int(np.prod(values.shape[1:]))
-    places = np.argsort(np.argsort(one.names)) if one.names else np.arange(n_cells)
-    salts = hash64(places) | np.uint64(1)
-    if sparse.issparse(values):
-        cells = values.astype(np.float32)
-        return (
-            type(cells)((cell_bits(cells.data), cells.indices, cells.indptr), cells.shape) @ salts
-        )
-    step = max(1, BLOCK_CELLS // n_cells)
-    pieces = (values[start : start + step] for start in range(0, len(values), step))
-    return np.concatenate([cell_bits(piece.reshape(len(piece), -1)) @ salts for piece in pieces])
+    return hash_rows(values, np.argsort(np.argsort(one.names)) if one.names else None)

@@ -76,7 +76,7 @@ def nearest_name(wanted: str, names: Iterable[str]) -> str | None:
 
 
 def find_columns(wanted: Any, names: Sequence[str], role: str) -> list[int]:
-    several = [wanted] if isinstance(wanted, str | Integral) else wanted
+    several = [wanted] if isinstance(wanted, str | Integral) else () if wanted is None else wanted
     return list(dict.fromkeys(find_column(one, names, role) for one in several))
 
 

@@ -1,12 +1,14 @@
-"""An order of rows and columns made from their ranks, so that layout and units cannot matter."""
+"""Ranks and hashes, which put rows and columns in an order that layout and units cannot change."""
 
 from dataclasses import dataclass
+from math import prod
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featsieve.data.table import Table
+from featsieve.data.table import BLOCK_CELLS, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +55,33 @@ def hash64(numbers: np.ndarray) -> np.ndarray:
     return mixed ^ (mixed >> np.uint64(32))
 
 
-def cell_bits(values: np.ndarray) -> np.ndarray:
-    """Each number as a whole one, to hash."""
+def _combine(cells: Any, keys: np.ndarray) -> np.ndarray:
+    """One hash per row of whole numbers: their sum, each times its column's key.
+
+    The sum wraps around. Keys are made odd, since multiplying by an even number loses bits.
+    """
+    return cells @ (keys | np.uint64(1))
+
+
+def hash_rows(values: Any, places: np.ndarray | None = None) -> np.ndarray:
+    """Equal for rows with equal values. Cells are told apart by `places`, or else by position."""
+    n_cells = prod(values.shape[1:])
+    keys = hash64(np.arange(n_cells) if places is None else places)
+    if sparse.issparse(values):
+        bits = sparse.csr_array((_bits(values.data), values.indices, values.indptr), values.shape)
+        return _combine(bits, keys)
+    step = max(1, BLOCK_CELLS // n_cells)
+    chunks = (values[start : start + step] for start in range(0, len(values), step))
+    return np.concatenate([_combine(_bits(chunk.reshape(-1, n_cells)), keys) for chunk in chunks])
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         return values.astype(np.float32).view(np.uint32).astype(np.uint64)
 
 
 def rank_hash(values: np.ndarray) -> np.ndarray:
+    """Of each cell's rank in its column, and so the same in any units."""
     return _hashed(ranks(values))
 
 
@@ -67,18 +89,19 @@ def _hashed(places: np.ndarray) -> np.ndarray:
     return hash64(np.nan_to_num(2 * places + 1))
 
 
-def fingerprints(table: Table, row_salt: np.ndarray) -> Fingerprints:
+def fingerprints(table: Table, target_hash: np.ndarray) -> Fingerprints:
     """Order columns by content (then by name), and hash rows with the columns in that order."""
     if sparse.issparse(table.values):
         cells = _sparse_hashes(table)
     else:
         cells = np.hstack([_cell_hashes(chunk) for chunk in table.column_chunks()])
-    odd = np.uint64(1)
-    by_target = hash64((row_salt | odd) @ cells)
+    # Rows and columns have no fixed places yet, so each side is keyed by the other's hashes.
+    column_hash = hash64(_combine(cells.T, target_hash))
     # Yes/no columns can agree on all counts; how they meet other columns tells them apart.
-    by_company = (hash64(cells @ (by_target | odd) + row_salt) | odd) @ cells
-    column_order = np.lexsort((np.array(table.names), by_company))
-    return Fingerprints(column_order, cells @ (hash64(np.argsort(column_order)) | odd))
+    row_hash = hash64(_combine(cells, column_hash) + target_hash)
+    column_hash = _combine(cells.T, row_hash)
+    column_order = np.lexsort((np.array(table.names), column_hash))
+    return Fingerprints(column_order, _combine(cells, hash64(np.argsort(column_order))))
 
 
 def _cell_hashes(chunk: Table) -> np.ndarray:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from featsieve.data.rows import subsample
+
 ROWS_LOOKED_AT = 2000
 FEWEST_LENGTHS = 3
 STRAY_SHARE = 0.01
@@ -24,7 +26,7 @@ class Padding:
         """Where the values leave no doubt, or one of the `others` inputs gives its lengths."""
         if not (isinstance(values, np.ndarray) and values.ndim == 3 and values.dtype.kind in "iuf"):
             return None
-        sample = values[:: 1 + len(values) // ROWS_LOOKED_AT]
+        sample = values[subsample(len(values), ROWS_LOOKED_AT)]
         for at_end in (True, False) if values.size else ():
             outermost = np.moveaxis(sample, channel_axis, 2)[:, -1 if at_end else 0, 0]
             distinct, counts = np.unique(outermost, return_counts=True)
@@ -101,9 +103,3 @@ class Padding:
 
     def _blank(self, values: np.ndarray) -> np.ndarray:
         return np.isnan(values) if np.isnan(self.value) else values == self.value
-
-
-def is_wanted(padding: Any) -> bool:
-    if padding not in ("auto", None):
-        raise ValueError(f"padding is {padding!r}, but must be 'auto' or None.")
-    return padding is not None

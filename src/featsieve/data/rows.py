@@ -1,39 +1,64 @@
-"""What users say about rows: their group, time and weight, and the seed."""
+"""The usable rows with their groups, times and weights, and how they are split into folds."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import ceil
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from featsieve.data.column_types import type_column
-from featsieve.data.containers import as_series
-from featsieve.data.folds import codes
+from featsieve.data.axes import RowIndex
+from featsieve.data.conversion import as_series, type_column
 from featsieve.data.names import counted
+
+N_BLOCKS = 50
+N_TIME_BLOCKS = 24
+
+UserSplits = Sequence[tuple[np.ndarray, np.ndarray]]  # As positions in the user's data.
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The usable rows, as positions in the user's data, and the facts about each."""
+    """The usable rows, with their `positions` in the user's data."""
 
-    positions: np.ndarray
+    positions: RowIndex
     weights: np.ndarray
     groups: np.ndarray | None
     time: np.ndarray | None
     notes: tuple[str, ...]
     warnings: tuple[str, ...] = ()
+    # The last step, `with_units`, fills in these two.
+    units: np.ndarray = field(default_factory=lambda: np.arange(0))  # Never split between folds.
+    blocks: np.ndarray = field(default_factory=lambda: np.arange(0))  # What intervals resample.
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def take(self, rows: RowIndex) -> "Rows":
         groups = None if self.groups is None else codes(self.groups[rows])
         time = None if self.time is None else self.time[rows]
-        return replace(
-            self,
-            positions=self.positions[rows],
-            weights=self.weights[rows],
-            groups=groups,
-            time=time,
+        return Rows(
+            self.positions[rows], self.weights[rows], groups, time, self.notes, self.warnings
         )
+
+    def with_units(self, units: np.ndarray, rng: np.random.Generator) -> "Rows":
+        """A block is a stretch of time, or else whole units drawn at random."""
+        if self.time is not None:
+            return replace(self, units=units, blocks=periods(self.time, N_TIME_BLOCKS))
+        blocks = assign_folds(units, np.zeros(len(units)), N_BLOCKS, rng)
+        return replace(self, units=units, blocks=blocks)
+
+    @property
+    def n_blocks(self) -> int:
+        return int(self.blocks.max()) + 1
+
+    def block_sums(self, values: np.ndarray, rows: RowIndex) -> np.ndarray:
+        """(..., rows) of these rows, summed into (..., blocks)."""
+        blocks, n_blocks = self.blocks[rows], self.n_blocks
+        return np.apply_along_axis(lambda one: np.bincount(blocks, one, n_blocks), -1, values)
 
     def order(self, content: np.ndarray) -> np.ndarray:
         """By time and then by a key made from each row's content, so not by the user's order."""
@@ -113,3 +138,122 @@ def as_seed(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31 - 1))
     raise ValueError(f"random_state is {random_state!r}; use a whole number from 0, or None.")
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    train: RowIndex
+    test: RowIndex
+
+
+def codes(values: np.ndarray) -> np.ndarray:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def subsample(rows: np.ndarray | int, most: int) -> np.ndarray:
+    """At most so many of these rows, or of all rows up to this count, evenly spaced."""
+    rows = np.arange(rows) if isinstance(rows, int) else rows
+    return rows[:: max(1, ceil(len(rows) / most))]
+
+
+def assign_folds(
+    units: np.ndarray, strata: np.ndarray, n_folds: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Each row's fold. Whole units go to the folds in turn, in order of their mean stratum."""
+    sizes = np.bincount(units)
+    order = np.lexsort((rng.random(len(sizes)), np.bincount(units, strata) / sizes))
+    return (np.argsort(order) % n_folds)[units]
+
+
+def shuffled_folds(
+    units: np.ndarray, strata: np.ndarray, n_folds: int, rng: np.random.Generator
+) -> list[Fold]:
+    fold_of_row = assign_folds(units, strata, n_folds, rng)
+    return [
+        Fold(np.flatnonzero(fold_of_row != k), np.flatnonzero(fold_of_row == k))
+        for k in np.unique(fold_of_row)
+    ]
+
+
+def periods(time: np.ndarray, count: int) -> np.ndarray:
+    """Each row's period, of up to `count` with equal rows. One moment is never split."""
+    return codes(np.searchsorted(np.sort(time), time) * count // len(time))
+
+
+def forward_folds(
+    time: np.ndarray, groups: np.ndarray | None, n_folds: int, rng: np.random.Generator
+) -> list[Fold]:
+    """Train on the past and test on the next period; with groups, also on unseen groups."""
+    period = periods(time, n_folds + 1)
+    folds = []
+    for now in range(1, period.max() + 1):
+        train = np.flatnonzero(period < now)
+        test = np.flatnonzero(period == now)
+        if groups is not None:
+            unseen = rng.permutation(np.unique(groups[test]))
+            if np.isin(groups[train], unseen).mean() > 0.5:
+                unseen = unseen[: max(1, len(unseen) // 2)]
+            train = train[~np.isin(groups[train], unseen)]
+            test = test[np.isin(groups[test], unseen)]
+        if len(train) > 1:
+            folds.append(Fold(train, test))
+    return folds
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    folds: tuple[Fold, ...]
+    description: str
+    n_repeats: int = 1
+
+    @cached_property
+    def held_out(self) -> RowIndex:
+        """Every fold's test rows, one fold after another."""
+        return np.concatenate([fold.test for fold in self.folds])
+
+    @cached_property
+    def fold_of_held_out(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
+
+
+def default_splits(
+    rows: Rows,
+    units: np.ndarray,
+    strata: np.ndarray,
+    n_folds: int,
+    n_repeats: int,
+    rng: np.random.Generator,
+) -> Splits:
+    """Forward in time if there is one; otherwise stratified, and repeated."""
+    if n_folds < 2:
+        raise ValueError(f"cv is {n_folds}, but at least 2 folds are needed.")
+    if rows.groups is not None and units.max() < 2:
+        raise ValueError(
+            f"groups has {counted(units.max() + 1, 'distinct value')}, where at least 3 are "
+            "needed to test on unseen groups. Use a finer grouping, or none."
+        )
+    if rows.time is not None:
+        folds = forward_folds(rows.time, rows.groups, n_folds, rng)
+        if len(folds) < 2:
+            raise ValueError(
+                "time has too few distinct values to train on the past and test on the future "
+                "twice. Use a finer time column, or none."
+            )
+        unseen = "" if rows.groups is None else ", on unseen groups"
+        return Splits(tuple(folds), f"{len(folds)} folds forward in time{unseen}")
+    folds = [fold for _ in range(n_repeats) for fold in shuffled_folds(units, strata, n_folds, rng)]
+    kind = "stratified folds" if rows.groups is None else "folds by group"
+    if rows.groups is None and units.max() + 1 < len(units):
+        kind += ", copies together"
+    repeated = f", repeated {n_repeats} times" if n_repeats > 1 else ""
+    return Splits(tuple(folds), f"{len(folds) // n_repeats} {kind}{repeated}", n_repeats)
+
+
+def user_splits(rows: Rows, given: UserSplits) -> Splits:
+    def usable(positions: np.ndarray) -> RowIndex:
+        return np.flatnonzero(np.isin(rows.positions, positions))
+
+    folds = tuple(Fold(usable(train), usable(test)) for train, test in given)
+    if not folds or any(len(fold.train) < 2 or len(fold.test) == 0 for fold in folds):
+        raise ValueError("cv must give splits that each have rows to train on and to test on.")
+    return Splits(folds, f"{counted(len(folds), 'fold')} from the given splitter")

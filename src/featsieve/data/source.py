@@ -1,8 +1,9 @@
-"""All the user's rows, from which a study takes as many as it needs."""
+"""All the user's rows, from which a method takes a dataset of as many as it needs."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
@@ -11,17 +12,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featsieve.data.column_types import type_column
-from featsieve.data.containers import as_block, as_narwhals, as_series, feature_axis_of
-from featsieve.data.dataset import Dataset, Splits, make_dataset
-from featsieve.data.names import FeatureGroups, counted, find_columns, given_names
+from featsieve.data.axes import RowIndex
+from featsieve.data.conversion import as_block, as_narwhals, as_series, feature_axis_of, type_column
+from featsieve.data.dataset import Dataset, make_dataset
+from featsieve.data.names import FeatureGroups, counted, find_columns, given_names, require_choice
 from featsieve.data.order import hash64, rank_hash
-from featsieve.data.padding import Padding, is_wanted
-from featsieve.data.rows import RowMetadata, Rows, as_seed
-from featsieve.data.schema import Schema, infer_schema
+from featsieve.data.padding import Padding
+from featsieve.data.rows import RowMetadata, Rows, UserSplits, as_seed
+from featsieve.data.schema import Schema, infer_schema, lag_columns, with_window_order
 from featsieve.data.table import BLOCK_CELLS, Table, as_table, default_names
 from featsieve.data.target import Target, as_target, is_known, lost_rows_warning
-from featsieve.data.windows import lag_columns, with_window_order
 
 MIN_ROWS = 10
 N_FOLDS = 5
@@ -86,41 +86,40 @@ class DataSource:
 
     @property
     def n_usable(self) -> int:
-        return len(self._rows.positions)
+        return len(self._rows)
 
     def dataset(
         self,
         n_rows: int | None = None,
-        features: dict[str, list[int]] | None = None,
+        features: dict[str, list[str]] | None = None,
         n_repeats: int = 1,
     ) -> Dataset:
         """Of so many rows, or as many as fit; and of all columns, or those of these features.
 
         Only our own shuffled folds are repeated.
         """
+        require_choice("padding", self.padding, ("auto", None))
         columns, feature_groups = None, self.feature_groups
         if features is not None:
-            columns = sorted(column for members in features.values() for column in members)
-            feature_groups = {
-                f: [self.names[c] for c in members] for f, members in features.items()
-            }
+            columns = sorted(self._columns_named(chain(*features.values())))
+            feature_groups = features
         n_rows = self.rows_that_fit() if n_rows is None else n_rows
         if n_rows >= self.n_usable:
             table = self.table(None, columns)
             rows = self._rows
-            table = table if len(rows.positions) == len(table) else table.take(rows.positions)
+            table = table if len(rows) == len(table) else table.take(rows.positions)
         else:
             rows = self.sample(n_rows)
-            used = f"Used a sample of {len(rows.positions):,} of the {counted(len(self), 'row')}."
+            used = f"Used a sample of {len(rows):,} of the {counted(len(self), 'row')}."
             rows = replace(
                 rows, weights=rows.weights / rows.weights.max(), notes=(*rows.notes, used)
             )
             table = self.table(rows.positions, columns)
-        if is_wanted(self.padding):
+        if self.padding is not None and not table.is_flat:
             table = replace(table, padding=Padding.find(table.values, 1))
         return make_dataset(
             table,
-            self.y_encoded(rows),
+            self.target.take(np.searchsorted(self._rows.positions, rows.positions)),
             rows,
             self._schema(table),
             dated_index=self._dated_index(rows.positions),
@@ -130,15 +129,14 @@ class DataSource:
             seed=self._seed,
         )
 
-    def table(self, rows: np.ndarray | None, columns: Sequence[int] | None = None) -> Table:
+    def table(self, rows: RowIndex | None, columns: Sequence[int] | None = None) -> Table:
         """These rows and columns, typed. None takes all."""
         table = as_table(self._part(rows, columns), self.feature_axis)
         return table.renamed(self.names if columns is None else [self.names[c] for c in columns])
 
     def batches(self, like: Table) -> Iterator[tuple[Table, np.ndarray, np.ndarray]]:
         """One pass over the usable rows: the columns of `like`, in its codes; y; and weights."""
-        place = {name: column for column, name in enumerate(self.names)}
-        columns = [place[name] for name in like.names]
+        columns = self._columns_named(like.names)
         usable, start = self._rows, 0
         for part in self._parts(columns):
             table = as_table(part, self.feature_axis).renamed(like.names).coded_like(like)
@@ -147,6 +145,10 @@ class DataSource:
             if len(rows):
                 table = table if len(rows) == len(table) else table.take(rows)
                 yield table, self.target.take(at).encoded(), usable.weights[at]
+
+    def _columns_named(self, names: Iterable[str]) -> list[int]:
+        place = {name: column for column, name in enumerate(self.names)}
+        return [place[name] for name in names]
 
     def _parts(self, columns: list[int]) -> Iterator[Any]:
         if isinstance(self._data, LazyTable):
@@ -157,16 +159,13 @@ class DataSource:
             yield self._part(slice(start, start + step), columns)
 
     def _schema(self, table: Table) -> Schema:
-        kept = find_columns(
-            () if self.always_keep is None else self.always_keep, self.names, "a column to keep"
-        )
+        kept = find_columns(self.always_keep, self.names, "a column to keep")
         typed = getattr(self.X, "attrs", {}).get("types", {})
         wanted = {self.names[c] for c in kept} | {n for n in typed if typed[n] != "category"}
         return infer_schema(table, wanted, None if len(table) == len(self) else self._all_rows)
 
     def _all_rows(self, names: list[str]) -> Iterator[Table]:
-        place = {name: column for column, name in enumerate(self.names)}
-        columns = sorted(place[name] for name in names)
+        columns = sorted(self._columns_named(names))
         step = len(self.names) if sparse.issparse(self.X) else max(1, MOST_CELLS // len(self))
         for start in range(0, len(columns), step):
             yield self.table(None, columns[start : start + step])
@@ -193,7 +192,7 @@ class DataSource:
             data = data.iloc[at] if isinstance(data, pd.DataFrame) else data[at]
         return nw.to_native(data, pass_through=True)
 
-    def _splits(self, used: np.ndarray) -> int | Splits:
+    def _splits(self, used: np.ndarray) -> int | UserSplits:
         if self._n_folds is not None:
             return self._n_folds
         if isinstance(self.cv, Iterable) and not isinstance(self.cv, str):
@@ -213,7 +212,7 @@ class DataSource:
         A larger sample holds every smaller one.
         """
         rows, target = self._rows, self.target
-        if len(rows.positions) <= n_rows:
+        if len(rows) <= n_rows:
             return rows
         strata = target.values if target.classes else np.zeros(len(target.values), int)
         sizes = np.bincount(strata)
@@ -226,9 +225,6 @@ class DataSource:
         if (quota == fair).all():
             return sample
         return replace(sample, weights=sample.weights * (sizes / quota)[strata[chosen]])
-
-    def y_encoded(self, sample: Rows) -> Target:
-        return self.target.take(np.searchsorted(self._rows.positions, sample.positions))
 
     @property
     def _n_folds(self) -> int | None:
@@ -274,9 +270,9 @@ class DataSource:
         rows = replace(
             metadata.usable(known), warnings=lost_rows_warning(self._labels, known, words)
         )
-        if len(rows.positions) < MIN_ROWS:
+        if len(rows) < MIN_ROWS:
             raise ValueError(
-                f"Too few rows: {counted(len(rows.positions), 'sample')} with a target, where at "
+                f"Too few rows: {counted(len(rows), 'sample')} with a target, where at "
                 f"least {MIN_ROWS} are needed to hold some out. Add rows."
             )
         return rows

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featsieve.data.column_types import finite, type_column
-from featsieve.data.containers import as_array, as_pandas, feature_axis_of
+from featsieve.data.conversion import as_array, as_pandas, feature_axis_of, finite, type_column
+from featsieve.data.dates import show_date
 from featsieve.data.names import given_names, require_distinct
 from featsieve.data.padding import Padding
 
@@ -109,9 +109,7 @@ class Table:
         name = self.names[column]
         if name in self.levels:
             return self.levels[name][int(value)]
-        if name in self.dates:
-            return str(pd.Timestamp(round(value), unit="s")).removesuffix(" 00:00:00")
-        return None
+        return show_date(value) if name in self.dates else None
 
 
 def default_names(count: int) -> tuple[str, ...]:

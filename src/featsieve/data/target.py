@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from featsieve.data.axes import Outputs, RowIndex
-from featsieve.data.column_types import type_column
+from featsieve.data.conversion import type_column
 from featsieve.data.names import require_choice
 from featsieve.data.order import ranks
 

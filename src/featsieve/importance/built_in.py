@@ -28,8 +28,7 @@ def trained_features(dataset: Dataset) -> dict[str, int]:
 
 
 def set_aside_note(dataset: Dataset) -> tuple[str, ...]:
-    if not dataset.set_aside:
+    if not dataset.schema.set_aside:
         return ()
-    return (
-        f"Set aside as constant or an identifier, with importance 0: {listed(dataset.set_aside)}.",
-    )
+    names = listed(dataset.schema.set_aside)
+    return (f"Set aside as constant or an identifier, with importance 0: {names}.",)

@@ -9,7 +9,7 @@ import numpy as np
 from featsieve.adapters.wrapping import is_network
 from featsieve.data.inputs import as_inputs
 from featsieve.data.rows import RowMetadata, as_seed
-from featsieve.importance.subject import ModelContext, model_context
+from featsieve.importance.context import ModelContext, model_context
 from featsieve.importance.sweeps import N_POINTS, curve_points, quantile_grid, sweep
 from featsieve.report.progress import showing_progress
 from featsieve.results.importance import Curves, FeatureImportance

@@ -13,7 +13,7 @@ from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoded
 from featsieve.importance.engine import PermutationPlan, loss_increase
-from featsieve.learners.base import Encode, FoldByFoldLearner
+from featsieve.learners.base import Encode, FoldByFoldLearner, FoldData
 from featsieve.learners.estimators import (
     Schedule,
     fit_estimator,
@@ -21,8 +21,7 @@ from featsieve.learners.estimators import (
     inner_split,
     is_scikit_learn,
 )
-from featsieve.learners.fold_data import FoldData
-from featsieve.stats.losses import row_loss
+from featsieve.stats.scoring import row_loss
 
 RANKING_ROWS = 500
 MOST_REPEATS = 5

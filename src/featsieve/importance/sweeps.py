@@ -1,19 +1,24 @@
-"""Setting a feature to each value of a grid, over the same rows."""
+"""Setting a feature to each value of a grid, over the same rows, for response curves."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from featsieve.adapters.model import Model
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch
+from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import cells_of, quantiles
 from featsieve.data.table import Table
 from featsieve.importance.engine import PlainSampler, swapped_predictions
+from featsieve.learners.base import FoldData, FoldFit
 from featsieve.results.parts import CurvePoint
 
 N_POINTS = 21
 BAND = (0.1, 0.9)
+
+MOST_CURVES = 50
+CURVE_ROWS = 48
 
 
 def quantile_grid(table: Table, n_points: int = N_POINTS) -> np.ndarray:
@@ -75,3 +80,28 @@ def curve_points(
         for place, output in enumerate(chosen)
         for point in distinct
     ]
+
+
+def fold_curves(
+    dataset: Dataset,
+    k: int,
+    data: FoldData,
+    fit: FoldFit,
+    names: Collection[str],
+    n_rows: int = CURVE_ROWS,
+) -> dict[str, list[CurvePoint]]:
+    """The model's response in fold k, for those of the named columns that it holds."""
+    held = np.unique(fit.columns).tolist()
+    if not (columns := [column for column in held if data.table.names[column] in names]):
+        return {}
+    grid = np.zeros((N_POINTS, len(data.columns)))
+    grid[:, columns] = quantile_grid(data.table.without_padding().take(columns=columns))
+    filled = spread_over(grid, data.table.values.shape[2:])
+    rows = dataset.rng(Stream.CURVE_ROWS, k).permutation(len(data.fold.test))[:n_rows]
+    positions = [np.flatnonzero(fit.columns == column) for column in columns]
+    each = sweep(fit.model, fit.held_out.take(rows), fit.encode(filled), positions)
+    outputs = dataset.target.output_names
+    return {
+        data.table.names[column]: curve_points(data.table, column, grid[:, column], swept, outputs)
+        for column, swept in zip(columns, each, strict=True)
+    }

@@ -19,7 +19,7 @@ MOST_ATTRIBUTES = 100  # pandas copies them whenever a column is taken.
 GENOTYPE = re.compile(r"(?:(.)\1)+")
 FEW = 0.25
 ANSWERS = {"y": "yes", "n": "no", "yes": "yes", "no": "no"}
-WORD = re.compile(r"\D{4,}|yes|no")
+WORD = re.compile("|".join([r"\D{4,}", *ANSWERS.values()]))
 
 
 def typed_frame(cells: pa.Table, file: TableFile) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from featsieve.data.folds import subsample
+from featsieve.data.rows import subsample
 from featsieve.io.column_types import typed_frame
 from featsieve.io.footer import numbered
 from featsieve.io.table_file import TableFile

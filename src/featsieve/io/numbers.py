@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featsieve.data.column_types import CODE, NOT_A_NUMBER
+from featsieve.data.conversion import CODE, NOT_A_NUMBER
 from featsieve.data.names import bad_cell
 from featsieve.io.cells import all_match, is_text, matches, without
 

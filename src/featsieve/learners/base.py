@@ -1,22 +1,155 @@
-"""Learners: models that are trained in every fold, again and again on fewer features."""
+"""What a learner gets (one fold's data) and what it gives (a fitted model with importances)."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 
 from featsieve.adapters.model import Ensemble, Model
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch
-from featsieve.data.dataset import Dataset
-from featsieve.data.encoding import Encoded
-from featsieve.learners.fold_data import FoldData
-from featsieve.learners.workers import Workers
+from featsieve.data.dataset import Dataset, Stream
+from featsieve.data.encoding import ONE_HOT_LEVELS, Encoded, Encoder, level_codes
+from featsieve.data.rows import Fold, assign_folds, codes, periods
+from featsieve.data.table import Table
+from featsieve.learners.trees import Trees
+from featsieve.nn.hardware import Workers
+
+INNER_FOLDS = 10
+MOST_OUTPUTS = 6
 
 Encode = Callable[[np.ndarray | None], Encoded]
 """From a fold's raw columns, or with None from all its own rows, to a model's inputs."""
+
+
+class FoldData:
+    """`table` has the columns that the fold starts with, for all rows.
+
+    For the built-in learners, a category of many levels also gets its levels' mean targets.
+    """
+
+    def __init__(self, dataset: Dataset, fold: Fold, features: np.ndarray) -> None:
+        self.fold, self._dataset = fold, dataset
+        self.columns = dataset.columns_of(features)
+        table = dataset.table
+        if len(self.columns) < len(table.names):
+            table = table.take(columns=self.columns)
+        self.table = replace(table, values=table.dense())
+        groups = dataset.rows.groups
+        if groups is not None and not np.isin(groups[fold.test], groups[fold.train]).any():
+            self.table = _without_private_levels(self.table, groups)
+        self.feature_of_column = dataset.feature_of_column[self.columns]
+        self.encoder = Encoder(self.table, fold.train)
+
+    def for_network(self, raw: np.ndarray | None) -> Encoded:
+        return self._with_means(raw, "for_network")
+
+    def for_trees(self, raw: np.ndarray | None) -> Encoded:
+        return self._with_means(raw, "for_trees")
+
+    def for_linear(self, raw: np.ndarray | None) -> Encoded:
+        return self._with_means(raw, "for_linear")
+
+    def _with_means(self, raw: np.ndarray | None, encoding: str) -> Encoded:
+        plain = getattr(self.encoder, encoding)(self.table.values if raw is None else raw)
+        if (means := self._level_means) is None:
+            return plain
+        extra = getattr(means.encoder, encoding)(means.own if raw is None else means.look_up(raw))
+        return plain.joined(replace(extra, owner=means.owner[extra.owner]))
+
+    @cached_property
+    def _level_means(self) -> "LevelMeans | None":
+        has_many = np.array(
+            [
+                name in self.table.levels and len(pd.unique(self.table.column(c))) > ONE_HOT_LEVELS
+                for c, name in enumerate(self.table.names)
+            ]
+        )
+        if not has_many.any():
+            return None
+        dataset, rows = self._dataset, self.fold.train
+        y = dataset.winsorized_y(self.fold)[rows]
+        outputs = np.argsort(-y.mean(axis=0), kind="stable")[:MOST_OUTPUTS]
+        targets = [y[:, outputs]]
+        if not has_many.all():
+            # A few rows of a level say more about it once the other columns' effects are out.
+            encoded = self.encoder.for_trees(self.table.values)
+            others = encoded.take(np.flatnonzero(~has_many[encoded.owner]))
+            trees: Model = Trees.of_dataset(dataset, rows, others, dataset.seed)
+            targets.append((y - trees.predict_all(Batch((others.values,)), rows))[:, outputs])
+        if dataset.rows.time is not None:
+            inner = periods(dataset.rows.time[rows], INNER_FOLDS)
+        else:
+            units = codes(dataset.rows.units[rows])
+            inner = assign_folds(
+                units, np.zeros(len(rows)), INNER_FOLDS, dataset.rng(Stream.INNER_FOLDS)
+            )
+        weights = dataset.rows.weights[rows]
+        return LevelMeans(
+            self.table, np.flatnonzero(has_many), rows, np.hstack(targets), weights, inner
+        )
+
+
+def _without_private_levels(table: Table, groups: np.ndarray) -> Table:
+    """A level that only one group has can be memorised, but never helps on another group."""
+    columns = np.flatnonzero([name in table.levels for name in table.names])
+    values = table.values.copy() if len(columns) else table.values
+    for column in columns:
+        n_groups = pd.Series(groups).groupby(level_codes(values[:, column])).transform("nunique")
+        values[n_groups == 1, column] = np.nan
+    return replace(table, values=values)
+
+
+class LevelMeans:
+    """Target encoding. A training row gets the means of the other `inner` folds, never its own."""
+
+    def __init__(
+        self,
+        table: Table,
+        columns: np.ndarray,
+        rows: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        inner: np.ndarray,
+    ) -> None:
+        self.owner = np.repeat(columns, targets.shape[1])
+        self._means, crossed = [], []
+        for column in columns:
+            level = level_codes(table.values[rows, column])
+            n_levels = len(table.levels[table.names[column]]) + 1
+            for target in targets.T:
+                means, own = _shrunken_means(level, n_levels, target, weights, inner)
+                self._means.append(means)
+                crossed.append(own)
+        self.own = self.look_up(table.values)
+        self.own[rows] = np.transpose(crossed)
+        self.encoder = Encoder(Table(tuple(map(str, range(len(crossed)))), self.own), rows)
+
+    def look_up(self, raw: np.ndarray) -> np.ndarray:
+        pairs = zip(self._means, self.owner, strict=True)
+        return np.column_stack([means[level_codes(raw[:, column])] for means, column in pairs])
+
+
+def _shrunken_means(
+    level: np.ndarray, n_levels: int, y: np.ndarray, weights: np.ndarray, inner: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each level's mean above the overall one, and each row's from the other inner folds.
+
+    Means are shrunk by the ratio of the variance within levels to that between them.
+    """
+    weights = weights / weights.mean()
+    y = y - np.average(y, weights=weights)
+    sums, counts = np.bincount(level, weights * y, n_levels), np.bincount(level, weights, n_levels)
+    n_pairs = np.square(counts).sum() - np.square(weights).sum()
+    between = (np.square(sums).sum() - np.square(weights * y).sum()) / max(n_pairs, 1e-300)
+    total = max(np.average(np.square(y), weights=weights), 1e-300)
+    prior = 1 / np.clip(between / total, 1e-3, 0.99) - 1
+    cell = codes(level * (inner.max() + 1) + inner)
+    own_sums, own_counts = np.bincount(cell, weights * y)[cell], np.bincount(cell, weights)[cell]
+    return sums / (counts + prior), (sums[level] - own_sums) / (counts[level] - own_counts + prior)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,12 +13,11 @@ from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoded
 from featsieve.data.target import Objective
-from featsieve.learners.base import Encode, FoldByFoldLearner, FoldFit, Learner
-from featsieve.learners.fold_data import FoldData
+from featsieve.learners.base import Encode, FoldByFoldLearner, FoldData, FoldFit, Learner
 from featsieve.learners.trees import Trees
-from featsieve.learners.workers import Workers
-from featsieve.nn.fold_networks import FoldNetworks
-from featsieve.nn.gates import default_kl_weight
+from featsieve.nn.gated import FoldNetworks, default_kl_weight
+from featsieve.nn.hardware import Workers
+from featsieve.stats.uncertainty import effective_rows
 
 FIRST_STEPS = 240
 LATER_STEPS = 36
@@ -131,7 +130,7 @@ class RidgeLearner(FoldByFoldLearner):
             weights = dataset.rows.weights[rows] / dataset.rows.weights[rows].sum()
             means = weights @ both
             centred = (both - means) * np.sqrt(weights)[:, None]
-            self._moments.append((means, centred.T @ centred, 1 / np.square(weights).sum()))
+            self._moments.append((means, centred.T @ centred, effective_rows(weights)))
 
     def _encoding(self, data: FoldData) -> Encode:
         return data.for_linear

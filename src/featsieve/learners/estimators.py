@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from scipy import special
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor, nn
@@ -18,9 +18,9 @@ from featsieve.adapters.outputs import require_rows_apart
 from featsieve.adapters.torch_model import TorchModel
 from featsieve.adapters.wrapping import FunctionModel
 from featsieve.data.batches import Batch
-from featsieve.data.containers import as_array
+from featsieve.data.conversion import as_array
 from featsieve.data.dataset import Dataset
-from featsieve.data.folds import Fold, assign_folds
+from featsieve.data.rows import Fold, assign_folds
 from featsieve.data.target import Target
 from featsieve.nn.hardware import seeded
 from featsieve.nn.training import ParameterGroup, Plateau, draw_batches, train
@@ -45,7 +45,7 @@ def inner_split(dataset: Dataset, rows: np.ndarray, rng: np.random.Generator) ->
     if dataset.rows.time is not None:
         is_held = np.arange(len(rows)) >= len(rows) - max(1, len(rows) // VALIDATION_SHARE)
     else:
-        units = np.unique(dataset.units[rows], return_inverse=True)[1]
+        units = np.unique(dataset.rows.units[rows], return_inverse=True)[1]
         is_held = assign_folds(units, dataset.target.values[rows], VALIDATION_SHARE, rng) == 1
     return Fold(rows[~is_held], rows[is_held]) if is_held.any() else Fold(rows, rows)
 
@@ -63,15 +63,6 @@ def is_scikit_learn(estimator: Any) -> bool:
             "RandomForestClassifier(), or a function from the number of features to a module."
         )
     return is_instance
-
-
-def task_for(estimator: Any, task: str) -> str:
-    """A classifier or a regressor settles the task."""
-    if task != "auto" or not hasattr(estimator, "__sklearn_tags__") or isinstance(estimator, type):
-        return task
-    if is_classifier(estimator):
-        return "classification"
-    return "regression" if is_regressor(estimator) else task
 
 
 def fit_estimator(estimator: Any, values: np.ndarray, dataset: Dataset, rows: np.ndarray) -> Model:

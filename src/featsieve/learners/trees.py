@@ -8,7 +8,7 @@ from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
 from featsieve.data.encoding import N_BINS, Encoded
-from featsieve.data.folds import subsample
+from featsieve.data.rows import subsample
 from featsieve.data.target import Objective
 
 ROUNDS = 40

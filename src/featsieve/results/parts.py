@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from featsieve.data.dates import show_date
 from featsieve.report.summary import DisplayTable, Panel, Panels, Section
 
 MOST_BARS = 30
 MOST_PANELS = 12
 MOST_ROW_CURVES = 500
 TOP_ROWS = 8
-FIRST_DATE = 1_000_000  # In seconds. A labelled value nearer to zero is the code of a level.
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def curve_panels(
     for feature in [name for name in features if name in curves][:most]:
         curve = max(curves[feature].values(), key=_swing)
         ticks = [point.label for point in curve if point.label is not None]
-        unordered = bool(ticks) and all(abs(point.value) < FIRST_DATE for point in curve)
+        unordered = bool(ticks) and curve[-1].label != show_date(curve[-1].value)
         if unordered:
             curve = sorted(curve, key=lambda point: point.prediction)
             ticks = [point.label or "" for point in curve]

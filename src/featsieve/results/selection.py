@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from featsieve.data.columns import keep_columns, with_date_parts
 from featsieve.data.names import counted, listed
 from featsieve.data.schema import ColumnType
+from featsieve.data.transform import keep_columns, with_date_parts
 from featsieve.report.summary import Bars, Detail, DisplayTable, Section, SizeCurve, Sizes, Summary
 from featsieve.results import terms
 from featsieve.results.parts import (

@@ -41,23 +41,29 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
     """
     is_exact = losses.loss.means.min(axis=0) <= allowance(0, tolerance, settings)
     needs = []
-    for curves in filter(None, (losses.loss, losses.rank_loss)):
-        explained = 1 - np.array([_plateau(curve, settings) for curve in curves.means])
+    for curves, window in (
+        (losses.loss, settings.window),
+        (losses.rank_loss, settings.rank_window),
+    ):
+        if curves is None:
+            continue
+        plateaus = [_plateau(curve, window) for curve in curves.means]
+        explained = 1 - np.array(plateaus)
         is_competent = losses.is_flexible & (explained >= settings.competence * explained.max())
         for learner in np.flatnonzero(is_competent | (explained == explained.max())).tolist():
-            needs.append(np.argmax(_is_enough(curves, learner, tolerance, settings) | is_exact))
+            is_enough = _is_enough(curves, learner, plateaus[learner], tolerance, settings)
+            needs.append(np.argmax(is_enough | is_exact))
     return int(losses.sizes[max(needs)])
 
 
 def _is_enough(
-    curves: LossCurves, learner: int, tolerance: float, settings: Settings
+    curves: LossCurves, learner: int, best: float, tolerance: float, settings: Settings
 ) -> np.ndarray:
-    """For each size: is it within the allowance of the plateau, and not clearly above the lowest?
+    """For each size: is it within the allowance of the best, and not clearly above the lowest?
 
     Where errors are few, one row can break the cap on extra error, so that takes some evidence.
     """
     sums, means = curves.sums[learner], curves.means[learner]
-    best = _plateau(means, settings)
     gap = block_mean(sums - sums[means.argmin()], curves.weights)
     by_chance = np.minimum(settings.beyond_chance * gap.error, tolerance * (1 - best))
     allowed = np.maximum(allowance(best, tolerance, settings), by_chance)
@@ -74,9 +80,9 @@ def allowance(best: float, tolerance: float, settings: Settings = DEFAULTS) -> f
     return tolerance * max(min(1 - best, cap), 0) + 1e-12
 
 
-def _plateau(curve: np.ndarray, settings: Settings) -> float:
+def _plateau(curve: np.ndarray, window: float) -> float:
     """The lowest loss is partly luck, so this is the lowest mean over neighbouring sizes."""
-    width = max(ceil(settings.window * len(curve)), 1)
+    width = max(ceil(window * len(curve)), 1)
     return float(np.convolve(curve, np.ones(width) / width, "valid").min())
 
 

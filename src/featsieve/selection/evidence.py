@@ -1,7 +1,7 @@
 """What is measured about each feature, once the set is chosen. Nothing here changes the set."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 
@@ -9,21 +9,36 @@ import numpy as np
 
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.dataset import Dataset, Stream
-from featsieve.data.date_parts import DATE_PARTS
-from featsieve.data.folds import Fold, subsample
-from featsieve.importance.conditional import ConditionalSampler, RankRegression
-from featsieve.importance.engine import LossIncrease, PermutationPlan, Sampler
-from featsieve.importance.fold_curves import fold_curves
-from featsieve.learners.base import FoldFit
-from featsieve.learners.fold_data import FoldData
+from featsieve.data.dates import DATE_PARTS
+from featsieve.data.rows import Fold, subsample
+from featsieve.importance.engine import (
+    ConditionalSampler,
+    LossIncrease,
+    PermutationPlan,
+    RankRegression,
+    Sampler,
+)
+from featsieve.importance.sweeps import fold_curves
+from featsieve.learners.base import FoldData, FoldFit
 from featsieve.report.progress import tracked
-from featsieve.results.parts import CurvePoint
-from featsieve.selection.path import EliminationPath, LearnerConfig, Step
-from featsieve.selection.ranking import ROWS_FOR_CORRELATION
-from featsieve.stats.correlation import rank_basis
-from featsieve.stats.losses import row_loss
-from featsieve.stats.stand_ins import StandInFinder
-from featsieve.stats.uncertainty import Estimate, block_mean
+from featsieve.results.parts import CorrelationGroup, CurvePoint
+from featsieve.selection.path import (
+    ROWS_FOR_CORRELATION,
+    EliminationPath,
+    LearnerConfig,
+    Step,
+    Trial,
+)
+from featsieve.selection.selector import Request
+from featsieve.selection.settings import Settings
+from featsieve.stats.correlation import (
+    StandInFinder,
+    correlated_features,
+    label_association,
+    rank_basis,
+)
+from featsieve.stats.scoring import row_loss
+from featsieve.stats.uncertainty import Estimate, benjamini_hochberg, block_mean
 
 # Perturbed rows over all folds. Small tables are repeated, and of large ones a sample is taken.
 ROWS_PER_KEPT_FEATURE = 1500
@@ -33,21 +48,64 @@ FEWEST_ROWS = 150
 MOST_REPEATS = 5
 PART_THAT_MATTERS = 0.05  # Of what the date's strongest part is worth.
 CURVE_ROWS_IF_DROPPED = 12
+ROWS_FOR_STAND_INS = (1000, 5000)
+CELLS_FOR_STAND_INS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What was measured about one column. Tests allow for how many features were tried."""
+
+    kept: bool = False
+    forced: bool = False
+    was_trained_on: bool = True
+    n_folds: int = 0
+    n_folds_kept: int = 0
+    contribution: tuple[float, float, float] | None = None  # Of shuffling it, with its interval.
+    stands_out: bool = False
+    loss_without: float | None = None  # What the kept set would lose.
+    is_missed: bool = False  # Whether that is clearly above zero.
+    correlation: float | None = None
+    is_associated: bool = False
+    stand_ins: tuple[str, ...] = ()
+    predictable: float = 0.0  # From them.
+    date_parts: tuple[str, ...] = ()
+
+
+def gather_evidence(
+    trials: Sequence[Trial],
+    kept_set: "KeptSet | None",
+    request: Request,
+    allowed: float,
+    settings: Settings,
+) -> tuple[dict[str, Evidence], tuple[CorrelationGroup, ...]]:
+    """For each column, by name; and the correlation groups. A later trial overrules an earlier."""
+    dataset = trials[0].dataset
+    evidence: dict[str, Evidence] = {}
+    for trial in trials:
+        evidence |= _evidence_from_path(trial, request, settings)
+    if kept_set:
+        n_tried = len(dataset.features)
+        evidence |= _evidence_from_kept_set(kept_set, evidence, n_tried, allowed, settings)
+    stand_ins, groups = _stand_ins(dataset, evidence, settings)
+    return evidence | stand_ins, groups
 
 
 class KeptSet:
     """The learners, trained on just the kept features in one round of the folds."""
 
     def __init__(self, dataset: Dataset, kept: np.ndarray, config: LearnerConfig) -> None:
-        self.dataset = dataset = dataset.unrepeated().narrowed(np.sort(kept))
+        self.dataset = dataset = dataset.unrepeated().with_features(np.sort(kept))
         self._all = np.arange(len(kept))
         self._folds = [FoldData(dataset, fold, self._all) for fold in dataset.folds]
         self._learners = config.learners(dataset, self._folds)
         active = [self._all] * len(self._folds)
         self._step = step = Step.train(dataset, self._learners, active, config.workers)
         self._fits = step.mixtures
-        n_held = len(dataset.held_out)
-        explained = 1 - step.loss.sum(axis=1).min() / dataset.rows.weights[dataset.held_out].sum()
+        n_held = len(dataset.splits.held_out)
+        explained = (
+            1 - step.loss.sum(axis=1).min() / dataset.rows.weights[dataset.splits.held_out].sum()
+        )
         affordable = min(n_held, max(ROWS_FOR_ALL_KEPT, 4 * n_held) // len(kept))
         # The fainter the signal, the more rows it takes to see a part of it.
         wanted = min(ROWS_PER_KEPT_FEATURE / max(explained, 1e-6), max(n_held, ROWS_FOR_ALL_KEPT))
@@ -90,7 +148,7 @@ class KeptSet:
 
     def refit_without(self, feature: int) -> Estimate:
         """What the learners lose, as a share of the baseline's loss."""
-        dataset, rows = self.dataset, self.dataset.held_out
+        dataset, rows = self.dataset, self.dataset.splits.held_out
         active = [np.delete(self._all, feature)] * len(self._folds)
         reduced = Step.train(dataset, self._learners, active, self._workers)
         after, before = (
@@ -98,8 +156,8 @@ class KeptSet:
             for step in (reduced, self._step)
         )
         weights = dataset.rows.weights[rows]
-        sums = dataset.block_sums(weights * (after - before), rows)
-        return block_mean(sums / dataset.baseline_loss, dataset.block_sums(weights, rows))
+        sums = dataset.rows.block_sums(weights * (after - before), rows)
+        return block_mean(sums / dataset.baseline_loss, dataset.rows.block_sums(weights, rows))
 
     def date_parts(self) -> dict[str, tuple[str, ...]]:
         """For each date, the parts whose shuffling clearly costs something; at least the best."""
@@ -126,7 +184,7 @@ class KeptSet:
         self, positions: Sequence[FeaturePositions], samplers: Sequence[Sampler] = ()
     ) -> Estimate:
         def in_fold(k: int) -> LossIncrease:
-            tally = LossIncrease(len(positions[k]), self.dataset.blocks.max() + 1)
+            tally = LossIncrease(len(positions[k]), self.dataset.rows.n_blocks)
             sampler = samplers[k] if samplers else None
             _shuffle(
                 tally, self.dataset, k, self._fits[k], positions[k], None, self._n_rows, sampler
@@ -137,11 +195,120 @@ class KeptSet:
         return LossIncrease.pooled(tallies).estimate().over(self.dataset.baseline_loss)
 
 
+def _evidence_from_path(trial: Trial, request: Request, settings: Settings) -> dict[str, Evidence]:
+    dataset, path = trial.dataset, trial.path
+    correlations, p_values = label_association(
+        dataset.table, dataset.target, dataset.rows.weights, dataset.rows.units, dataset.rows.time
+    )
+    is_associated = benjamini_hochberg(p_values, settings.association_level)
+    shuffled = path_contributions(path, max(trial.size, 1), ~trial.is_kept)
+    stands_out = benjamini_hochberg(shuffled.p_value, settings.effect_level)
+    intervals = _intervals(shuffled)
+    n_folds_kept = (path.places < trial.size).sum(axis=0)
+    number_in_path = {name: feature for feature, name in enumerate(path.dataset.features)}
+    kept, found = set(trial.kept), {}
+    for column, name in enumerate(dataset.table.names):
+        feature = dataset.feature_named[name]
+        at = number_in_path.get(feature)
+        found[name] = Evidence(
+            kept=feature in kept,
+            forced=feature in request.forced,
+            was_trained_on=at is not None,
+            n_folds=len(path.folds),
+            n_folds_kept=0 if at is None else int(n_folds_kept[at]),
+            contribution=None if at is None or shuffled.n_blocks[at] < 1 else intervals[at],
+            stands_out=at is not None and bool(stands_out[at]),
+            correlation=float(correlations[column]),
+            is_associated=bool(is_associated[column]),
+        )
+    return found
+
+
+def _evidence_from_kept_set(
+    kept_set: KeptSet,
+    evidence: dict[str, Evidence],
+    n_tried: int,
+    allowed: float,
+    settings: Settings,
+) -> dict[str, Evidence]:
+    dataset = kept_set.dataset
+    intervals = _intervals(kept_set.contributions())
+    conditional = kept_set.conditional_contributions()
+    # These rows also chose the set, so a feature must also stand out among all that were tried:
+    # here, or by its own tie to the target.
+    n_others = max(n_tried - len(intervals), 0)
+    p_values = np.pad(conditional.p_value, (0, n_others), constant_values=1)
+    stands_out = benjamini_hochberg(p_values, settings.effect_level)[: len(intervals)]
+    is_associated = [evidence[name].is_associated for name in dataset.table.names]
+    stands_out[dataset.feature_of_column[is_associated]] = True
+    is_missed = stands_out & (conditional.p_value < settings.needed_level)
+    # A wrong value costs twice what no value does, unless other features can make up for it.
+    loss_without = conditional.value / 2
+    for feature in tracked(np.flatnonzero(is_missed).tolist(), "Refitting"):
+        if kept_set.has_relatives(feature):
+            refit = kept_set.refit_without(feature)
+            loss_without[feature] = refit.value
+            is_large = refit.value > settings.refit_floor * allowed
+            is_missed[feature] = is_large and refit.p_value < settings.needed_level
+    date_parts = kept_set.date_parts()
+    return {
+        name: replace(
+            evidence[name],
+            contribution=intervals[feature],
+            loss_without=float(loss_without[feature]),
+            is_missed=bool(is_missed[feature]),
+            date_parts=date_parts.get(name, ()),
+        )
+        for name, feature in zip(dataset.table.names, dataset.feature_of_column, strict=True)
+    }
+
+
+def _intervals(estimate: Estimate) -> list[tuple[float, float, float]]:
+    bounds = (estimate.value.tolist(), estimate.low.tolist(), estimate.high.tolist())
+    return list(zip(*bounds, strict=True))
+
+
+def _stand_ins(
+    dataset: Dataset, evidence: dict[str, Evidence], settings: Settings
+) -> tuple[dict[str, Evidence], tuple[CorrelationGroup, ...]]:
+    """The evidence with each column's stand-ins added, and the correlation groups."""
+    names = [n for n in dataset.table.names if evidence[n].was_trained_on or evidence[n].kept]
+    n_rows = np.clip(CELLS_FOR_STAND_INS // len(names), *ROWS_FOR_STAND_INS)
+    rows = subsample(len(dataset.table), n_rows)
+    table, weights = dataset.table.select(names).take(rows), dataset.rows.weights[rows]
+    basis = rank_basis(table, weights, dataset.target.take(rows))
+    finder = StandInFinder(table, basis, weights)
+    is_kept = np.array([evidence[name].kept for name in names])
+    kept, dropped = np.flatnonzero(is_kept), np.flatnonzero(~is_kept)
+    found = [*finder.together(dropped, kept), *finder.alone(kept, dropped, settings.replaced)]
+    return {
+        names[column]: replace(
+            evidence[names[column]],
+            stand_ins=tuple(names[other] for other in best.columns),
+            predictable=best.explained,
+        )
+        for column, best in zip([*dropped, *kept], found, strict=True)
+        if best.explained >= settings.replaced
+    }, numbered_groups(dataset, names, basis)
+
+
+def numbered_groups(
+    dataset: Dataset, names: Sequence[str], basis: np.ndarray
+) -> tuple[CorrelationGroup, ...]:
+    """The correlation groups of the named columns, numbered from 1 and listed in input order."""
+    place = {name: position for position, name in enumerate(dataset.names)}
+    found = correlated_features(basis, np.array([place[name] for name in names]))
+    return tuple(
+        CorrelationGroup(number, tuple(dataset.names[column] for column in group))
+        for number, group in enumerate(found, start=1)
+    )
+
+
 def path_contributions(path: EliminationPath, smallest: int, wanted: np.ndarray) -> Estimate:
     """What shuffling costs each `wanted` feature, in each fold's smallest model that holds it,
     down to the `smallest` size. So none is judged on rows that helped to rank it."""
     dataset = path.dataset.unrepeated()
-    tally = LossIncrease(len(wanted), dataset.blocks.max() + 1)
+    tally = LossIncrease(len(wanted), dataset.rows.n_blocks)
     sizes = path.sizes[path.sizes >= smallest]
     for below, size in tracked(list(zip([0, *sizes[:-1]], sizes, strict=True)), "Measuring"):
         for k, fit in enumerate(path.steps[size].mixtures[: len(dataset.folds)]):
@@ -180,9 +347,9 @@ def _shuffle(
 def _plan(dataset: Dataset, fold: Fold, n_rows: int, rng: np.random.Generator) -> PermutationPlan:
     """This fold's share of `n_rows` pairs, which together weigh as much as its held-out rows."""
     weights, n_held = dataset.rows.weights[fold.test], len(fold.test)
-    n_rows = max(ceil(n_rows * n_held / len(dataset.held_out)), 2)
+    n_rows = max(ceil(n_rows * n_held / len(dataset.splits.held_out)), 2)
     n_repeats = min(ceil(n_rows / n_held), MOST_REPEATS)
     drawn = PermutationPlan.draw(
-        weights, dataset.blocks[fold.test], rng, n_repeats=n_repeats, most_rows=n_rows
+        weights, dataset.rows.blocks[fold.test], rng, n_repeats=n_repeats, most_rows=n_rows
     )
     return replace(drawn, weights=weights * n_held / len(drawn.rows))

@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from featsieve.data.axes import PerFeature
 from featsieve.data.dataset import Dataset
+from featsieve.data.rows import Fold, subsample
 from featsieve.importance.estimator_learner import EstimatorLearner
-from featsieve.learners.base import FoldFit, Learner
+from featsieve.learners.base import FoldData, FoldFit, Learner
 from featsieve.learners.built_in import NetworkLearner, RidgeLearner, TreeLearner
-from featsieve.learners.fold_data import FoldData
-from featsieve.learners.workers import Workers
-from featsieve.nn.hardware import device_for
+from featsieve.nn.hardware import Workers, device_for
 from featsieve.report.progress import tracked
 from featsieve.selection.decision import LossCurves, PathLosses
-from featsieve.selection.ranking import Ranker, importance_share, screen
-from featsieve.selection.request import Request
+from featsieve.selection.selector import Request
 from featsieve.selection.settings import DEFAULTS, Settings
-from featsieve.stats.metrics import placements
+from featsieve.stats.correlation import label_association, rank_basis, unexplained_in_order
+from featsieve.stats.scoring import placements
+from featsieve.stats.uncertainty import SIGNAL_LEVEL
+
+ROWS_FOR_CORRELATION = 2000
 
 
 @dataclass(frozen=True)
@@ -71,27 +74,27 @@ class Step:
         Predictions are first shrunk as far as that helps: a learner that overfits many features
         is overconfident, and that must not make few features look good.
         """
-        dataset, rows = self.dataset, self.dataset.held_out
+        dataset, rows = self.dataset, self.dataset.splits.held_out
         squares, products = np.diag(self._moments)[:-1], self._moments[-1, :-1]
         scale = np.clip(products / np.maximum(squares, 1e-300), 0, 1)[:, None, None]
-        baseline = dataset.baselines[dataset.fold_of_held_out]
+        baseline = dataset.baselines[dataset.splits.fold_of_held_out]
         shrunk = baseline + scale * (self.each - baseline)
         losses = (
             dataset.objective.loss(dataset.held_out_y, shrunk)
             * dataset.rows.weights[rows]
             / dataset.baseline_loss
         )
-        return dataset.block_sums(losses, rows)
+        return dataset.rows.block_sums(losses, rows)
 
     @cached_property
     def rank_loss(self) -> np.ndarray:
         """(learners, blocks), from the rows of the rarer class: 1 - AUC, in units of guessing's."""
-        dataset, rows = self.dataset, self.dataset.held_out
+        dataset, rows = self.dataset, self.dataset.splits.held_out
         rare = _rarer_class(dataset)
         is_rare, weights = dataset.target.values[rows] == rare, dataset.rows.weights[rows]
         scores = self.each[..., 0] * (1 if rare else -1)
         losses = [2 * (1 - placements(one, is_rare, weights)) for one in scores]
-        return dataset.block_sums(np.array(losses) * weights[is_rare], rows[is_rare])
+        return dataset.rows.block_sums(np.array(losses) * weights[is_rare], rows[is_rare])
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -117,8 +120,8 @@ class Step:
         """Of the predictions and then y, about the baseline, as shares of the baseline's loss."""
         dataset = self.dataset
         both = np.concatenate([self.each, dataset.held_out_y[None]])
-        both -= dataset.baselines[dataset.fold_of_held_out]
-        both *= np.sqrt(dataset.rows.weights[dataset.held_out])[:, None]
+        both -= dataset.baselines[dataset.splits.fold_of_held_out]
+        both *= np.sqrt(dataset.rows.weights[dataset.splits.held_out])[:, None]
         flat = both.reshape(len(both), -1)
         moments = flat @ flat.T
         return moments / max(moments[-1, -1], 1e-300)
@@ -133,7 +136,7 @@ class EliminationPath:
         width = max(config.settings.widest, request.n_columns or 0, int(forced.sum()))
         starts = workers.map(lambda fold: screen(dataset, fold, forced, width), dataset.folds)
         passed = np.unique(starts)
-        self.dataset = dataset if len(passed) == len(forced) else dataset.narrowed(passed)
+        self.dataset = dataset if len(passed) == len(forced) else dataset.with_features(passed)
         self.forced = forced[passed]
         self.ranked = [np.searchsorted(passed, start) for start in starts]  # Best first, by fold.
         self.folds = [
@@ -168,10 +171,10 @@ class EliminationPath:
 
         def curves(sums: list[np.ndarray], rows: np.ndarray) -> LossCurves:
             return LossCurves(
-                np.stack(sums, axis=1), dataset.block_sums(dataset.rows.weights[rows], rows)
+                np.stack(sums, axis=1), dataset.rows.block_sums(dataset.rows.weights[rows], rows)
             )
 
-        rows, rank_loss = dataset.held_out, None
+        rows, rank_loss = dataset.splits.held_out, None
         if dataset.target.is_binary:
             is_rare = dataset.target.values[rows] == _rarer_class(dataset)
             if (
@@ -191,6 +194,35 @@ class EliminationPath:
         return (
             each / (each.std(axis=(1, 2), keepdims=True) + 1e-12 * np.abs(each).max() + 1e-300)
         ).mean(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One path, and the set that was chosen from it. Lists hold features' names."""
+
+    dataset: Dataset
+    path: EliminationPath
+    tolerance: float
+    p_value: float  # Against the baseline.
+    kept: list[str]
+    ranked: list[str]  # All, beginning with the kept ones.
+
+    @property
+    def has_signal(self) -> bool:
+        return self.p_value < SIGNAL_LEVEL
+
+    @property
+    def best_loss(self) -> float:
+        return float(self.path.losses().loss.means.min()) if self.has_signal else 1.0
+
+    @cached_property
+    def is_kept(self) -> PerFeature:
+        """For each of the path's features."""
+        return np.isin(self.path.dataset.features, self.kept)
+
+    @property
+    def size(self) -> int:
+        return min(int(self.is_kept.sum()), int(self.path.sizes[-1]))
 
 
 def fit_path(dataset: Dataset, request: Request, config: LearnerConfig) -> EliminationPath:
@@ -223,3 +255,72 @@ def path_sizes(widest: int, narrowest: int, settings: Settings) -> list[int]:
 
 def _rarer_class(dataset: Dataset) -> int:
     return int(dataset.baselines.mean() < 0.5)
+
+
+def screen(dataset: Dataset, fold: Fold, forced: np.ndarray, width: int) -> np.ndarray:
+    """The `width` features most tied to the target in the fold's training rows."""
+    if len(forced) <= width:
+        return np.arange(len(forced))
+    rows = fold.train
+    table, target = dataset.table.take(rows), dataset.target.take(rows)
+    strength, p_values = label_association(table, target, dataset.rows.weights[rows])
+    place = np.argsort(np.lexsort((-np.abs(strength), p_values)))
+    best = np.where(forced, -1, len(place))
+    np.minimum.at(best, dataset.feature_of_column, place)
+    return np.sort(np.argsort(best, kind="stable")[:width])
+
+
+def importance_share(fit: FoldFit, n_features: int, is_flexible: bool) -> np.ndarray:
+    """A flexible learner shares out one vote, thinly if it has learned nothing. Another sees only
+    some features, and so votes only as much as it explains."""
+    importances = np.sqrt(np.bincount(fit.features, np.square(fit.importances), n_features))
+    return importances / max(importances.sum(), 1e-300 if is_flexible else 1)
+
+
+class Ranker:
+    """Ranks features by score, discounted where better ones all but predict them."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        rows: np.ndarray,
+        features: np.ndarray,
+        forced: np.ndarray,
+        settings: Settings,
+    ) -> None:
+        rows, columns = subsample(rows, ROWS_FOR_CORRELATION), dataset.columns_of(features)
+        table = dataset.table.take(rows, columns)
+        basis = rank_basis(table, dataset.rows.weights[rows], dataset.target.take(rows))
+        self._correlation = basis.T.astype(float) @ basis.astype(float)
+        self._feature_of_column = dataset.feature_of_column[columns]
+        self._n_rows, self._forced, self._settings = len(rows), forced, settings
+
+    def rank(self, features: np.ndarray, score: np.ndarray) -> np.ndarray:
+        """`features`, best first. `score` has an entry for each of the dataset's features."""
+        by_score = features[np.lexsort((-score[features], ~self._forced[features]))]
+        place = np.full(len(score), -1)
+        place[by_score] = np.arange(len(by_score))
+        column_place = place[self._feature_of_column]
+        columns = np.argsort(column_place, kind="stable")[(column_place < 0).sum() :]
+        correlation = self._correlation[np.ix_(columns, columns)]
+        novelty = np.zeros(len(by_score))
+        np.maximum.at(
+            novelty, column_place[columns], unexplained_in_order(correlation, self._n_rows)
+        )
+        discount = np.minimum(novelty / self._settings.near_twin, 1) ** self._settings.twin_discount
+        return by_score[np.lexsort((-score[by_score] * discount, ~self._forced[by_score]))]
+
+
+def vote(
+    dataset: Dataset, places: np.ndarray, size: int, forced: np.ndarray, settings: Settings
+) -> np.ndarray:
+    """All features, best first, from their `places`, (folds, features), counted from 0.
+
+    Folds may each keep a different twin, so their votes get the same discount as the scores.
+    """
+    support = (1 / (1 + ((places + 0.5) / size) ** settings.vote_shape)).mean(axis=0)
+    order = np.argsort(np.where(forced, -2, -support), kind="stable")
+    is_picked = places.min(axis=0) < size
+    picked, others = order[is_picked[order]], order[~is_picked[order]]
+    ranker = Ranker(dataset, np.arange(len(dataset.table)), picked, forced, settings)
+    return np.concatenate([ranker.rank(picked, support), others])

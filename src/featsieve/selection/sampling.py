@@ -1,19 +1,19 @@
 """Long tables: select on a sample, check the dropped columns on all rows, and select again."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse, special
 
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
-from featsieve.data.folds import Fold, subsample
+from featsieve.data.rows import Fold, subsample
 from featsieve.data.source import DataSource
 from featsieve.data.table import Table
-from featsieve.learners.fold_data import FoldData
+from featsieve.learners.base import FoldData
 from featsieve.learners.trees import Trees
 from featsieve.selection.decision import allowance
+from featsieve.selection.path import Trial
 from featsieve.selection.settings import Settings
 from featsieve.stats.uncertainty import benjamini_hochberg
 
@@ -23,24 +23,12 @@ MOST_DIRECTIONS = 3
 WORTH_A_TRIAL = 0.25  # Of the loss that may be given up; bins see only a part of an effect.
 
 
-@dataclass(frozen=True)
-class SecondTrial:
-    n_rows: int
-    features: tuple[str, ...]
-
-
-def plan_second_trial(
-    source: DataSource,
-    sample: Dataset,
-    kept: Collection[str],
-    best_loss: float,
-    tolerance: float,
-    settings: Settings,
-) -> SecondTrial | None:
+def second_sample(source: DataSource, first: Trial, settings: Settings) -> Dataset | None:
     """More rows but fewer features: those kept, and those that explain what the kept ones leave.
 
-    None if the sample has settled it. `best_loss` is a share of the baseline's.
+    None if the first sample has settled it.
     """
+    sample, kept, best_loss, tolerance = first.dataset, first.kept, first.best_loss, first.tolerance
     allowed = allowance(best_loss, tolerance, settings) / max(best_loss, 1e-12)  # Of the residual.
     n_rows, n_sampled = source.n_usable, len(sample.table)
     gains, chi_squares, p_values = residual_screen(source, sample, kept)
@@ -51,7 +39,7 @@ def plan_second_trial(
     )
     passed = np.flatnonzero(benjamini_hochberg(p_values, 0.05) & (gains >= bar))
     passed = passed[np.argsort(-gains[passed], kind="stable")][: settings.most_candidates]
-    candidates = [sample.features[feature] for feature in sample.feature_of_column[passed]]
+    candidates = [sample.feature_named[sample.table.names[column]] for column in passed]
     features = tuple(dict.fromkeys([*kept, *candidates]))
     wanted = settings.evidence / allowed
     if len(passed):
@@ -62,7 +50,7 @@ def plan_second_trial(
     fitting = source.rows_that_fit(width=width, most=min(wanted, settings.most_rows))
     if not features or (not candidates and fitting < min(2 * n_sampled, n_rows)):
         return None
-    return SecondTrial(fitting, features)
+    return source.dataset(fitting, {name: sample.members[name] for name in features})
 
 
 def residual_screen(source: DataSource, sample: Dataset, kept: Collection[str]) -> np.ndarray:

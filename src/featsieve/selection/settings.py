@@ -30,6 +30,7 @@ class Settings:
     # The size.
     competence: float = 0.75  # Of the best learner's explained loss.
     window: float = 0.33  # The share of the sizes that the best loss is averaged over.
+    rank_window: float = 0.14  # AUC goes on rising slowly with size, which a long window hides.
     clearly: float = 3.0  # Standard errors above the lowest loss, which no size may be.
     beyond_chance: float = 2.0  # Standard errors of extra error that break the cap.
     error_cap: float = 10.0  # Tolerances of extra error, as a share of the best error,

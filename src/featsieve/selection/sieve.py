@@ -1,19 +1,23 @@
-"""`FeatureSieve`, the default selector."""
+"""`FeatureSieve`, the default selector: fit a path, decide, explain."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+from featsieve.data.dataset import Dataset
 from featsieve.data.names import FeatureGroups
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
-from featsieve.learners.estimators import task_for
-from featsieve.learners.workers import Workers
+from featsieve.nn.hardware import Workers
 from featsieve.report.progress import showing_progress
-from featsieve.selection.path import LearnerConfig
-from featsieve.selection.procedure import select_features
-from featsieve.selection.selector import Selector
+from featsieve.selection.decision import decide, size_to_try
+from featsieve.selection.path import LearnerConfig, Trial, fit_path, vote
+from featsieve.selection.sampling import second_sample
+from featsieve.selection.selector import Request, Selector
 from featsieve.selection.settings import DEFAULTS
+from featsieve.selection.verdicts import build_result
+from featsieve.stats.scoring import HeldOutScorer
+from featsieve.stats.uncertainty import SIGNAL_LEVEL
 
 
 class FeatureSieve(Selector):
@@ -31,8 +35,8 @@ class FeatureSieve(Selector):
         Columns that are kept or dropped together.
     estimator : estimator or callable, optional
         Select for this model: an unfitted scikit-learn-style estimator, or a function from the
-        number of input features to a fresh PyTorch module. By default a small network and a small
-        LightGBM both judge.
+        number of input features to a fresh PyTorch module. By default a small network, a small
+        LightGBM and a ridge regression are trained.
     feature_axis : int, optional
         The axis that holds the features, when X has more than two.
     task : {"auto", "classification", "binary", "multiclass", "regression"}
@@ -142,7 +146,7 @@ class FeatureSieve(Selector):
             X,
             y,
             RowMetadata(groups, time, sample_weight),
-            task=task_for(self.estimator, self.task),
+            task=self._task(),
             feature_axis=self.feature_axis,
             feature_names=self.feature_names,
             padding=self.padding,
@@ -155,8 +159,56 @@ class FeatureSieve(Selector):
             config = LearnerConfig(
                 workers, self.estimator, self.feature_axis, self.device, DEFAULTS
             )
-            result = select_features(
-                source, self.tolerance, self.n_features_to_select, self.scoring, config
+            dataset = _first_sample(source, config)
+            request = Request.checked(
+                dataset, self.tolerance, self.n_features_to_select, self.always_keep
             )
+            trials = [run_trial(dataset, request, config)] if dataset.features else []
+            is_sample = len(dataset.table) < source.n_usable and dataset.table.is_flat
+            if (
+                trials
+                and is_sample
+                and (larger := second_sample(source, trials[0], config.settings))
+            ):
+                trials.append(run_trial(larger, request, config))
+            n_checked = source.n_usable if is_sample else 0
+            result = build_result(dataset, trials, request, self.scoring, config, n_checked)
         self._store(X, replace(result, feature_axis=self.feature_axis))
         return self
+
+
+def _first_sample(source: DataSource, config: LearnerConfig) -> Dataset:
+    """All rows, unless the table is long. Small tables need more folds for a steady answer, and
+    are cheap for the built-in learners."""
+    settings = config.settings
+    wanted = round(settings.rows_to_repeat_up_to / source.n_usable)
+    affordable = settings.cells_to_repeat_up_to // max(source.n_usable * source.cells_per_row, 1)
+    n_repeats = min(wanted, affordable, settings.most_repeats if config.estimator is None else 1)
+    n_rows = source.rows_that_fit(settings.first_cells, most=settings.most_first_rows)
+    return source.dataset(n_rows, n_repeats=max(n_repeats, 1))
+
+
+def run_trial(dataset: Dataset, request: Request, config: LearnerConfig) -> Trial:
+    """Fit the elimination path, decide on a size, and let the folds vote on a set of that size."""
+    path, settings = fit_path(dataset, request, config), config.settings
+    p_value = HeldOutScorer.of_dataset(dataset).p_value(path.pooled_predictions())
+    if request.n_columns is not None:
+        size = min(request.n_columns, int(path.sizes[-1]))
+    elif p_value < SIGNAL_LEVEL:
+        size = decide(path.losses(), request.tolerance, settings)
+        for _ in range(settings.refinements):
+            if finer := size_to_try(path.sizes, size):
+                path.train(finer)
+                size = decide(path.losses(), request.tolerance, settings)
+    else:
+        size = int(path.forced.sum())
+    order = vote(path.dataset, path.places, max(size, 1), path.forced, settings)
+    ranked = [path.dataset.features[feature] for feature in order]
+    ranked = list(dict.fromkeys([*ranked, *sorted(dataset.members)]))
+    if request.n_columns is None:
+        kept = list(dict.fromkeys([*ranked[:size], *sorted(request.forced)]))
+    else:
+        kept = request.fill(dataset, ranked)
+    return Trial(
+        dataset, path, request.tolerance, p_value, kept, list(dict.fromkeys([*kept, *ranked]))
+    )

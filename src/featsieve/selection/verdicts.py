@@ -1,9 +1,26 @@
-"""A verdict for each column, and the measured reason for it."""
+"""From the chosen set to the result: a verdict and a reason for each column, and the scores."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
 
-from featsieve.data.names import listed
-from featsieve.results.selection import Verdict
+import numpy as np
+
+from featsieve.data.dataset import Dataset
+from featsieve.data.names import counted, listed
+from featsieve.diagnostics import diagnose
+from featsieve.importance.sweeps import MOST_CURVES
+from featsieve.results.parts import CorrelationGroup
+from featsieve.results.record import number
+from featsieve.results.selection import SelectedFeature, Selection, SizeScore, Verdict, points_unit
+from featsieve.selection.decision import allowance
+from featsieve.selection.evidence import Evidence, KeptSet, gather_evidence, path_curves
+from featsieve.selection.path import LearnerConfig, Trial
+from featsieve.selection.selector import Request
+from featsieve.stats.scoring import HeldOutScorer
+from featsieve.stats.uncertainty import SIGNAL_LEVEL
+
+NOTHING_TO_LEARN = "Every column is constant or an identifier, so there is nothing to learn from."
 
 
 @dataclass(frozen=True)
@@ -17,24 +34,179 @@ class VerdictContext:
     replaced: float  # Of a column's variance, which its stand-ins must predict.
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What was measured about one column. Tests allow for how many features were tried."""
+def build_result(
+    dataset: Dataset,
+    trials: Sequence[Trial],
+    request: Request,
+    scoring: Any,
+    config: LearnerConfig,
+    n_checked: int,
+) -> Selection:
+    """The last trial gives the set. The first has all columns, so it speaks for the others."""
+    if not trials:
+        return without_training(dataset, request, HeldOutScorer.of_dataset(dataset, scoring))
+    first, last, settings, path = trials[0], trials[-1], config.settings, trials[-1].path
+    kept_set = KeptSet(path.dataset, np.flatnonzero(last.is_kept), config) if last.size else None
+    allowed = allowance(last.best_loss, request.tolerance, settings)
+    evidence, groups = gather_evidence(trials, kept_set, request, allowed, settings)
+    context = VerdictContext(
+        unit=points_unit(dataset.objective.task),
+        allowance=allowed,
+        has_signal=last.has_signal,
+        n_asked_for=request.n_columns,
+        replaced=settings.replaced,
+    )
+    ranks = column_ranks(dataset, [*last.ranked, *first.ranked])
+    rows = _feature_rows(dataset, last.kept, evidence, context, ranks, groups)
 
-    kept: bool = False
-    forced: bool = False
-    was_trained_on: bool = True
-    n_folds: int = 0
-    n_folds_kept: int = 0
-    contribution: tuple[float, float, float] | None = None  # Of shuffling it, with its interval.
-    stands_out: bool = False
-    loss_without: float | None = None  # What the kept set would lose.
-    is_missed: bool = False  # Whether that is clearly above zero.
-    correlation: float | None = None
-    is_associated: bool = False
-    stand_ins: tuple[str, ...] = ()
-    predictable: float = 0.0  # From them.
-    date_parts: tuple[str, ...] = ()
+    scorer = HeldOutScorer.of_dataset(path.dataset, scoring)
+    after = path.train(last.size).predictions if last.size else scorer.baseline
+    before = path.steps[path.sizes[-1]].predictions
+    sizes = _size_scores(dataset, last, scorer, ranks)
+    with_signal = [row for row in rows if row.kept or row.verdict in ("redundant", "weak")]
+    drawn = [row.feature for row in sorted(with_signal, key=lambda row: row.rank)[:MOST_CURVES]]
+    curves = kept_set.curves(drawn) if kept_set else {}
+    for trial in reversed(trials):
+        curves |= path_curves(trial.path, set(drawn) - curves.keys())
+    return Selection(
+        selected=tuple(row.feature for row in rows if row.kept),
+        setting=scorer.setting(path.dataset),
+        score=scorer.score(after),
+        score_all=scorer.score(before),
+        score_change=scorer.change(after, before),
+        features=rows,
+        sizes=sizes,
+        groups=groups,
+        curves=tuple(point for name in drawn for point in curves.get(name, ())),
+        warnings=diagnose(first.path.dataset.unrepeated(), last.has_signal) + _no_signal(last),
+        notes=_notes(trials, n_checked),
+    )
+
+
+def without_training(dataset: Dataset, request: Request, scorer: HeldOutScorer) -> Selection:
+    """The result when every column is set aside."""
+    names = sorted(dataset.members)
+    kept = request.forced if request.n_columns is None else request.fill(dataset, names)
+    ranks = column_ranks(dataset, sorted(kept))
+    n_kept = sum(len(dataset.members[feature]) for feature in kept)
+    rows = [set_aside_row(dataset, n, ranks[n], ranks[n] <= n_kept) for n in dataset.names]
+    return Selection(
+        selected=tuple(row.feature for row in rows if row.kept),
+        setting=scorer.setting(dataset),
+        score=scorer.score(scorer.baseline),
+        score_all=scorer.score(scorer.baseline),
+        score_change=scorer.change(scorer.baseline, scorer.baseline),
+        features=tuple(rows),
+        warnings=(*diagnose(dataset, has_signal=False), NOTHING_TO_LEARN),
+        notes=dataset.notes,
+    )
+
+
+def _feature_rows(
+    dataset: Dataset,
+    kept: Sequence[str],
+    evidence: dict[str, Evidence],
+    context: VerdictContext,
+    ranks: dict[str, int],
+    groups: Sequence[CorrelationGroup],
+) -> tuple[SelectedFeature, ...]:
+    n_kept = sum(len(dataset.members[feature]) for feature in kept)
+    group_of = {name: group.group for group in groups for name in group.members}
+    rows = {
+        n: set_aside_row(dataset, n, ranks[n], ranks[n] <= n_kept) for n in dataset.schema.set_aside
+    }
+    owners = [dataset.feature_named[name] for name in dataset.table.names]
+    by_feature = dict(zip(owners, (evidence[name] for name in dataset.table.names), strict=True))
+    total = sum(max(one.contribution[0], 0) for one in by_feature.values() if one.contribution)
+    for name, feature in zip(dataset.table.names, owners, strict=True):
+        column = evidence[name]
+        verdict, reason = explain(column, context)
+        value, low, high = column.contribution or (None, None, None)
+        rows[name] = SelectedFeature(
+            feature=name,
+            kept=column.kept,
+            verdict=verdict,
+            reason=f"In group `{feature}`. {reason}"
+            if len(dataset.members[feature]) > 1
+            else reason,
+            rank=ranks[name],
+            contribution=number(value),
+            low=number(low),
+            high=number(high),
+            share=None if value is None else max(value, 0) / max(total, 1e-300),
+            label_correlation=number(column.correlation),
+            stability=column.n_folds_kept / column.n_folds,
+            stand_ins=column.stand_ins,
+            group=group_of.get(name),
+            type=dataset.schema.types[name],
+            date_parts=column.date_parts,
+            loss_without=number(column.loss_without),
+        )
+    return tuple(rows[name] for name in dataset.names)
+
+
+def _size_scores(
+    dataset: Dataset, trial: Trial, scorer: HeldOutScorer, ranks: dict[str, int]
+) -> tuple[SizeScore, ...]:
+    """A size counts the columns of that many features, as `top` does."""
+
+    def n_columns(feature: str) -> int:
+        return ranks[dataset.members[feature][-1]]
+
+    trained = set(trial.path.dataset.features)
+    ranked = [name for name in trial.ranked if name in trained]
+    return tuple(
+        SizeScore(
+            n_columns(trial.kept[-1] if size == trial.size else ranked[size - 1]),
+            *astuple(scorer.score(trial.path.steps[size].predictions)),
+        )
+        for size in trial.path.sizes
+    )
+
+
+def _no_signal(trial: Trial) -> tuple[str, ...]:
+    if trial.has_signal:
+        return ()
+    so = "these features may mean nothing" if trial.kept else "nothing is kept"
+    return (
+        f"No model beat guessing on held-out rows (p = {trial.p_value:.2g}, where "
+        f"{SIGNAL_LEVEL} is needed), so {so}. Either the features hold no signal about the "
+        "target, or there are too few rows to show it.",
+    )
+
+
+def _notes(trials: Sequence[Trial], n_checked: int) -> tuple[str, ...]:
+    first, last = trials[0], trials[-1]
+    notes = [*last.dataset.notes, *first.dataset.schema.notes]
+    if (widest := int(first.path.sizes[-1])) < len(first.dataset.features):
+        notes.append(
+            f"Each fold began with the {counted(widest, 'feature')} most tied to the target in "
+            "its training rows; the score with all features is the score with those."
+        )
+    if n_checked:
+        notes.append(f"Checked the dropped columns on all {counted(n_checked, 'row')}.")
+    if last is not first:
+        notes.append(
+            f"The first {len(first.dataset.table):,} rows could not settle it, so "
+            f"{counted(len(last.dataset.names), 'column')} had a second trial on more; the score "
+            "with all features is the score with those."
+        )
+    return tuple(dict.fromkeys(notes))
+
+
+def column_ranks(dataset: Dataset, ranked_features: Sequence[str]) -> dict[str, int]:
+    """Each column's rank, from 1. Features that are not listed come last."""
+    ordered = dict.fromkeys([*ranked_features, *sorted(dataset.members)])
+    columns = [name for feature in ordered for name in dataset.members[feature]]
+    return {name: rank for rank, name in enumerate(columns, start=1)}
+
+
+def set_aside_row(dataset: Dataset, name: str, rank: int, kept: bool) -> SelectedFeature:
+    why, kind = dataset.schema.set_aside[name], dataset.schema.types[name]
+    if not kept:
+        return SelectedFeature(name, False, why.verdict, why.reason, rank, type=kind)
+    reason = f"Kept by name, by group or to make up the number. {why.reason}"
+    return SelectedFeature(name, True, "forced", reason, rank, type=kind)
 
 
 def explain(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 import xarray
 
-from featsieve.data.folds import subsample
 from featsieve.data.output import PathLike, replacing
 from featsieve.data.partitions import map_parts
+from featsieve.data.rows import subsample
 from featsieve.spatial.geohash import Depth, Grid, suitable_depth
 from featsieve.spatial.images import (
     MAX_CELLS,

@@ -10,13 +10,11 @@ import pandas as pd
 import xarray
 from scipy import sparse
 
-from featsieve.data.column_types import Column, type_column
-from featsieve.data.containers import as_pandas
+from featsieve.data.conversion import Column, as_pandas, type_column
 from featsieve.data.names import find_columns, listed, require_distinct
 from featsieve.spatial.layout import PLACE, Layout
 from featsieve.spatial.places import Footprint, Points, Shapes
-from featsieve.spatial.time_columns import TimeColumns
-from featsieve.spatial.times import Times, read_times
+from featsieve.spatial.times import TimeColumns, Times, read_times
 
 DIRECTION = re.compile(
     r"(?i)direction|bearing|heading|azimuth|(^|[\W_])(wd|w?dir|winddir)($|[\W_])"

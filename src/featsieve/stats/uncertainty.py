@@ -1,11 +1,23 @@
-"""Estimates with standard errors, from blocks of rows that are independent of each other."""
+"""Standard errors from blocks of independent rows, and the one test against the baseline."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import fft, special, stats
+
+from featsieve.data.order import ranks
+from featsieve.data.rows import codes
+
+SIGNAL_LEVEL = 0.01
+# The level is shared between all rows, rows within their groups, and the groups' means.
+SHARES = (0.6, 0.25, 0.15)
+FEWEST_DEGREES = 5
+FEWEST_TELLING_ROWS = 10
+LAG_SHARE = 0.2  # Of the rows: how far autocorrelation is followed at most,
+LAG_MULTIPLE = 4  # and in multiples of the lag at which it first reaches zero.
+TINY = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +59,11 @@ class Estimate:
         return np.maximum(self.n_blocks - 1, 1)
 
 
+def effective_rows(weights: np.ndarray) -> float:
+    """How many rows of equal weight would be as informative (Kish)."""
+    return float(weights.sum() ** 2 / np.square(weights).sum())
+
+
 def block_sums(values: np.ndarray, n_blocks: int, *blocks: np.ndarray) -> np.ndarray:
     """(..., rows) summed into (..., blocks). With several `blocks`, a row counts in each."""
     if values.ndim == 1:
@@ -80,3 +97,138 @@ def jackknife(
 def benjamini_hochberg(p_values: np.ndarray, rate: float = 0.05) -> np.ndarray:
     """Which tests pass with this false discovery rate (Benjamini and Hochberg)."""
     return stats.false_discovery_control(np.nan_to_num(p_values, nan=1).clip(0, 1)) <= rate
+
+
+def baseline_p_value(
+    predictions: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    *,
+    groups: np.ndarray | None = None,
+    periods: np.ndarray | None = None,
+    cross_validated: bool = False,
+) -> float:
+    """The chance that predictions, (rows, outputs), would follow an unrelated y this closely.
+
+    It works on ranks, so that a rare class or a skewed amount costs no power. The predictions'
+    sizes count as well, since ranks hide a large effect in a few rows. With `periods`, rows are in
+    order of time, and each is compared only with others of its period.
+    """
+    a, b = _centred_ranks(predictions), _centred_ranks(y)
+    a = a + _clipped_scores(predictions) * a.std(axis=0)
+    # In cross-validation each pair of rows meets twice, once on each side of a split.
+    inflation = 2.0 if cross_validated and periods is None else 1.0
+    strata = np.zeros(len(y), dtype=int) if periods is None else codes(periods)
+    a, b = (side - _means(side, strata, weights)[strata] for side in (a, b))
+    p_values = [] if periods is None else [_in_time(a, b, weights)]
+    if groups is not None or periods is None:
+        groups = np.arange(len(y)) if groups is None else codes(groups)
+        p_values.append(_by_group(a, b, weights, groups, inflation))
+    return max(p_values)
+
+
+def _centred_ranks(values: np.ndarray) -> np.ndarray:
+    """From -1/2 to 1/2, with 0 for a gap."""
+    n_present = np.maximum((~np.isnan(values)).sum(axis=0), 1)
+    return np.nan_to_num((ranks(values) + 0.5) / n_present - 0.5)
+
+
+def _clipped_scores(values: np.ndarray) -> np.ndarray:
+    """z-scores that no handful of rows can decide, with 0 for a gap."""
+    share = min(FEWEST_TELLING_ROWS / len(values), 0.25)
+    clipped = values.clip(*np.nanquantile(values, [share, 1 - share], axis=0))
+    spread = np.nanstd(clipped, axis=0)
+    varies = np.nanmax(clipped, axis=0) > np.nanmin(clipped, axis=0)
+    return np.nan_to_num((clipped - np.nanmean(clipped, axis=0)) / np.where(varies, spread, np.inf))
+
+
+def _by_group(
+    a: np.ndarray, b: np.ndarray, weights: np.ndarray, groups: np.ndarray, inflation: float
+) -> float:
+    """Groups count alike, so that a few large ones cannot drown the rest."""
+    weights = weights / np.bincount(groups)[groups]
+    group_weights = np.bincount(groups, weights)
+    n_groups = len(group_weights)
+    a, b = (side - np.average(side, axis=0, weights=weights) for side in (a, b))
+    a_means, b_means = _means(a, groups, weights), _means(b, groups, weights)
+    between, between_variance = _shuffled_dot(a_means, b_means, group_weights)
+    p_between = special.ndtr(-_fisher(a_means, b_means, group_weights) / np.sqrt(inflation))
+    if n_groups == len(groups):
+        return float(p_between)
+    a, b = a - a_means[groups], b - b_means[groups]
+    within, within_variance = _shuffled_dot(a, b, weights)
+    # Rows of one group may also drift together, which shows as disagreement between groups.
+    by_group = np.bincount(groups, weights * (a * b).sum(axis=1))
+    spread = n_groups * np.var(by_group, ddof=1) if n_groups > 1 else 0.0
+    within_variance = max(within_variance, spread)
+    degrees = max(n_groups - 1, FEWEST_DEGREES)
+    z_within = within / np.sqrt(inflation * within_variance + TINY)
+    z_all = (between + within) / np.sqrt(inflation * (between_variance + within_variance) + TINY)
+    p_values = np.array([*special.stdtr(degrees, [-z_all, -z_within]), p_between])
+    return float(min(1.0, *(p_values / SHARES)))
+
+
+def _in_time(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
+    dot, variance = _shuffled_dot(a, b, weights)
+    effect = time_design_effect(a[:, None], b)[0]
+    degrees = max(len(a) / effect - 2, 2)
+    return float(special.stdtr(degrees, -dot / np.sqrt(effect * variance + TINY)))
+
+
+def _shuffled_dot(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The weighted sum of a . b over rows, and its variance if the rows of b were shuffled."""
+    squares = np.square(weights)
+    a_spread, b_spread = ((side.T * squares) @ side for side in (a, b))
+    return float(weights @ (a * b).sum(axis=1)), float((a_spread * b_spread).sum() / squares.sum())
+
+
+def _fisher(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:
+    """A z-score of a . b that stays close to normal on a handful of rows."""
+    dot, variance = _shuffled_dot(a, b, weights)
+    lengths = np.sqrt((weights @ np.square(a)).sum() * (weights @ np.square(b)).sum())
+    if lengths < 1e-12 * weights.sum() or not dot:
+        return 0.0
+    r = np.clip(dot / lengths, -0.999, 0.999)
+    n_rows = effective_rows(weights)
+    return dot / np.sqrt(variance + TINY) * np.arctanh(r) / r * np.sqrt(max(1 - 3 / n_rows, 0))
+
+
+def _means(values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    sums = [np.bincount(labels, weights * column) for column in values.T]
+    return np.transpose(sums / np.bincount(labels, weights))
+
+
+def time_design_effect(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """How many rows in time order are worth one independent row, by Bartlett's formula.
+
+    For each centred series in a, (rows, series, outputs), against b, (rows, outputs). A cycle
+    that both share, such as the week, is not followed to its end: it is real, and no luck.
+    """
+    n_rows = len(b)
+    lags = np.arange(1, int(LAG_SHARE * n_rows))
+
+    def autocorrelation(values: np.ndarray) -> np.ndarray:
+        size = fft.next_fast_len(2 * n_rows)
+        power = np.square(np.abs(fft.rfft(values, size, axis=0))).sum(axis=-1)
+        covariance = fft.irfft(power, size, axis=0)
+        return covariance[lags] / np.maximum(covariance[0], TINY)
+
+    of_a, of_b = autocorrelation(a), autocorrelation(b)[:, None]
+    first_zero = 1 + np.maximum(*(np.cumprod(one > 0, axis=0).sum(axis=0) for one in (of_a, of_b)))
+    is_followed = lags[:, None] <= LAG_MULTIPLE * first_zero
+    return np.maximum(1 + 2 * (of_a * of_b * is_followed).sum(axis=0), 1)
+
+
+def group_design_effect(a: np.ndarray, b: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The same for rows in groups, by Kish's formula. Both (rows, columns) are centred."""
+    sizes = np.bincount(groups)
+    n_pairs = max(sizes @ (sizes - 1), 1)
+
+    def within_groups(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sums = np.array([block_sums(column, len(sizes), groups) for column in values.T])
+        squares = np.square(values).sum(axis=0)
+        return (np.square(sums).sum(axis=1) - squares) / n_pairs, squares / len(values)
+
+    (a_shared, a_variance), (b_shared, b_variance) = within_groups(a), within_groups(b)
+    both = a_shared / np.maximum(a_variance, TINY) * b_shared.sum() / max(b_variance.sum(), TINY)
+    return np.maximum(1 + both * n_pairs / len(groups), 1)

@@ -10,7 +10,7 @@ from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.diagnostics import diagnose
-from featsieve.importance.bottleneck.findings import (
+from featsieve.importance.bottleneck.feature_results import (
     PERTURBED_ROWS,
     RESPONSE_ROWS,
     FeatureResult,
@@ -18,19 +18,18 @@ from featsieve.importance.bottleneck.findings import (
     saturation_warning,
     with_perturbation,
 )
-from featsieve.importance.bottleneck.originals import ReconstructionTargets
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, DecoderSplit, reconstruct
+from featsieve.importance.bottleneck.targets import ReconstructionTargets
 from featsieve.importance.built_in import set_aside_note, trained_features
 from featsieve.importance.engine import PermutationPlan
 from featsieve.importance.sweeps import spread_over, sweep
+from featsieve.learners.base import FoldData
 from featsieve.learners.built_in import kl_weight_scale
 from featsieve.learners.estimators import inner_split
-from featsieve.learners.fold_data import FoldData
 from featsieve.nn.decoders import FittedDecoder
-from featsieve.nn.fold_networks import FoldNetworks
-from featsieve.nn.gates import default_kl_weight
+from featsieve.nn.gated import FoldNetworks, default_kl_weight
 from featsieve.results.bottleneck import Bottleneck, RebuiltFeature
-from featsieve.stats.scoreboard import HeldOutScorer
+from featsieve.stats.scoring import HeldOutScorer
 
 CODE_LAYER = 2
 KL_WEIGHT_FACTOR = 4
@@ -83,7 +82,7 @@ def reconstruct_from_built_in_network(
     cells = data.table.values.shape[2:]
     make = partial(FittedDecoder, cells=cells, n_columns=n_columns, n_bins=N_SLOTS)
     tally = reconstruct(
-        code_of, make, targets, DecoderSplit(fold, dataset.rows.weights, dataset.blocks), rng
+        code_of, make, targets, DecoderSplit(fold, dataset.rows.weights, dataset.rows.blocks), rng
     )
 
     model = TorchModel(network.frozen(0), device, link=network.links[0])
@@ -95,7 +94,9 @@ def reconstruct_from_built_in_network(
     some = held_out.take(rng.permutation(len(weights))[:RESPONSE_ROWS])
     responses = None if published else sweep(model, some, grid, positions)
     found = feature_results(tally, targets.scales, published, responses)
-    plan = PermutationPlan.draw(weights, dataset.blocks[fold.test], rng, most_rows=PERTURBED_ROWS)
+    plan = PermutationPlan.draw(
+        weights, dataset.rows.blocks[fold.test], rng, most_rows=PERTURBED_ROWS
+    )
     found = with_perturbation(found, model, held_out, positions, predictions, plan)
     by_name = {one.row.feature: one for one in found}
     in_order = [

@@ -7,9 +7,9 @@ from featsieve.data.inputs import as_inputs
 from featsieve.data.rows import RowMetadata, as_seed
 from featsieve.data.source import DataSource
 from featsieve.importance.bottleneck.built_in_network import reconstruct_from_built_in_network
-from featsieve.importance.bottleneck.own_network import reconstruct_from_user_network
+from featsieve.importance.bottleneck.user_network import reconstruct_from_user_network
 from featsieve.importance.built_in import dataset_of
-from featsieve.importance.subject import model_context
+from featsieve.importance.context import model_context
 from featsieve.nn.hardware import device_for, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.results.bottleneck import Bottleneck

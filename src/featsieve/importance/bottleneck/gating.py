@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.batches import Batch
 from featsieve.importance.bottleneck.reconstruction import DecoderSplit
-from featsieve.nn.gates import NoiseGates
+from featsieve.nn.gated import NoiseGates
 from featsieve.nn.training import ParameterGroup, draw_batches, train
 
 STEPS, BATCH, RATE = 300, 128, 0.08

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from featsieve.data.folds import Fold, periods, subsample
-from featsieve.importance.bottleneck.originals import MISSING_BIN, ReconstructionTargets
+from featsieve.data.rows import Fold, periods, subsample
+from featsieve.importance.bottleneck.targets import MISSING_BIN, ReconstructionTargets
 from featsieve.nn.decoders import Decoder
 from featsieve.nn.hardware import seeded
 from featsieve.nn.training import ParameterGroup, draw_batches, train

@@ -6,19 +6,18 @@ import numpy as np
 import torch
 
 from featsieve.data.dataset import Dataset, Stream
-from featsieve.data.folds import subsample
+from featsieve.data.rows import subsample
 from featsieve.diagnostics import diagnose
 from featsieve.importance.built_in import set_aside_note, trained_features
 from featsieve.importance.engine import LossIncrease, PermutationPlan
-from featsieve.importance.fold_curves import MOST_CURVES, fold_curves
 from featsieve.importance.perturbation.tabulation import tabulate
+from featsieve.importance.sweeps import MOST_CURVES, fold_curves
+from featsieve.learners.base import FoldData
 from featsieve.learners.built_in import NetworkLearner
-from featsieve.learners.fold_data import FoldData
 from featsieve.report.progress import tracked
 from featsieve.results.importance import Importance, best_first, stands_out
 from featsieve.stats.correlation import correlated_features, rank_basis
-from featsieve.stats.losses import log_loss, mean_squared_error
-from featsieve.stats.scoreboard import HeldOutScorer
+from featsieve.stats.scoring import HeldOutScorer, log_loss, mean_squared_error
 
 ROWS_FOR_CORRELATION = 5000
 TRAINING_STEPS = 500
@@ -35,12 +34,12 @@ def permute_built_in_network(dataset: Dataset, n_repeats: int, device: torch.dev
     )
     sets = correlated_features(basis, dataset.feature_of_column)
     is_amount = not dataset.target.classes
-    tally = LossIncrease(len(number) + len(sets), dataset.blocks.max() + 1)
+    tally = LossIncrease(len(number) + len(sets), dataset.rows.n_blocks)
     for k, fold in enumerate(tracked(dataset.folds, "Perturbing")):
         one = fitted[k]
         features = [*one.positions(everything), *(np.concatenate(one.positions(s)) for s in sets)]
         loss = (mean_squared_error if is_amount else log_loss)(dataset.y_encoded[fold.test])
-        weights, blocks = dataset.rows.weights[fold.test], dataset.blocks[fold.test]
+        weights, blocks = dataset.rows.weights[fold.test], dataset.rows.blocks[fold.test]
         plan = PermutationPlan.draw(
             weights, blocks, dataset.rng(Stream.PERMUTATION, k), n_repeats=n_repeats
         )

@@ -13,10 +13,10 @@ from featsieve.data.names import FeatureGroups
 from featsieve.data.rows import RowMetadata, as_seed
 from featsieve.data.source import MOST_CELLS, DataSource
 from featsieve.importance.built_in import dataset_of
+from featsieve.importance.context import model_context
 from featsieve.importance.perturbation import partitioned
 from featsieve.importance.perturbation.built_in_network import permute_built_in_network
-from featsieve.importance.perturbation.own_model import PermutationOptions, permute_user_model
-from featsieve.importance.subject import model_context
+from featsieve.importance.perturbation.user_model import PermutationOptions, permute_user_model
 from featsieve.nn.hardware import device_for, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.results.importance import Importance

@@ -15,22 +15,21 @@ import pandas as pd
 
 from featsieve.adapters.wrapping import is_network
 from featsieve.data.axes import FeaturePositions
-from featsieve.data.column_types import type_column
-from featsieve.data.folds import N_BLOCKS, N_TIME_BLOCKS
+from featsieve.data.conversion import type_column
 from featsieve.data.inputs import as_inputs
 from featsieve.data.names import find_column
 from featsieve.data.order import hash64
 from featsieve.data.partitions import map_parts
-from featsieve.data.rows import RowMetadata
+from featsieve.data.rows import N_BLOCKS, N_TIME_BLOCKS, RowMetadata
 from featsieve.data.target import is_known
+from featsieve.importance.context import ModelContext, model_context
 from featsieve.importance.engine import LossIncrease, PermutationPlan
-from featsieve.importance.perturbation.own_model import (
+from featsieve.importance.perturbation.user_model import (
     PermutationOptions,
     PermutationResult,
     build_result,
     with_correlated_sets,
 )
-from featsieve.importance.subject import ModelContext, model_context
 from featsieve.results.importance import Importance
 
 N_DONORS = 20_000

@@ -11,7 +11,7 @@ import torch
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoder
-from featsieve.data.folds import Fold
+from featsieve.data.rows import Fold
 from featsieve.importance.sweeps import sweep
 from featsieve.learners.estimators import (
     Schedule,

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featsieve.data.column_types import type_column
-from featsieve.data.columns import locate
-from featsieve.data.containers import as_array, as_pandas
+from featsieve.data.conversion import as_array, as_pandas, type_column
 from featsieve.data.dataset import Dataset
 from featsieve.data.order import ranks
 from featsieve.data.table import Table
+from featsieve.data.transform import locate
 from featsieve.importance.sweeps import quantile_grid
 
 GRIDS = ("quantile", "published")

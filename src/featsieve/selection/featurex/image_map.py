@@ -12,7 +12,7 @@ from featsieve.adapters.outputs import ModelError
 from featsieve.adapters.torch_model import TorchModel
 from featsieve.adapters.wrapping import wrap_model
 from featsieve.data.batches import Batch
-from featsieve.data.containers import as_array
+from featsieve.data.conversion import as_array
 from featsieve.data.inputs import as_inputs
 from featsieve.importance.sweeps import spread_over, sweep
 from featsieve.results.featurex import ChannelMap, ChannelWeight

@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 
 from featsieve.data.dataset import Dataset, Stream
-from featsieve.data.date_parts import DATE_PARTS
-from featsieve.data.folds import Fold, subsample
+from featsieve.data.dates import DATE_PARTS
 from featsieve.data.order import ranks
+from featsieve.data.rows import Fold, subsample
 from featsieve.diagnostics import diagnose
 from featsieve.results.featurex import Link, PublishedSelection
 from featsieve.results.parts import CurvePoint
 from featsieve.results.record import number
 from featsieve.results.selection import SelectedFeature
-from featsieve.selection.explanation import column_ranks, numbered_groups, set_aside_row
+from featsieve.selection.evidence import numbered_groups
 from featsieve.selection.featurex import grid as gridding
 from featsieve.selection.featurex.contribution import FeatureXModel, NetworkSpec, strongest_curves
-from featsieve.selection.featurex.reasons import explain
-from featsieve.selection.featurex.rule import Ruling, rulings
-from featsieve.selection.request import Request
+from featsieve.selection.featurex.rule import Ruling, explain, rulings
+from featsieve.selection.selector import Request
+from featsieve.selection.verdicts import column_ranks, set_aside_row
 from featsieve.stats.correlation import LINKED, linked_groups, rank_basis, unit_columns
 from featsieve.stats.correlation import label_association as association
-from featsieve.stats.scoreboard import HeldOutScorer
+from featsieve.stats.scoring import HeldOutScorer
 
 NO_BETTER = "The network is not clearly better than guessing, so this selection may mean nothing."
 MOST_POINTS = 101
@@ -97,7 +97,9 @@ def select(
     rank = column_ranks(dataset, [*first, *(names[i] for i in order)])
     groups = numbered_groups(dataset, names, found.basis)
     group_of = {name: group.group for group in groups for name in group.members}
-    rows = {n: set_aside_row(dataset, n, rank[n], n in request.forced) for n in dataset.set_aside}
+    rows = {
+        n: set_aside_row(dataset, n, rank[n], n in request.forced) for n in dataset.schema.set_aside
+    }
     for i, (name, ruling) in enumerate(zip(names, found.rulings, strict=True)):
         verdict, reason = explain(i, ruling, names, found.contribution, found.label_correlation)
         if name in request.forced:

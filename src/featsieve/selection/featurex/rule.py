@@ -1,17 +1,21 @@
-"""The published selection rule."""
+"""The published selection rule, and its branches as verdicts and reasons."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from featsieve.results.selection import Verdict
 from featsieve.stats.correlation import LINKED
 
 LOW, HIGH, SHARE_FOR_CASE_1 = 0.1, 0.5, 0.15
 LABEL_LIMIT = {1: 0.3, 2: 0.7}
 
 Branch = Literal["too low", "high", "alone", "spared", "won", "lost"]
+
+NEGLIGIBLE = 0.02
 
 
 @dataclass(frozen=True)
@@ -88,3 +92,29 @@ def rulings(
                     case, "won" if contender == winner else "lost", winner, trigger
                 )
     return found
+
+
+def explain(
+    feature: int, ruling: Ruling, names: Sequence[str], contribution: np.ndarray, label: np.ndarray
+) -> tuple[Verdict, str]:
+    c, limit = contribution[feature], LABEL_LIMIT[ruling.case]
+    opening = f"Case {ruling.case}: contribution {c:.3f}"
+    if ruling.branch == "high":
+        return (
+            "needed",
+            f"{opening} is at least {HIGH if ruling.case == 1 else LOW}, so always kept.",
+        )
+    if ruling.branch == "too low":
+        verdict: Verdict = "weak" if c >= NEGLIGIBLE else "irrelevant"
+        return verdict, f"{opening} is at most {LOW}, so dropped outright."
+    kept: Verdict = "needed" if ruling.case == 1 else "uncertain"
+    if ruling.branch == "alone":
+        return kept, f"{opening} makes it a contender, and it has no correlated rival."
+    weakest = f"`{names[ruling.trigger]}` has label correlation {label[ruling.trigger]:.2f}"
+    if ruling.branch == "spared":
+        return kept, f"{opening}; its group stays whole, as even {weakest}, not within ±{limit}."
+    settled = f"the group keeps one contender, as {weakest}, within ±{limit}"
+    if ruling.branch == "won":
+        return kept, f"{opening} is its group's best; {settled}."
+    winner = f"`{names[ruling.winner]}` ({contribution[ruling.winner]:.3f})"
+    return "redundant", f"{opening} loses to {winner}; {settled}."

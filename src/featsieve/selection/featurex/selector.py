@@ -5,16 +5,14 @@ from typing import Any, Self
 
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
-from featsieve.learners.estimators import task_for
 from featsieve.nn.hardware import choose_device, count_workers, repeatable
 from featsieve.report.progress import showing_progress
-from featsieve.selection.explanation import without_training
 from featsieve.selection.featurex.contribution import NetworkSpec
 from featsieve.selection.featurex.grid import check_grid
 from featsieve.selection.featurex.procedure import select
-from featsieve.selection.request import Request
-from featsieve.selection.selector import Selector
-from featsieve.stats.scoreboard import HeldOutScorer
+from featsieve.selection.selector import Request, Selector
+from featsieve.selection.verdicts import without_training
+from featsieve.stats.scoring import HeldOutScorer
 
 NARROW_WIDTH = 0.125
 
@@ -104,9 +102,13 @@ class FeatureX(Selector):
         check_grid(self.grid)
         spec = NetworkSpec(self.estimator, self.width, choose_device(self.device))
         metadata = RowMetadata(groups, time, sample_weight)
-        task = task_for(self.estimator, self.task)
         source = DataSource(
-            X, y, metadata, task=task, random_state=self.random_state, always_keep=self.always_keep
+            X,
+            y,
+            metadata,
+            task=self._task(),
+            random_state=self.random_state,
+            always_keep=self.always_keep,
         )
         with showing_progress(self.verbose), repeatable(count_workers(self.n_jobs or 1)):
             dataset = source.dataset()

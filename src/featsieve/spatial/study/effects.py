@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from featsieve.data.folds import N_TIME_BLOCKS, periods
+from featsieve.data.rows import N_TIME_BLOCKS, periods
 from featsieve.results.spatial import Effect
 from featsieve.spatial.study.channels import CLIP
-from featsieve.spatial.study.scene import RasterDataset
+from featsieve.spatial.study.dataset import RasterDataset
 from featsieve.stats.uncertainty import block_mean
 
 MOST_CELLS = 200_000

@@ -18,7 +18,7 @@ from featsieve.spatial.geohash import suitable_depth
 from featsieve.spatial.layout import Layout, RoleNames
 from featsieve.spatial.partitioned import Reader, embed_parts
 from featsieve.spatial.records import Records, as_frame, records_of_images
-from featsieve.spatial.study.scene import make_raster_dataset
+from featsieve.spatial.study.dataset import make_raster_dataset
 from featsieve.spatial.study.variables import TargetChoice, feature_values, with_kinds, with_place
 from featsieve.spatial.times import DAY, as_period
 

@@ -5,19 +5,19 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
-from featsieve.data.folds import subsample
 from featsieve.data.names import counted
-from featsieve.importance.bottleneck.findings import saturation_warning
+from featsieve.data.rows import subsample
+from featsieve.importance.bottleneck.feature_results import saturation_warning
 from featsieve.report.summary import shown
 from featsieve.results.importance import best_first
 from featsieve.results.record import Setting, number
 from featsieve.results.spatial import Cell, Kept, Lag, SpatialFeature, SpatialImportance
 from featsieve.spatial.study import calendar
+from featsieve.spatial.study.baselines import OwnCell, Scores, own_cell_models
+from featsieve.spatial.study.dataset import HELD_OUT, RasterDataset, span
 from featsieve.spatial.study.effects import effects
-from featsieve.spatial.study.predictor import RasterModel
+from featsieve.spatial.study.model import RasterModel
 from featsieve.spatial.study.rebuilding import Rebuilt
-from featsieve.spatial.study.rivals import OwnCell, Scores, own_cell_models
-from featsieve.spatial.study.scene import HELD_OUT, RasterDataset, span
 
 MOST_SCORED_CELLS = 600_000
 ROWS_PER_DROP = 300
@@ -44,7 +44,9 @@ def study(
     # From one station, differences between cells would only be the network's own.
     mapped = best_first(list(live.values()))[:MAPPED_FEATURES] if dataset.n_stations > 1 else []
     pictured = _busiest(dataset.target[held] - predictor.usual[held])
-    by_calendar = calendar.usual_values(dataset.target, dataset.times, dataset.training)
+    by_calendar = predictor.usual
+    if published:
+        by_calendar = calendar.usual_values(dataset.target, dataset.times, dataset.training)
     as_shares = bool(np.nanmin(dataset.target) >= 0)
     validation = f"{len(HELD_OUT)} stretches of time held out"
     return SpatialImportance(
@@ -86,12 +88,13 @@ def _feature_rows(
     """Of the features that have a channel. Dropping each is scored on `rows`."""
     owners = np.array([channel.feature for channel in dataset.channels])
     names = list(dict.fromkeys(owners.tolist()))
+    scores = Scores(dataset, rows)
     whole, *dropped = predictor.without_each([None, *names], rows)
     return {
         name: SpatialFeature(
             **asdict(rebuilt.of(name).row),
             tree=float(own_cell.tree_importance[owners == name].sum()),
-            drop_channel=float(Scores(dataset, rows).gain(whole, without).value),
+            drop_channel=float(scores.gain(whole, without).value),
         )
         for name, without in zip(names, dropped, strict=True)
     }

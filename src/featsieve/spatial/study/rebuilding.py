@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from featsieve.data.folds import Fold
+from featsieve.data.rows import Fold
 from featsieve.data.table import Table
-from featsieve.importance.bottleneck.findings import FeatureResult, feature_results
-from featsieve.importance.bottleneck.originals import ReconstructionTargets, Scales
+from featsieve.importance.bottleneck.feature_results import FeatureResult, feature_results
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, DecoderSplit, reconstruct
+from featsieve.importance.bottleneck.targets import ReconstructionTargets, Scales
 from featsieve.nn.raster import RasterDecoder
 from featsieve.spatial.study import calendar
-from featsieve.spatial.study.predictor import RasterModel
-from featsieve.spatial.study.scene import RasterDataset
+from featsieve.spatial.study.dataset import RasterDataset
+from featsieve.spatial.study.model import RasterModel
 
 SAMPLED_CELLS = 20_000
 

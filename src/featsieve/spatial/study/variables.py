@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featsieve.data.column_types import Column
+from featsieve.data.conversion import Column
 from featsieve.data.names import counted, find_column, fold_name, listed
 from featsieve.data.schema import ID_NAME
 from featsieve.spatial.layout import PLACE, Layout
 from featsieve.spatial.records import Records
-from featsieve.spatial.time_columns import TimeColumns
+from featsieve.spatial.times import TimeColumns
 
 MOST_LEVELS = 12
 NINES = re.compile(r"-?9{3,}\.9*0*")

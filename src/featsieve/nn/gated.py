@@ -1,19 +1,23 @@
-"""One small gated network per fold, trained together as a batch."""
+"""Noise gates, and one small gated network per fold, all trained together as a batch."""
 
 from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
 from itertools import pairwise
+from math import prod
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from featsieve.data.folds import Fold
+from featsieve.data.rows import Fold
 from featsieve.data.target import Objective
 from featsieve.nn import convolution
-from featsieve.nn.gates import GATE_RATE, NoiseGates
 from featsieve.nn.training import ParameterGroup, draw_batches, train
+
+GATE_RATE = 0.05
+OPEN = 2.0  # Gates that start half shut close before an interaction is found.
+AJAR = -4.0
 
 HIDDEN = (48, 32)
 BATCH = 128
@@ -22,6 +26,71 @@ RATE = 0.015
 DECAY = 0.1
 CLOSING_RATE = 0.2
 GAIN = 2.5  # Large first weights start SiLU in its curved range, where interactions show.
+
+
+def default_kl_weight(n_features: int) -> float:
+    """Nats of loss per nat let through. It falls with width, or a wide table shuts every gate."""
+    return float(min(0.005, 0.4 / n_features**0.75))
+
+
+class NoiseGates(nn.Module):
+    """x enters as sqrt(a) x + sqrt(1 - a) e, with e standard normal and a = sigmoid(openness).
+
+    `variance` is x's, and broadcasts against x, with one gate for each of its entries.
+    """
+
+    def __init__(self, variance: Tensor, generator: torch.Generator) -> None:
+        super().__init__()
+        self.log_variance = variance.clamp(min=1e-12).log()
+        self.openness = nn.Parameter(torch.full_like(variance, OPEN))
+        self._generator = generator
+        self._pool = torch.empty(0)
+        self._shared: Tensor | None = None
+        self._cell_axes: Sequence[int] = ()
+
+    def follow(self, sample: Tensor, cell_axes: Sequence[int]) -> None:
+        """Make noise vary between a row's cells only as much as x does, or a network that pools
+        cells would average it away, and read a smooth feature through a shut gate."""
+        axes = (0, *cell_axes)
+        between_rows = sample.mean(tuple(cell_axes), keepdim=True).var(0, keepdim=True)
+        self._shared = (between_rows / sample.var(axes, keepdim=True).clamp(min=1e-6)).clamp(0, 1)
+        self._cell_axes = cell_axes
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.openness.requires_grad:
+            return x
+        noise = self._noise(x.shape, x)
+        if self._shared is not None:
+            shape = [1 if axis in self._cell_axes else size for axis, size in enumerate(x.shape)]
+            everywhere = self._shared.sqrt() * self._noise(shape, x)
+            noise = torch.addcmul(everywhere, (1 - self._shared).sqrt(), noise)
+        return torch.addcmul(x * self.signal(), noise, self.openness.neg().sigmoid().sqrt())
+
+    def open_wide(self) -> None:
+        """Let everything through, for good."""
+        self.openness.requires_grad_(False).fill_(30)
+
+    def signal(self) -> Tensor:
+        return self.openness.sigmoid().sqrt()
+
+    def information(self) -> Tensor:
+        """Nats through each gate, for Gaussian x: log(1 + variance a / (1 - a)) / 2."""
+        return 0.5 * functional.softplus(self.openness + self.log_variance)
+
+    def narrowed(self, positions: Tensor) -> "NoiseGates":
+        """These gates of the last axis, left ajar so that they can stand in for the rest."""
+        gates = NoiseGates(self.log_variance.gather(-1, positions).exp(), self._generator)
+        gates.openness.data = self.openness.detach().gather(-1, positions).clamp(min=AJAR)
+        gates._pool = self._pool
+        return gates
+
+    def _noise(self, shape: Sequence[int], like: Tensor) -> Tensor:
+        # Drawing fresh normals would cost more than the rest of a step, so slide over a pool.
+        size = prod(shape)
+        if len(self._pool) < 2 * size:
+            self._pool = torch.randn(2 * size + 50_000, generator=self._generator).to(like)
+        start = int(torch.randint(len(self._pool) - size, (), generator=self._generator))
+        return self._pool[start : start + size].view(*shape)
 
 
 class FoldNetworks:

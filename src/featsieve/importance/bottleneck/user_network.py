@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from featsieve.adapters.layers import Layer, LayerHook
-from featsieve.adapters.matching import usual_loss
+from featsieve.adapters.losses import usual_loss
 from featsieve.adapters.wrapping import is_keras
-from featsieve.data.folds import Fold
-from featsieve.importance.bottleneck.findings import (
+from featsieve.data.rows import Fold
+from featsieve.importance.bottleneck.feature_results import (
     PERTURBED_ROWS,
     RESPONSE_ROWS,
     FeatureResult,
@@ -21,13 +21,13 @@ from featsieve.importance.bottleneck.findings import (
     with_perturbation,
 )
 from featsieve.importance.bottleneck.gating import InputGates
-from featsieve.importance.bottleneck.originals import ReconstructionTargets
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, DecoderSplit, reconstruct
+from featsieve.importance.bottleneck.targets import ReconstructionTargets
+from featsieve.importance.context import ModelContext
 from featsieve.importance.engine import PermutationPlan
-from featsieve.importance.subject import ModelContext
 from featsieve.importance.sweeps import sweep
 from featsieve.nn.decoders import FittedDecoder
-from featsieve.nn.gates import default_kl_weight
+from featsieve.nn.gated import default_kl_weight
 from featsieve.results.bottleneck import Bottleneck
 
 KL_WEIGHT_FACTOR = 12  # A trained network has learned some noise, which must not be worth a gate.

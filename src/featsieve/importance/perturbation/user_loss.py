@@ -12,7 +12,7 @@ import torch
 from featsieve.adapters.model import Model
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch
-from featsieve.data.containers import as_array
+from featsieve.data.conversion import as_array
 from featsieve.importance.engine import PermutationPlan, PlainSampler, swapped_predictions
 from featsieve.stats.uncertainty import Estimate, jackknife
 

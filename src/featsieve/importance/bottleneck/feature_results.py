@@ -1,7 +1,8 @@
-"""A tally of what was rebuilt, as a result's rows."""
+"""From what was rebuilt to a result's rows, with the ranges of each feature that it tells apart."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +10,13 @@ import numpy as np
 from featsieve.adapters.model import Model
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch
-from featsieve.importance.bottleneck import buckets
-from featsieve.importance.bottleneck.originals import N_BINS, Scales
 from featsieve.importance.bottleneck.reconstruction import ReconstructionSums
+from featsieve.importance.bottleneck.targets import N_BINS, Scales
 from featsieve.importance.engine import PermutationPlan, loss_increase
+from featsieve.report.summary import shown
 from featsieve.results.bottleneck import Bin, RebuiltFeature
 from featsieve.results.record import number
-from featsieve.stats.losses import mean_squared_error
+from featsieve.stats.scoring import mean_squared_error
 from featsieve.stats.uncertainty import Estimate, block_mean
 
 FEWEST_BITS = 0.02
@@ -23,6 +24,8 @@ LEANS_ON = 0.05
 RESPONSE_ROWS = 64
 PERTURBED_ROWS = 1000
 NEARLY_ALL_KEPT = 0.5
+
+WORTH_AN_EDGE = 0.07
 
 
 class FeatureResult(NamedTuple):
@@ -70,8 +73,8 @@ def feature_results(
             # A wide code also holds amounts that the prediction ignores, and those blur a step.
             if responses is not None and swings[column] > LEANS_ON * swings.max():
                 profiles = responses[column, order].reshape(len(order), -1).astype(float)
-            order = order if is_number else buckets.level_order(profiles, weights)
-            starts = buckets.merge_bins(profiles[order], weights[order])
+            order = order if is_number else level_order(profiles, weights)
+            starts = merge_bins(profiles[order], weights[order])
         row = RebuiltFeature(
             feature=name,
             importance=float(importance.value[column]),
@@ -81,7 +84,7 @@ def feature_results(
             error_low=max(float(error_low[column]), 0.0),
             error_high=float(error_high[column]),
             information=max(float(bits.value[column]), 0.0),
-            buckets=buckets.describe(scales, column, order, starts) if starts[1:] else (),
+            buckets=describe(scales, column, order, starts) if starts[1:] else (),
             bucket_edges=tuple(float(scales.edges[column, s - 1]) for s in starts[1:] if is_number),
         )
         # Such levels, perhaps people's names, say nothing and so should not be saved.
@@ -131,7 +134,7 @@ def _bins(
             rebuilt_spread=None,
         )
         if column in scales.levels:
-            found.append(replace(common, level=buckets.bin_label(scales, column, index)))
+            found.append(replace(common, level=bin_label(scales, column, index)))
             continue
         in_units = replace(
             common,
@@ -152,3 +155,60 @@ def saturation_warning(rows: Sequence[RebuiltFeature]) -> tuple[str, ...]:
         f"The code has kept nearly everything (median error {np.median(errors):.2f}), so this "
         "ranking says little about what the prediction needs. Leave `published` off for that.",
     )
+
+
+def merge_bins(profiles: np.ndarray, weights: np.ndarray) -> list[int]:
+    """Where each bucket starts. `profiles` has a vector for each bin, in order.
+
+    Each split is the one that explains the most variance of the profiles, so the sharpest step
+    always gets an edge. Splitting stops when it explains less than 7%.
+    """
+    centred = _centred(profiles, weights)
+    running = np.vstack([np.zeros(profiles.shape[1]), (weights[:, None] * centred).cumsum(axis=0)])
+    products = running @ running.T
+    mass = np.append(0, weights.cumsum())
+    squares = np.diag(products)[:, None] + np.diag(products) - 2 * products
+    explained = squares / np.maximum(mass - mass[:, None], 1e-9 * mass[-1])  # [start, end]
+    least_gain = WORTH_AN_EDGE * np.trace(explained, offset=1)
+
+    def split(start: int, end: int) -> list[int]:
+        gains = explained[start, start + 1 : end] + explained[start + 1 : end, end]
+        if not len(gains) or gains.max() - explained[start, end] <= least_gain:
+            return [start]
+        edge = start + 1 + int(gains.argmax())
+        return split(start, edge) + split(edge, end)
+
+    return split(0, len(profiles))
+
+
+def level_order(profiles: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """An order in which levels with like profiles lie together."""
+    centred = _centred(profiles, weights)
+    direction = np.linalg.svd(centred * np.sqrt(weights)[:, None], full_matrices=False)[2][0]
+    return np.argsort(centred @ direction * np.sign(direction[np.abs(direction).argmax()]))
+
+
+def _centred(profiles: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return profiles - weights @ profiles / max(weights.sum(), 1e-300)
+
+
+def bin_label(scales: Scales, column: int, number: int) -> str:
+    codes = scales.levels[column]
+    if number >= len(codes) or (number == N_BINS - 1 and len(codes) > N_BINS):
+        return "others"
+    return str(scales.table.show(column, codes[number]))
+
+
+def describe(scales: Scales, column: int, order: np.ndarray, starts: list[int]) -> tuple[str, ...]:
+    """Such as ("0", "up to 2.5", "above 2.5")."""
+    if column in scales.levels:
+        spans = pairwise([*starts, len(order)])
+        return tuple(
+            " / ".join(sorted(bin_label(scales, column, b) for b in order[s:e])) for s, e in spans
+        )
+    edges = scales.edges[column, np.array(starts[1:], dtype=int) - 1]
+    text = [scales.table.show(column, edge) or shown(edge) for edge in edges]
+    if not text:
+        return ()
+    first = text[0] if edges[0] == scales.least[column] else f"up to {text[0]}"
+    return (first, *(f"up to {edge}" for edge in text[1:]), f"above {text[-1]}")

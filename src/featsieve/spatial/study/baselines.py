@@ -10,10 +10,15 @@ from featsieve.data.target import Regression
 from featsieve.learners.trees import Trees
 from featsieve.results.record import Score
 from featsieve.spatial.study import calendar
-from featsieve.spatial.study.scene import RasterDataset
-from featsieve.stats.scoreboard import as_score
-from featsieve.stats.significance import SIGNAL_LEVEL, baseline_p_value
-from featsieve.stats.uncertainty import Estimate, block_mean, block_sums
+from featsieve.spatial.study.dataset import RasterDataset
+from featsieve.stats.scoring import as_score
+from featsieve.stats.uncertainty import (
+    SIGNAL_LEVEL,
+    Estimate,
+    baseline_p_value,
+    block_mean,
+    block_sums,
+)
 
 MOST_TRAINING_CELLS = 40_000
 TREE_DEPTH = 8

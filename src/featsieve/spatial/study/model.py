@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from featsieve.data.folds import subsample
-from featsieve.nn.gates import GATE_RATE, NoiseGates
+from featsieve.data.rows import subsample
+from featsieve.nn.gated import GATE_RATE, NoiseGates
 from featsieve.nn.hardware import seeded
 from featsieve.nn.raster import RasterNetwork
 from featsieve.nn.training import ParameterGroup, draw_batches, train
 from featsieve.report.progress import tracked
 from featsieve.spatial.study import calendar
-from featsieve.spatial.study.scene import RasterDataset
+from featsieve.spatial.study.dataset import RasterDataset
 
 STEPS, RATE, DECAY = 720, 5e-3, 0.05
 KL_WEIGHT = 0.01

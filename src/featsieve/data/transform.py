@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from featsieve.data.column_types import type_column
-from featsieve.data.containers import as_narwhals, feature_axis_of
-from featsieve.data.date_parts import date_part
+from featsieve.data.conversion import as_narwhals, feature_axis_of, type_column
+from featsieve.data.dates import date_part
 from featsieve.data.names import fold_name, listed, nearest_name, require_distinct
 from featsieve.data.table import default_names
 

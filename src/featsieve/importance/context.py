@@ -3,25 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from featsieve.adapters.matching import targets_by_head
-from featsieve.adapters.model import Model
-from featsieve.adapters.outputs import require_rows_apart
+from featsieve.adapters.losses import targets_by_head
 from featsieve.adapters.wrapping import WrappedModel, wrap_model
-from featsieve.data.batches import Batch
-from featsieve.data.folds import resampling_blocks, subsample
+from featsieve.data.axes import RowIndex
 from featsieve.data.inputs import Inputs
 from featsieve.data.names import counted
 from featsieve.data.order import hash64
-from featsieve.data.rows import RowMetadata
+from featsieve.data.rows import RowMetadata, Rows, subsample
 from featsieve.results.record import GIVEN_ROWS, Score, Setting
-from featsieve.stats.losses import Loss
-from featsieve.stats.metrics import USUAL
-from featsieve.stats.scoreboard import HeldOutScorer
+from featsieve.stats.scoring import USUAL, HeldOutScorer, Loss
 
 MOST_SCORED_CELLS = 200_000
 
@@ -34,17 +30,40 @@ class ModelScore(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ModelContext:
-    """`rows` lists the usable rows. Other arrays have an entry for every row of the user's."""
+    """`targets`, `weights` and `blocks` have an entry for every row of `inputs`, usable or not."""
 
     inputs: Inputs
     wrapped: WrappedModel
     targets: dict[Any, np.ndarray]
-    rows: np.ndarray
-    weights: np.ndarray
-    blocks: np.ndarray
+    usable: Rows
     rng: np.random.Generator
-    notes: tuple[str, ...]
-    resampled: str
+
+    @property
+    def rows(self) -> RowIndex:
+        return self.usable.positions
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self._for_every_row(self.usable.weights)
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        return self._for_every_row(self.usable.blocks)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.usable.notes + self.inputs.notes
+
+    @property
+    def resampled(self) -> str:
+        if self.usable.time is not None:
+            return "blocks of time"
+        return "rows" if self.usable.groups is None else "groups"
+
+    def _for_every_row(self, values: np.ndarray) -> np.ndarray:
+        every = np.zeros(len(self.inputs), values.dtype)
+        every[self.rows] = values
+        return every
 
     def sample(self, most: int) -> np.ndarray:
         return subsample(self.rows, most)
@@ -52,9 +71,7 @@ class ModelContext:
     def predictions(self) -> np.ndarray:
         """For every row; those that are left out copy a usable one."""
         used = self.wrapped.model.predict_all(self.inputs.batch, self.rows)
-        place = np.zeros(len(self.inputs), dtype=int)
-        place[self.rows] = np.arange(len(self.rows))
-        return used[place]
+        return used[self._for_every_row(np.arange(len(used)))]
 
     def model_score(self, loss: Loss) -> ModelScore | None:
         """How well the model does on these rows, where a usual metric fits its outputs."""
@@ -90,7 +107,6 @@ def model_context(
     n_rows = len(inputs)
     rng = np.random.default_rng(seed)
     with wrap_model(model, inputs) as wrapped:
-        _probe(model, wrapped.model.inner, inputs.batch)
         targets = {} if y is None else targets_by_head(y, wrapped, n_rows)
         known = np.ones(n_rows, dtype=bool)
         for head, y_encoded in targets.items():
@@ -106,29 +122,7 @@ def model_context(
         targets = {head: y_encoded[stand_in] for head, y_encoded in targets.items()}
         usable = usable.take(usable.order(_content_keys(inputs, targets, usable.positions)))
         units = np.arange(len(usable.positions)) if usable.groups is None else usable.groups
-        weights = np.zeros(n_rows)
-        weights[usable.positions] = usable.weights
-        blocks = np.zeros(n_rows, dtype=int)
-        blocks[usable.positions] = resampling_blocks(units, usable.time, rng)
-        yield ModelContext(
-            inputs=inputs,
-            wrapped=wrapped,
-            targets=targets,
-            rows=usable.positions,
-            weights=weights,
-            blocks=blocks,
-            rng=rng,
-            notes=usable.notes + inputs.notes,
-            resampled=_what_is_resampled(metadata),
-        )
-
-
-def _probe(given: Any, model: Model, data: Batch) -> None:
-    """Shows how its outputs are laid out, and whether it takes rows for the steps of a sequence."""
-    rows = np.arange(5) % len(data)
-    model.predict(data.take(rows[:3]))
-    if any(len(part.shape) == 3 for part in data.parts):
-        require_rows_apart(given, lambda at: model.predict(data.take(rows[at])))
+        yield ModelContext(inputs, wrapped, targets, usable.with_units(units, rng), rng)
 
 
 def _content_keys(inputs: Inputs, targets: dict[Any, np.ndarray], rows: np.ndarray) -> np.ndarray:
@@ -136,9 +130,3 @@ def _content_keys(inputs: Inputs, targets: dict[Any, np.ndarray], rows: np.ndarr
     for y_encoded in targets.values():
         keys = hash64(keys + pd.factorize(y_encoded[rows, 0], sort=True)[0].astype(np.uint64))
     return keys
-
-
-def _what_is_resampled(metadata: RowMetadata) -> str:
-    if metadata.time is not None:
-        return "blocks of time"
-    return "rows" if metadata.groups is None else "groups"

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featsieve.data.folds import N_TIME_BLOCKS, periods
 from featsieve.data.names import counted, listed
+from featsieve.data.rows import N_TIME_BLOCKS, periods
 from featsieve.spatial.geohash import Grid
 from featsieve.spatial.images import lay_out
 from featsieve.spatial.records import Records

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from featsieve.adapters.matching import usual_loss
+from featsieve.adapters.losses import usual_loss
 from featsieve.data.axes import FeaturePositions
+from featsieve.importance.context import ModelContext, ModelScore
 from featsieve.importance.engine import PermutationPlan, loss_increase
-from featsieve.importance.perturbation.own_loss import loss_name, on_arrays, user_loss_increase
 from featsieve.importance.perturbation.tabulation import tabulate
-from featsieve.importance.subject import ModelContext, ModelScore
-from featsieve.learners.workers import cluster_size, on_cluster
+from featsieve.importance.perturbation.user_loss import loss_name, on_arrays, user_loss_increase
+from featsieve.nn.hardware import cluster_size, on_cluster
 from featsieve.results.importance import Importance
 from featsieve.stats.correlation import correlated_features, rank_basis
-from featsieve.stats.losses import Loss, error_rate, mean_squared_error
+from featsieve.stats.scoring import Loss, error_rate, mean_squared_error
 from featsieve.stats.uncertainty import Estimate
 
 ROWS_FOR_CORRELATION = 500
@@ -123,7 +123,7 @@ def _measure(
     if options.loss is not None:
         name = f"rise in {loss_name(options.loss)}"
         y = np.hstack(list(context.targets.values()))
-        own = on_arrays(options.loss, list(context.wrapped.outputs.shapes.values()))
+        own = on_arrays(options.loss, list(context.wrapped.shapes.values()))
         rise, before = user_loss_increase(model, data, features, own, y, baseline, plan)
         return PermutationResult(name, rise, before)
     loss = options.row_loss(context, baseline)

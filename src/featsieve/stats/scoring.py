@@ -1,0 +1,311 @@
+"""How good predictions are: losses row by row, and metrics with intervals."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+
+from featsieve.data.dataset import Dataset
+from featsieve.data.rows import Fold
+from featsieve.data.target import Objective, Target
+from featsieve.results.record import Score, Setting
+from featsieve.stats.uncertainty import SIGNAL_LEVEL, Estimate, baseline_p_value, jackknife
+
+RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From predictions (..., rows, outputs) and those rows' numbers to losses (..., rows)."""
+
+SHARES = re.compile("accuracy|balanced|top_k|roc_auc|average_precision|f1|precision|recall|jaccard")
+
+WeightedScore = Callable[[np.ndarray], float]
+
+
+class Scorable(NamedTuple):
+    """The target and the predictions as the usual metrics want them."""
+
+    objective: Objective
+    y_encoded: np.ndarray
+    predictions: np.ndarray
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: str
+    of: RowLoss
+    scorable: Scorable | None = None
+    is_for_amounts: bool = False
+
+
+def row_loss(objective: Objective, y_encoded: np.ndarray) -> RowLoss:
+    return lambda predictions, rows: objective.loss(y_encoded[rows], predictions)
+
+
+def mean_squared_error(y_encoded: np.ndarray) -> RowLoss:
+    return lambda predictions, rows: np.square(predictions - y_encoded[rows]).mean(axis=-1)
+
+
+def error_rate(labels: np.ndarray) -> RowLoss:
+    """1 where any output is not the label, for a model that answers in labels."""
+    return lambda predictions, rows: 1.0 * (predictions != labels[rows]).any(axis=-1)
+
+
+def log_probabilities(predictions: np.ndarray, logits: bool) -> np.ndarray:
+    """Of classes along the last axis."""
+    if logits:
+        return special.log_softmax(predictions, -1)
+    return np.log(predictions.clip(np.finfo(predictions.dtype).eps))
+
+
+def log_loss(y_encoded: np.ndarray, *, logits: bool = False, exclusive: bool = True) -> RowLoss:
+    """`y_encoded` has a column per class. Unless `exclusive`, each is a yes or no of its own."""
+
+    def loss(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        wanted, tiny = y_encoded[rows], np.finfo(predictions.dtype).eps
+        if exclusive and y_encoded.shape[1] > 1:
+            return -np.einsum("...rk,rk->...r", log_probabilities(predictions, logits), wanted)
+        if logits:
+            return (np.logaddexp(0, predictions) - wanted * predictions).mean(axis=-1)
+        clipped = predictions.clip(tiny, 1 - tiny)
+        return -(wanted * np.log(clipped) + (1 - wanted) * np.log1p(-clipped)).mean(axis=-1)
+
+    return loss
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`prepare` takes the truth and the predictions, both (rows, outputs). Higher is better."""
+
+    name: str
+    prepare: Callable[[np.ndarray, np.ndarray], WeightedScore]
+    worst: float = -np.inf
+    best: float = np.inf
+
+
+def placements(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each positive row, the share of the others that score lower. Their mean is the AUC."""
+    level = np.unique(scores, return_inverse=True)[1]
+    others = np.bincount(level, weights * ~is_positive)
+    return ((np.cumsum(others) - others / 2) / others.sum())[level[is_positive]]
+
+
+def _auc(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
+    level, positive = np.unique(predictions[:, 0], return_inverse=True)[1], y_encoded[:, 0]
+
+    def score(weights: np.ndarray) -> float:
+        ones = np.bincount(level, weights * positive)
+        zeros = np.bincount(level, weights * (1 - positive))
+        pairs = ones.sum() * zeros.sum()
+        return float(ones @ (np.cumsum(zeros) - zeros / 2) / pairs) if pairs else 0.5
+
+    return score
+
+
+def _accuracy(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
+    right = y_encoded.argmax(axis=1) == predictions.argmax(axis=1)
+    return lambda weights: float(weights @ right / max(weights.sum(), 1e-300))
+
+
+def _r2(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
+    error = np.square(y_encoded - predictions).sum(axis=1)
+
+    def score(weights: np.ndarray) -> float:
+        centre = weights @ y_encoded / max(weights.sum(), 1e-300)
+        spread = weights @ np.square(y_encoded - centre).sum(axis=1)
+        return float(1 - weights @ error / spread) if spread else 0.0
+
+    return score
+
+
+USUAL = {
+    "AUC": Metric("AUC", _auc, 0, 1),
+    "accuracy": Metric("accuracy", _accuracy, 0, 1),
+    "R²": Metric("R²", _r2, best=1),
+}
+
+
+def choose_metric(target: Target, scoring: Any = None) -> Metric:
+    """The task's usual metric, or a scikit-learn scorer or its name."""
+    if scoring is None:
+        return USUAL[target.objective.metric]
+    name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "custom score")
+    prepare = scikit_learn_scorer(scoring, np.array(target.classes))
+    known = scoring if isinstance(scoring, str) else ""
+    if SHARES.match(known):
+        return Metric(name, prepare, 0, 1)
+    return Metric(name, prepare, best=0 if known.startswith("neg_") else 1 if known else np.inf)
+
+
+class _Amounts(RegressorMixin, BaseEstimator):
+    def predict(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions[:, 0]
+
+
+class _Classes(ClassifierMixin, BaseEstimator):
+    classes_: np.ndarray
+
+    def predict_proba(self, predictions: np.ndarray) -> np.ndarray:
+        if predictions.shape[1] == 1:
+            return np.hstack([1 - predictions, predictions])
+        return predictions / predictions.sum(axis=1, keepdims=True)
+
+    def predict(self, predictions: np.ndarray) -> np.ndarray:
+        return self.classes_[self.predict_proba(predictions).argmax(axis=1)]
+
+
+def scikit_learn_scorer(
+    scoring: Any, labels: np.ndarray
+) -> Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], float]]:
+    """The scorer gets an estimator whose input is its own output."""
+    scorer = get_scorer(scoring)
+    echo: Any = _Amounts()
+    if len(labels):
+        echo = _Classes()
+        echo.classes_ = labels
+
+    def prepare(y_encoded: np.ndarray, predictions: np.ndarray) -> Callable[[np.ndarray], float]:
+        y = echo.predict(y_encoded)
+
+        def score(weights: np.ndarray) -> float:
+            rows = weights > 0
+            weighting = {"sample_weight": weights[rows]} if np.ptp(weights[rows]) else {}
+            return float(scorer(echo, predictions[rows], y[rows], **weighting))
+
+        return score
+
+    return prepare
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutScorer:
+    """Scores predictions for some rows. With repeated folds, a row is listed more than once."""
+
+    metric: Metric
+    y_encoded: np.ndarray
+    weights: np.ndarray
+    blocks: np.ndarray
+    rows: np.ndarray  # In order of time, if there is one.
+    groups: np.ndarray | None = None
+    periods: np.ndarray | None = None
+    cross_validated: bool = False
+
+    @classmethod
+    def of_dataset(
+        cls, dataset: Dataset, scoring: Any = None, folds: Sequence[Fold] | None = None
+    ) -> "HeldOutScorer":
+        """For the held-out rows of these folds, by default all, one fold after another."""
+        folds = dataset.folds if folds is None else folds
+        rows = np.concatenate([fold.test for fold in folds])
+        fold_of_row = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
+        is_timed = dataset.rows.time is not None
+        has_groups = dataset.rows.groups is not None or not is_timed
+        return cls(
+            metric=choose_metric(dataset.target, scoring),
+            y_encoded=dataset.y_encoded[rows],
+            weights=dataset.rows.weights[rows],
+            blocks=dataset.rows.blocks[rows],
+            rows=rows,
+            groups=dataset.rows.units[rows] if has_groups else None,
+            periods=fold_of_row * min(len(folds), 5) // len(folds) if is_timed else None,
+            cross_validated=len(folds) > 1,
+        )
+
+    @cached_property
+    def baseline(self) -> np.ndarray:
+        return np.tile(
+            np.average(self.y_encoded, axis=0, weights=self.weights), (len(self.y_encoded), 1)
+        )
+
+    @cached_property
+    def guessing(self) -> float:
+        return self.value(self.baseline)
+
+    def setting(self, dataset: Dataset) -> Setting:
+        validation = dataset.splits.description
+        if len(self.rows) < len(dataset.splits.held_out):
+            validation = f"{len(self.rows):,} held out as one of {validation}"
+        return Setting(
+            target=dataset.target.name,
+            task=dataset.objective.task,
+            n_rows=len(dataset.target.values),
+            validation=validation,
+            metric=self.metric.name,
+            guessing=self.guessing,
+            classes=dataset.target.class_sizes(),
+        )
+
+    def value(self, predictions: np.ndarray) -> float:
+        return self.metric.prepare(self.y_encoded, predictions)(self.weights)
+
+    def score(self, predictions: np.ndarray) -> Score:
+        """With an interval that stays inside the metric's range, and is never a point."""
+        found = self._estimate(self.metric.prepare(self.y_encoded, predictions), predictions)
+        value, best, worst = float(found.value), self.metric.best, self.metric.worst
+        t, error = found.critical_value, float(found.error)
+        if not worst <= value <= best or np.isinf(best):
+            return as_score(found)
+        if np.isinf(worst):  # An error is as likely to be double as half.
+            gap = max(best - value, 1e-12)  # Even an exact fit leaves room for doubt.
+            factor = np.exp(min(t * max(error / gap, 1 / self._n_rows), 10))
+            return Score(value, float(best - gap * factor), max(float(best - gap / factor), value))
+        # Wilson's interval, on as many rows as the error suggests, or else as there are.
+        n = self._n_rows
+        if error > 1e-12:
+            n = min(n, max(value * (1 - value), 1e-12) / error**2)
+        centre = (value + t**2 / (2 * n)) / (1 + t**2 / n)
+        margin = t * np.sqrt(value * (1 - value) / n + t**2 / (4 * n**2)) / (1 + t**2 / n)
+        return Score(
+            value,
+            float(np.clip(centre - margin, 0, value)),
+            float(np.clip(centre + margin, value, 1)),
+        )
+
+    def change(self, after: np.ndarray, before: np.ndarray) -> Score:
+        new, old = (self.metric.prepare(self.y_encoded, p) for p in (after, before))
+        return as_score(self._estimate(lambda weights: new(weights) - old(weights), after))
+
+    def p_value(self, predictions: np.ndarray) -> float:
+        """Against the baseline, with the predictions for each row averaged."""
+        _, first, row = np.unique(self.rows, return_index=True, return_inverse=True)
+        means = np.transpose([np.bincount(row, p) / np.bincount(row) for p in predictions.T])
+        return baseline_p_value(
+            means,
+            self.y_encoded[first],
+            self.weights[first],
+            groups=None if self.groups is None else self.groups[first],
+            periods=None if self.periods is None else self.periods[first],
+            cross_validated=self.cross_validated,
+        )
+
+    def beats_baseline(self, predictions: np.ndarray) -> bool:
+        return self.p_value(predictions) < SIGNAL_LEVEL
+
+    def _estimate(self, statistic: Any, predictions: np.ndarray) -> Estimate:
+        """Folds train on each other's test rows. With no signal, that doubles the variance; the
+        more there is, the less the models depend on which rows they saw."""
+        found = jackknife(statistic, self.weights, self.blocks)
+        if not self.cross_validated:
+            return found
+        errors = (
+            self.weights @ np.square(self.y_encoded - p).sum(1)
+            for p in (predictions, self.baseline)
+        )
+        unexplained = min(next(errors) / max(next(errors), 1e-300), 1)
+        return replace(found, error=found.error * np.sqrt(1 + unexplained))
+
+    @cached_property
+    def _n_rows(self) -> float:
+        """The most independent rows that a score can be worth."""
+        first = np.unique(self.rows, return_index=True)[1]
+        if self.metric.name != "AUC":
+            return len(first)
+        share = self.y_encoded[first].mean()
+        return max(3 * len(first) * share * (1 - share), 1)
+
+
+def as_score(estimate: Estimate) -> Score:
+    return Score(float(estimate.value), float(estimate.low), float(estimate.high))
