@@ -16,7 +16,7 @@ from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.batches import Batch
 from featsieve.data.source import DataSource
 from featsieve.importance.bottleneck.built_in_network import train_predictor
-from featsieve.learners.built_in import FoldData
+from featsieve.learners.base import FoldData
 from tests.planted import bottleneck_table, planted_auc, rows_of
 
 CPU = torch.device("cpu")
@@ -33,7 +33,7 @@ def drop_column(X, y):
         predictions = TorchModel(network.frozen(0), CPU).predict_all(
             Batch((network.inputs(0, fold.test),))
         )
-        return np.square(predictions - dataset.truth[fold.test]).mean()
+        return np.square(predictions - dataset.y_encoded[fold.test]).mean()
 
     losses = [loss(np.delete(everything, feature)) for feature in everything]
     return pd.Series(losses, dataset.features)[X.columns] - loss(everything)

@@ -17,14 +17,14 @@ from featsieve.spatial.study.dataset import make_raster_dataset
 from featsieve.spatial.study.variables import TargetChoice
 
 
-def scene_of(features, target, changes=(), history=0):
+def dataset_of(features, target, changes=(), history=0):
     features, target = (read_records(table, Layout({}), "table") for table in (features, target))
     return make_raster_dataset(features, target, 25, history, changes)
 
 
-def in_units(scene, channel):
-    own = scene.channels[channel]
-    return own.centre + own.spread * scene.images[scene.lags[:, 0], channel]
+def in_units(dataset, channel):
+    scale = dataset.channels[channel]
+    return scale.centre + scale.spread * dataset.images[dataset.lags[:, 0], channel]
 
 
 def station(times, latitude=0.01, longitude=0.01, **values):
@@ -87,40 +87,40 @@ def test_readings_come_from_the_past_from_outside_the_grid_and_from_another_zone
     weather = station(
         HOURS[2::3].tz_convert("Asia/Kolkata"), latitude=0.3, hour=np.arange(2, 240, 3)
     )
-    scene = scene_of(weather.drop(index=range(40, 50)), TARGET)
-    hours = HOURS.get_indexer(scene.times)
+    dataset = dataset_of(weather.drop(index=range(40, 50)), TARGET)
+    hours = HOURS.get_indexer(dataset.times)
     latest = np.where((hours > 119) & (hours < 152), 119, hours - (hours - 2) % 3)
     assert list(hours) == [*range(2, 128), *range(152, 240)]
-    assert in_units(scene, 0)[:, 0] == pytest.approx(latest, abs=1e-3)
+    assert in_units(dataset, 0)[:, 0] == pytest.approx(latest, abs=1e-3)
     wave = station(HOURS, v=np.sin(np.arange(240)))
-    scene = scene_of(wave, TARGET, [("v", "24h")])
-    assert scene.features == ("v", "v change 24h")
-    assert in_units(scene, 1)[24:, 0] == pytest.approx(wave.v.diff(24)[24:], abs=1e-5)
+    dataset = dataset_of(wave, TARGET, [("v", "24h")])
+    assert dataset.features == ("v", "v change 24h")
+    assert in_units(dataset, 1)[24:, 0] == pytest.approx(wave.v.diff(24)[24:], abs=1e-5)
 
 
 def test_cells_without_a_station_take_their_neighbours_values():
     west, east = (
         station(HOURS, longitude=0.01 + n * CELL, v=n + np.arange(240) % 2) for n in (0, 4)
     )
-    scene = scene_of(
+    dataset = dataset_of(
         pd.concat([west, east]), pd.concat([TARGET, TARGET.assign(longitude=east.longitude)])
     )
-    assert in_units(scene, 0)[0] == pytest.approx([0, 0.4, 2, 3.6, 4], abs=0.01)
-    assert np.isnan(scene.target[:, 1:4]).all()
+    assert in_units(dataset, 0)[0] == pytest.approx([0, 0.4, 2, 3.6, 4], abs=0.01)
+    assert np.isnan(dataset.target[:, 1:4]).all()
 
 
 def test_scaling_is_learned_from_training_times_and_rain_gets_an_indicator():
     rain = np.maximum(np.random.default_rng(0).normal(size=240) - 0.5, 0)
-    scene = scene_of(station(HOURS, rain=rain, wind_direction=np.arange(240) * 1.5), TARGET)
-    assert [(c.feature, c.is_indicator) for c in scene.channels] == [
+    dataset = dataset_of(station(HOURS, rain=rain, wind_direction=np.arange(240) * 1.5), TARGET)
+    assert [(c.feature, c.is_indicator) for c in dataset.channels] == [
         ("rain", False),
         ("rain", True),
         *[("wind_direction", False)] * 2,
     ]
-    rain[scene.held_out] += 100
-    again = scene_of(station(HOURS, rain=rain), TARGET)
-    assert again.channels[0] == scene.channels[0]
-    assert (again.images[scene.held_out, 0] == 3).all()
+    rain[dataset.held_out] += 100
+    again = dataset_of(station(HOURS, rain=rain), TARGET)
+    assert again.channels[0] == dataset.channels[0]
+    assert (again.images[dataset.held_out, 0] == 3).all()
 
 
 def test_congestion_on_major_roads():

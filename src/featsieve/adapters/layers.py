@@ -81,7 +81,7 @@ def _watching(module: Any, hook: Callable[[Any], Any]) -> Iterator[None]:
         return
     # Keras goes around torch's hooks.
     call = module.call
-    own = vars(module).get("call")
+    earlier_call = vars(module).get("call")
 
     def watched(*arguments: Any, **keywords: Any) -> Any:
         replacement = hook(output := call(*arguments, **keywords))
@@ -92,7 +92,7 @@ def _watching(module: Any, hook: Callable[[Any], Any]) -> Iterator[None]:
         yield
     finally:
         del vars(module)["call"]
-        vars(module).update({"call": own} if own else {})
+        vars(module).update({"call": earlier_call} if earlier_call else {})
 
 
 def _first_tensor(output: Any) -> Any:

@@ -27,7 +27,7 @@ SURELY_NOT = -50.0  # As a logit.
 
 
 def targets_by_head(y: Any, wrapped: WrappedModel, n_rows: int) -> dict[Any, np.ndarray]:
-    """(rows, columns) of truth for each of the model's outputs that has one."""
+    """(rows, columns) of y for each of the model's outputs that has one."""
     keys = list(wrapped.widths)
     key_of = dict(zip(wrapped.head_names, keys, strict=False)) | {key: key for key in keys}
     has_classes = wrapped.classes is not None or bool(wrapped.outputs.labels)

@@ -52,16 +52,16 @@ class Ensemble(Model):
 
     def predict_swapped(self, base: Batch, donor: Batch, features: FeaturePositions) -> np.ndarray:
         each, start = [], 0
-        for model, own, other in zip(self._models, base.parts, donor.parts, strict=True):
-            inside = [f[(f >= start) & (f < start + own.shape[1])] - start for f in features]
-            start += own.shape[1]
+        for model, part, other in zip(self._models, base.parts, donor.parts, strict=True):
+            inside = [f[(f >= start) & (f < start + part.shape[1])] - start for f in features]
+            start += part.shape[1]
             used = np.flatnonzero(~model.ignores(inside))
             swapped = np.empty((len(features), len(base), len(self._baseline)))
             if len(used) < len(features):
-                swapped[:] = model.predict(Batch((own,)))
+                swapped[:] = model.predict(Batch((part,)))
             if len(used):
                 moved = [inside[feature] for feature in used]
-                swapped[used] = model.predict_swapped(Batch((own,)), Batch((other,)), moved)
+                swapped[used] = model.predict_swapped(Batch((part,)), Batch((other,)), moved)
             each.append(swapped)
         return self.combine(each)
 

@@ -93,7 +93,9 @@ class TorchModel(Model):
         base = self.tensors(base)
         donor = self.tensors(donor)
         parts = zip(base.parts, donor.parts, base.axes, base.swaps(features), strict=True)
-        all_swaps = [Swaps(own, other, axis, len(features), *at) for own, other, axis, at in parts]
+        all_swaps = [
+            Swaps(part, other, axis, len(features), *at) for part, other, axis, at in parts
+        ]
         inputs = [
             SwappedCopies.of(swaps)
             if self.shortcut and swaps.base.is_floating_point()

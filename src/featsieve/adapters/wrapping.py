@@ -207,9 +207,9 @@ def _prediction_function(model: Any) -> tuple[Callable[..., Any], str]:
 
 
 def _placement(model: Any, inputs: Inputs) -> tuple[torch.device, torch.dtype]:
-    own = chain(nn.Module.parameters(model), model.buffers()) if is_network(model) else ()
+    weights = chain(nn.Module.parameters(model), model.buffers()) if is_network(model) else ()
     given = [] if inputs.first_tensor is None else [inputs.first_tensor]
-    tensor = next((t for t in chain(own, given) if t.is_floating_point()), torch.empty(0))
+    tensor = next((t for t in chain(weights, given) if t.is_floating_point()), torch.empty(0))
     return tensor.device, tensor.dtype
 
 

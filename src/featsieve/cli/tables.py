@@ -72,8 +72,8 @@ def read_pair(paths: Sequence[Path], given: Reading, sheets: Sequence[str]) -> l
 
 
 def with_date_parts(
-    batches: Iterator[pa.FileTable], file: TableFile, wanted: dict[int, tuple[str, ...]]
-) -> Iterator[pa.FileTable]:
+    batches: Iterator[pa.Table], file: TableFile, wanted: dict[int, tuple[str, ...]]
+) -> Iterator[pa.Table]:
     """The batches, with these parts of some of the file's dates as further columns."""
     dates = reading.read_columns(file, list(wanted))
     added = date_part_columns(dates, {file.names[c]: wanted[c] for c in wanted}, file.names)

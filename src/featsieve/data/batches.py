@@ -78,7 +78,7 @@ class Batch:
     def swapped(self, donor: "Batch", features: FeaturePositions) -> "Batch":
         """One copy of these rows per feature, end to end, with that feature from `donor`."""
         parts = zip(self.parts, donor.parts, self.axes, self.swaps(features), strict=True)
-        copies = [swap(own, other, axis, len(features), *at) for own, other, axis, at in parts]
+        copies = [swap(base, other, axis, len(features), *at) for base, other, axis, at in parts]
         return replace(self, parts=tuple(copies))
 
 
@@ -100,12 +100,12 @@ def swap(
 def _swap_frame(
     base: nw.DataFrame, donor: nw.DataFrame, n_copies: int, copy: np.ndarray, position: np.ndarray
 ) -> nw.DataFrame:
-    own_rows = np.tile(np.arange(len(base)), (n_copies, 1))
+    base_rows = np.tile(np.arange(len(base)), (n_copies, 1))
     columns = []
     for column in np.unique(position).tolist():
-        rows = own_rows.copy()
+        rows = base_rows.copy()
         rows[copy[position == column]] += len(base)
         name = base.columns[column]
         both = nw.concat([base.select(nw.nth(column)), donor.select(nw.nth(column))])
         columns.append(both.get_column(name)[rows.ravel()])
-    return nw.maybe_reset_index(base[own_rows.ravel()]).with_columns(*columns)
+    return nw.maybe_reset_index(base[base_rows.ravel()]).with_columns(*columns)

@@ -173,20 +173,20 @@ def _copies(table: Table, row_hash: np.ndarray, y: np.ndarray) -> np.ndarray:
     _, first, pattern, sizes = np.unique(
         row_hash, return_index=True, return_inverse=True, return_counts=True
     )
-    own = np.arange(len(table))
+    rows = np.arange(len(table))
     if not FEWEST_PATTERNS <= len(first) < len(table):
-        return own
+        return rows
     suspect = (sizes > 1) & _are_unlikely(table, first)
     differs = y != y[first[pattern]]
     # After a join with a lookup table, equal rows have unlike targets, or equal ones by chance.
     label = codes(y)
-    others = suspect[pattern] & (own != first[pattern])
+    others = suspect[pattern] & (rows != first[pattern])
     by_chance = 1 - np.bincount(label)[label[first[pattern]]] / len(y)
     is_mixed = np.bincount(pattern, differs) > 0
     mixed_by_chance = 1 - np.exp(np.bincount(pattern, others * np.log1p(-by_chance)))
     if is_mixed[suspect].sum() > MOST_DISAGREEMENT * mixed_by_chance[suspect].sum():
-        return own
-    return codes(np.where((suspect & ~is_mixed)[pattern], first[pattern], own))
+        return rows
+    return codes(np.where((suspect & ~is_mixed)[pattern], first[pattern], rows))
 
 
 def _are_unlikely(table: Table, rows: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ def response_curves(
     swing = block_mean(block_sums(ranges, n_blocks, blocks), np.bincount(blocks, None, n_blocks))
     numbers = np.column_stack([swing.value, swing.low, swing.high]).tolist()
     features = [
-        FeatureImportance(name, *own) for name, own in zip(inputs.names, numbers, strict=True)
+        FeatureImportance(name, *values) for name, values in zip(inputs.names, numbers, strict=True)
     ]
     return Curves(features=tuple(features), points=tuple(points), n_rows=size, notes=context.notes)
 

@@ -160,8 +160,12 @@ class LossIncrease:
         """
         both = block_mean(self._sums, self._weights)
         total = np.maximum(self._weights.sum(axis=1) / 2, 1e-100)
-        own = np.maximum(self._squares - both.value**2 * self._square_weights, 0) / total**2
-        return replace(both, error=np.sqrt(np.maximum((2 * both.error) ** 2 - own, own)))
+        pair_variance = (
+            np.maximum(self._squares - both.value**2 * self._square_weights, 0) / total**2
+        )
+        return replace(
+            both, error=np.sqrt(np.maximum((2 * both.error) ** 2 - pair_variance, pair_variance))
+        )
 
 
 def loss_increase(

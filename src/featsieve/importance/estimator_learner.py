@@ -1,4 +1,4 @@
-"""The user's kind of model as a judge."""
+"""The user's kind of model as a learner."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

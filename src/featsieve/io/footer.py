@@ -105,11 +105,11 @@ def _totals(
     if not amounts:
         return set()
     rows = np.array(sorted(labels))
-    own, above = _running_sums(cells(amounts), rows)
+    in_rows, above = _running_sums(cells(amounts), rows)
     n_labelled = Counter(labels.values())
-    in_totals = np.zeros_like(own[0])
+    in_totals = np.zeros_like(in_rows[0])
     starts, most_terms, failed = [in_totals], {}, set()
-    for row, values, sums in zip(rows, own, above, strict=True):
+    for row, values, sums in zip(rows, in_rows, above, strict=True):
         if (label := labels[row]) in failed:
             continue
         tolerance = ROUNDED if label or has_gap else EXACT
@@ -140,7 +140,7 @@ def _totals(
 
 def _running_sums(batches: Iterator[pa.Table], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In each row, and summed above it: values, which are filled, which not zero, and squares."""
-    own, above, so_far = [], [], 0.0
+    in_rows, above, so_far = [], [], 0.0
     for start, batch in numbered(filter(len, batches)):
         values = np.hstack([either_reading(column) for column in batch.columns])
         is_filled = np.abs(values) < 1e100
@@ -148,7 +148,7 @@ def _running_sums(batches: Iterator[pa.Table], rows: np.ndarray) -> tuple[np.nda
         terms = np.stack([values, is_filled, values != 0, values**2], axis=1)
         running = so_far + terms.cumsum(axis=0)
         here = rows[(rows >= start) & (rows < start + len(batch))] - start
-        own.append(terms[here])
+        in_rows.append(terms[here])
         above.append(running[here] - terms[here])
         so_far = running[-1]
-    return np.concatenate(own), np.concatenate(above)
+    return np.concatenate(in_rows), np.concatenate(above)

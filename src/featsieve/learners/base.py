@@ -57,7 +57,9 @@ class FoldData:
         plain = getattr(self.encoder, encoding)(self.table.values if raw is None else raw)
         if (means := self._level_means) is None:
             return plain
-        extra = getattr(means.encoder, encoding)(means.own if raw is None else means.look_up(raw))
+        extra = getattr(means.encoder, encoding)(
+            means.values if raw is None else means.look_up(raw)
+        )
         return plain.joined(replace(extra, owner=means.owner[extra.owner]))
 
     @cached_property
@@ -121,12 +123,12 @@ class LevelMeans:
             level = level_codes(table.values[rows, column])
             n_levels = len(table.levels[table.names[column]]) + 1
             for target in targets.T:
-                means, own = _shrunken_means(level, n_levels, target, weights, inner)
+                means, cross_fitted = _shrunken_means(level, n_levels, target, weights, inner)
                 self._means.append(means)
-                crossed.append(own)
-        self.own = self.look_up(table.values)
-        self.own[rows] = np.transpose(crossed)
-        self.encoder = Encoder(Table(tuple(map(str, range(len(crossed)))), self.own), rows)
+                crossed.append(cross_fitted)
+        self.values = self.look_up(table.values)
+        self.values[rows] = np.transpose(crossed)
+        self.encoder = Encoder(Table(tuple(map(str, range(len(crossed)))), self.values), rows)
 
     def look_up(self, raw: np.ndarray) -> np.ndarray:
         pairs = zip(self._means, self.owner, strict=True)
@@ -148,8 +150,10 @@ def _shrunken_means(
     total = max(np.average(np.square(y), weights=weights), 1e-300)
     prior = 1 / np.clip(between / total, 1e-3, 0.99) - 1
     cell = codes(level * (inner.max() + 1) + inner)
-    own_sums, own_counts = np.bincount(cell, weights * y)[cell], np.bincount(cell, weights)[cell]
-    return sums / (counts + prior), (sums[level] - own_sums) / (counts[level] - own_counts + prior)
+    fold_sums, fold_counts = np.bincount(cell, weights * y)[cell], np.bincount(cell, weights)[cell]
+    return sums / (counts + prior), (sums[level] - fold_sums) / (
+        counts[level] - fold_counts + prior
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,8 +183,10 @@ class FoldFit:
         inputs = held_out.take(positions)
         for date in np.unique(inputs.owner[inputs.date_part > 0]):
             # Each cycle of a date fits some noise, which must not add up to a signal.
-            own = inputs.owner == date
-            importances = np.where(own & (importances < importances[own].max()), 0, importances)
+            is_part = inputs.owner == date
+            importances = np.where(
+                is_part & (importances < importances[is_part].max()), 0, importances
+            )
         batch = Batch.encoded(inputs.values, data.table.padding)
         return cls(
             model=model,

@@ -20,7 +20,7 @@ CONVOLUTION = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
 class Decoder(nn.Module):
     """From a code, (rows, channels, *code cells), to (columns, 1 + bins, rows x cells).
 
-    Each column gets its value and then a logit per bin. Both start at zero, which means a guess.
+    Each column gets its value and then a logit per bin. Both start at zero, which is the baseline.
     `cells` picks some cells of a sequence or an image, so that a step need not rebuild them all.
     """
 

@@ -172,8 +172,8 @@ class Bottleneck(Result):
         points: dict[str, list[tuple[float, float, float]]] = {}
         for one in self.bins:
             if one.real is not None:
-                own = (one.real, one.rebuilt or 0, one.rebuilt_spread or 0)
-                points.setdefault(one.feature, []).append(own)
+                point = (one.real, one.rebuilt or 0, one.rebuilt_spread or 0)
+                points.setdefault(one.feature, []).append(point)
         panels = {}
         for row in (row for row in rows if row.feature in points):
             real, rebuilt, spread = np.array(points[row.feature]).T

@@ -24,7 +24,7 @@ MOST_SHARES = 20
 
 
 @dataclass(frozen=True)
-class Link:
+class CorrelatedPair:
     feature: str
     other: str
     correlation: float
@@ -40,7 +40,7 @@ class PublishedSelection(Selection):
         "link": "links",
     }
 
-    links: tuple[Link, ...] = ()
+    links: tuple[CorrelatedPair, ...] = ()
 
     def _method_terms(self) -> dict[str, str]:
         return {

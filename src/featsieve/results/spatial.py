@@ -151,16 +151,16 @@ class SpatialImportance(Bottleneck):
         found: dict[str, list[Effect]] = {}
         for effect in self.effects:
             found.setdefault(effect.feature, []).append(effect)
-        for own in found.values():
-            own.sort(key=lambda effect: effect.change if effect.level else effect.value)
+        for effects in found.values():
+            effects.sort(key=lambda effect: effect.change if effect.level else effect.value)
         return found
 
     def _cells(self, row: Any) -> dict[str, CellValue]:
         cells = super()._cells(row)
         if self.effects:
             del cells["Buckets"]
-            own = self._effects_of.get(row.feature, [])
-            ends = [own[0], own[-1]] if len(own) > 1 else own
+            effects = self._effects_of.get(row.feature, [])
+            ends = [effects[0], effects[-1]] if len(effects) > 1 else effects
             cells["Target against usual"] = "; ".join(map(self._worded, ends))
         return cells
 
@@ -177,14 +177,14 @@ class SpatialImportance(Bottleneck):
         scale = 100 if self.effects_are_shares else 1
         panels = {}
         for name in (row.feature for row in rows if row.feature in self._effects_of):
-            own = self._effects_of[name]
-            levels = [effect.level for effect in own if effect.level]
+            effects = self._effects_of[name]
+            levels = [effect.level for effect in effects if effect.level]
             panels[name] = Panel(
                 title=name,
-                x=range(len(own)) if levels else [effect.value for effect in own],
-                y=[scale * effect.change for effect in own],
-                low=[scale * effect.low for effect in own],
-                high=[scale * effect.high for effect in own],
+                x=range(len(effects)) if levels else [effect.value for effect in effects],
+                y=[scale * effect.change for effect in effects],
+                low=[scale * effect.low for effect in effects],
+                high=[scale * effect.high for effect in effects],
                 ticks=levels,
                 joined=not levels,
             )

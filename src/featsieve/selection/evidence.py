@@ -134,8 +134,8 @@ class KeptSet:
     def has_relatives(self, feature: int) -> bool:
         """Whether the other kept features predict any of it, and so might make up for it."""
         dataset = self.dataset
-        is_own = dataset.feature_of_column == feature
-        found = self._finder.together(np.flatnonzero(is_own), np.flatnonzero(~is_own))
+        is_member = dataset.feature_of_column == feature
+        found = self._finder.together(np.flatnonzero(is_member), np.flatnonzero(~is_member))
         return any(stand_ins.columns for stand_ins in found)
 
     @cached_property

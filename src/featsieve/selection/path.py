@@ -161,8 +161,8 @@ class EliminationPath:
     def places(self) -> np.ndarray:
         """(folds, features): each one's place in each fold, from 0."""
         places = np.full((len(self.folds), len(self.forced)), len(self.forced))
-        for own, ranked in zip(places, self.ranked, strict=True):
-            own[ranked] = np.arange(len(ranked))
+        for in_fold, ranked in zip(places, self.ranked, strict=True):
+            in_fold[ranked] = np.arange(len(ranked))
         return places
 
     def losses(self) -> PathLosses:

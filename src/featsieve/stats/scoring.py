@@ -78,7 +78,7 @@ def log_loss(y_encoded: np.ndarray, *, logits: bool = False, exclusive: bool = T
 
 @dataclass(frozen=True)
 class Metric:
-    """`prepare` takes the truth and the predictions, both (rows, outputs). Higher is better."""
+    """`prepare` takes y and the predictions, both (rows, outputs). Higher is better."""
 
     name: str
     prepare: Callable[[np.ndarray, np.ndarray], WeightedScore]

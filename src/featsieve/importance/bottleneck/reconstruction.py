@@ -46,7 +46,7 @@ class ReconstructionSums:
     nats: np.ndarray  # (columns, blocks): log-likelihood of the right bin, beyond guessing.
     moments: np.ndarray  # (columns, bins, 5): weight, real, rebuilt, rebuilt², squared error.
     confusion: np.ndarray  # (columns, real bin, rebuilt bin)
-    by_cell: np.ndarray  # (2, columns, cells): error, and the guess's.
+    by_cell: np.ndarray  # (2, columns, cells): error, and the baseline's.
 
     def error_ratio(self) -> np.ndarray:
         baseline = self.baseline_error.sum(axis=1)
@@ -114,7 +114,7 @@ def _temper(
     n_cells: int,
     rng: np.random.Generator,
 ) -> None:
-    """Shrink each column's outputs towards the guess, as far as rows it has not seen call for."""
+    """Shrink each column's outputs towards the baseline, as far as rows it has not seen call for."""
     prior = targets.prior
     factors = torch.tensor(SHRINKAGES, device=prior.device)
     losses = torch.zeros(len(factors), targets.n_columns, 2, device=prior.device)
@@ -173,7 +173,7 @@ def _measure(
 def _compare(
     output: Tensor, values: Tensor, bins: Tensor, weights: Tensor, targets: ReconstructionTargets
 ) -> tuple[Tensor, Tensor]:
-    """Weighted: each cell's error, the guess's, and nats gained; and the sums in each real bin."""
+    """Weighted: each cell's error, the baseline's, and nats gained; and the sums in each real bin."""
     prior = targets.prior
     is_category = torch.tensor(targets.is_category, device=prior.device)[:, None]
     real, rebuilt = values.nan_to_num(), output[:, 0]

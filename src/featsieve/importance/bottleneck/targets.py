@@ -99,10 +99,10 @@ def _bin_ends(counts: np.ndarray) -> np.ndarray:
     its own, and the others share the remaining bins equally."""
     common = np.argsort(-counts, kind="stable")[: N_BINS // 4]
     common = common[counts[common] >= 2 * counts.sum() / N_BINS]
-    own = np.unique([*common, *(common[common > 0] - 1)]).astype(int)
+    common_edges = np.unique([*common, *(common[common > 0] - 1)]).astype(int)
     rest = np.where(np.isin(np.arange(len(counts)), common), 0, counts).cumsum()
-    shares = np.arange(1, N_BINS - len(own)) / (N_BINS - len(own))
-    return np.unique([*own, *np.searchsorted(rest, shares * rest[-1]), len(counts) - 1])
+    shares = np.arange(1, N_BINS - len(common_edges)) / (N_BINS - len(common_edges))
+    return np.unique([*common_edges, *np.searchsorted(rest, shares * rest[-1]), len(counts) - 1])
 
 
 class ReconstructionTargets:

@@ -112,14 +112,14 @@ def _rebuild_each_input(
         make = partial(FittedDecoder, cells=cells, n_columns=len(table.names), n_bins=N_SLOTS)
         ungated = reconstruct(partial(code_of, None, cells), make, targets, rows, rng)
         if gates is None:
-            own = feature_results(ungated, targets.scales, published=True)
+            results = feature_results(ungated, targets.scales, published=True)
         else:
             gated = reconstruct(partial(code_of, gates, cells), make, targets, rows, rng)
             positions = inputs.positions[len(found) : len(found) + len(table.names)]
             responses = sweep(context.wrapped.model, some, grid, positions)
-            own = feature_results(gated, targets.scales, published=False, responses=responses)
+            results = feature_results(gated, targets.scales, published=False, responses=responses)
         errors = ungated.error_ratio().tolist()
-        found += [one.with_fields(ungated_error=e) for one, e in zip(own, errors, strict=True)]
+        found += [one.with_fields(ungated_error=e) for one, e in zip(results, errors, strict=True)]
     return found
 
 

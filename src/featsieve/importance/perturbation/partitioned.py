@@ -142,9 +142,11 @@ def _tally(
         baseline = context.predictions()
         loss = job.options.row_loss(context, baseline).of
         rise.add(context.wrapped.model, context.inputs.batch, features, loss, baseline, plan)
-    own = np.arange(len(donors), len(frame))
-    weights = plan.weights[own]
-    return _Tally(rise, float(weights @ loss(baseline[own], own)), float(weights.sum()), len(own))
+    rows = np.arange(len(donors), len(frame))
+    weights = plan.weights[rows]
+    return _Tally(
+        rise, float(weights @ loss(baseline[rows], rows)), float(weights.sum()), len(rows)
+    )
 
 
 def _plan(frame: pd.DataFrame, n_donors: int, n_repeats: int) -> PermutationPlan:

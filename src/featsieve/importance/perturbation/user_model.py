@@ -75,8 +75,8 @@ def with_correlated_sets(context: ModelContext) -> tuple[FeaturePositions, list[
     positions = context.inputs.positions
     sample = context.sample(ROWS_FOR_CORRELATION)
     owner = np.empty(len(context.inputs.names), dtype=int)
-    for feature, own in enumerate(positions):
-        owner[own] = feature
+    for feature, at in enumerate(positions):
+        owner[at] = feature
     basis = rank_basis(context.inputs.flat_table(sample), context.weights[sample])
     sets = correlated_features(basis, owner)
     return [*positions, *(np.flatnonzero(np.isin(owner, one)) for one in sets)], sets
@@ -123,8 +123,8 @@ def _measure(
     if options.loss is not None:
         name = f"rise in {loss_name(options.loss)}"
         y = np.hstack(list(context.targets.values()))
-        own = on_arrays(options.loss, list(context.wrapped.shapes.values()))
-        rise, before = user_loss_increase(model, data, features, own, y, baseline, plan)
+        user_loss = on_arrays(options.loss, list(context.wrapped.shapes.values()))
+        rise, before = user_loss_increase(model, data, features, user_loss, y, baseline, plan)
         return PermutationResult(name, rise, before)
     loss = options.row_loss(context, baseline)
     rise = loss_increase(model, data, features, loss.of, baseline, plan)

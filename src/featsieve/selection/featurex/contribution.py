@@ -100,12 +100,14 @@ class FeatureXModel:
         size_class = np.log2([len(grids[column]) + 8 for column in self._columns]).astype(int)
         for size in np.unique(size_class):
             places = np.flatnonzero(size_class == size)
-            own = [grids[self._columns[place]] for place in places]
-            raw = np.zeros((max(map(len, own)), len(self._columns)))
-            raw[:, places] = np.column_stack([np.resize(grid, len(raw)) for grid in own])
+            chunk_grids = [grids[self._columns[place]] for place in places]
+            raw = np.zeros((max(map(len, chunk_grids)), len(self._columns)))
+            raw[:, places] = np.column_stack([np.resize(grid, len(raw)) for grid in chunk_grids])
             positions = [np.flatnonzero(self._owner == place) for place in places]
             swept = sweep(self.model, base, self._inputs(raw), positions) - before
-            found |= {p: s[: len(grid)] for p, s, grid in zip(places, swept, own, strict=True)}
+            found |= {
+                p: s[: len(grid)] for p, s, grid in zip(places, swept, chunk_grids, strict=True)
+            }
         return [found[place] for place in range(len(self._columns))]
 
     def _inputs(self, raw: np.ndarray) -> Batch:

@@ -10,7 +10,7 @@ from featsieve.data.dates import DATE_PARTS
 from featsieve.data.order import ranks
 from featsieve.data.rows import Fold, subsample
 from featsieve.diagnostics import diagnose
-from featsieve.results.featurex import Link, PublishedSelection
+from featsieve.results.featurex import CorrelatedPair, PublishedSelection
 from featsieve.results.parts import CurvePoint
 from featsieve.results.record import number
 from featsieve.results.selection import SelectedFeature
@@ -143,7 +143,7 @@ def select(
 
 
 def _points(dataset: Dataset, found: Measurements, i: int) -> list[CurvePoint]:
-    """A long curve is thinned, but keeps its extremes."""
+    """A long curve is subsampled, but keeps its extremes."""
     grid = found.grids[i]
     curve = found.curves[i].tolist()
     column = found.columns[i]
@@ -156,9 +156,9 @@ def _points(dataset: Dataset, found: Measurements, i: int) -> list[CurvePoint]:
     ]
 
 
-def _links(names: list[str], basis: np.ndarray, among: list[int]) -> tuple[Link, ...]:
+def _links(names: list[str], basis: np.ndarray, among: list[int]) -> tuple[CorrelatedPair, ...]:
     correlation = np.triu(basis[:, among].T @ basis[:, among], 1).clip(-1, 1)
     return tuple(
-        Link(names[among[i]], names[among[j]], float(correlation[i, j]))
+        CorrelatedPair(names[among[i]], names[among[j]], float(correlation[i, j]))
         for i, j in np.argwhere(np.abs(correlation) >= LINKED)
     )

@@ -55,10 +55,12 @@ class Stations:
         self._times = as_numbers(features.times)
         self._footprint = footprint = features.places.footprint(grid.depth)
         self._cell = grid.cell(footprint.rows, footprint.columns)
-        own = _on_sphere(*grid.depth.centres(footprint.rows, footprint.columns))
+        stations = _on_sphere(*grid.depth.centres(footprint.rows, footprint.columns))
         rows, columns = np.meshgrid(grid.rows, grid.columns, indexing="ij")
         wanted = _on_sphere(*grid.depth.centres(rows.ravel(), columns.ravel()))
-        distance, nearest = KDTree(own).query(wanted, range(1, min(NEIGHBOURS, len(own)) + 1))
+        distance, nearest = KDTree(stations).query(
+            wanted, range(1, min(NEIGHBOURS, len(stations)) + 1)
+        )
         if (km := EARTH_KM * distance.min()) > FAR_KM + 2 * grid.depth.height_km:
             raise ValueError(
                 f"The nearest feature record is about {km:,.0f} km from the target's area. "
@@ -66,7 +68,7 @@ class Stations:
             )
         closeness = 1 / np.square(distance / np.radians(grid.depth.height) + 1e-3)
         at = (nearest.ravel(), np.repeat(np.arange(len(wanted)), nearest.shape[1]))
-        self._spread = sparse.csc_array((closeness.ravel(), at), (len(own), len(wanted)))
+        self._spread = sparse.csc_array((closeness.ravel(), at), (len(stations), len(wanted)))
 
     def __len__(self) -> int:
         return len(self._cell)

@@ -1,4 +1,4 @@
-"""Training the raster network to predict a scene's target."""
+"""Training the raster network to predict the target's images."""
 
 import copy
 

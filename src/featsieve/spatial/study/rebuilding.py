@@ -81,12 +81,12 @@ class Rebuilt:
         return 1 - np.sqrt(error / np.maximum(guessing, 1e-9)).clip(0, 1)
 
     def _best(self, feature: str, lag: int | None) -> int:
-        own = [
+        columns = [
             column
             for column, (channel, at) in enumerate(self._columns)
             if channel.feature == feature and lag in (None, at)
         ]
-        return max(own, key=lambda column: self._findings[column].row.importance)
+        return max(columns, key=lambda column: self._findings[column].row.importance)
 
     def _in_units(self, rows: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
         """(rows, columns, cells): all cells, or one given cell of each row."""

@@ -107,9 +107,9 @@ def with_kinds(features: Records) -> Records:
 def _tells_the_time(records: Records, name: str) -> bool:
     values = records.values[name]
     if (part := fold_name(name)) in CALENDAR_PARTS and records.times.dtype.kind == "M":
-        own = getattr(records.times, part).to_numpy()[records.when.of_record]
+        from_clock = getattr(records.times, part).to_numpy()[records.when.of_record]
         # A zone or a step moves a few records into the next day.
-        if np.mean(own == values) > 0.8:
+        if np.mean(from_clock == values) > 0.8:
             return True
     steps = np.diff(values)
     counts_up = (steps >= 1).all() if ID_NAME.search(name) else (steps == 1).all()
