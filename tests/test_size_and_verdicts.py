@@ -112,7 +112,7 @@ def test_leave_one_out_keeps_signal_and_not_noise():
     assert kept(sieve.fit(X.drop(columns=["a", "b"]), y)) == set()
 
 
-def test_every_learner_uses_the_weights():
+def test_weights_reach_every_learner():
     X, _ = simple_table(n_rows=1000)
     heavy = np.arange(1000) % 2 == 0
     facts = RowMetadata(sample_weight=np.where(heavy, 1000, 1))
@@ -123,9 +123,8 @@ def test_every_learner_uses_the_weights():
         learners = LearnerConfig(workers).learners(dataset, folds)
         step = Step.train(dataset, learners, [everything] * 5, workers)
     assert len(step.loss) == 3
-    assert (
-        step.loss.sum(axis=1) / dataset.rows.weights.sum() < 0.1
-    ).all()  # Without weights, about 0.5.
+    losses = step.loss.sum(axis=1) / dataset.rows.weights.sum()
+    assert (losses < 0.1).all()  # Without weights, about 0.5.
 
 
 def test_thousands_of_levels_help_and_as_many_of_noise_do_not():

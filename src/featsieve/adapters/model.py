@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featsieve.data.axes import FeaturePositions
+from featsieve.data.axes import FeaturePositions, Outputs, PerFeature, RowIndex, SwappedOutputs
 from featsieve.data.batches import Batch
 
 CELLS_PER_PASS = 2_000_000
@@ -14,21 +14,22 @@ MOST_ROWS_PER_PASS = 65_536
 
 class Model(ABC):
     @abstractmethod
-    def predict(self, batch: Batch) -> np.ndarray:
-        """(rows, outputs)."""
+    def predict(self, batch: Batch) -> Outputs: ...
 
-    def predict_swapped(self, base: Batch, donor: Batch, features: FeaturePositions) -> np.ndarray:
-        """(features, rows, outputs): `base` with each feature in turn taken from `donor`."""
+    def predict_swapped(
+        self, base: Batch, donor: Batch, features: FeaturePositions
+    ) -> SwappedOutputs:
+        """`base` with each feature in turn taken from `donor`."""
         return self.predict(base.swapped(donor, features)).reshape(len(features), len(base), -1)
 
     def rows_per_pass(self, batch: Batch) -> int:
         return int(np.clip(CELLS_PER_PASS // batch.cells_per_row, 1, MOST_ROWS_PER_PASS))
 
-    def ignores(self, features: FeaturePositions) -> np.ndarray:
+    def ignores(self, features: FeaturePositions) -> PerFeature:
         """Which features are known to have no effect, so that they need no pass."""
         return np.zeros(len(features), dtype=bool)
 
-    def predict_all(self, batch: Batch, rows: np.ndarray | None = None) -> np.ndarray:
+    def predict_all(self, batch: Batch, rows: RowIndex | None = None) -> Outputs:
         """For these rows or all, a pass at a time. Each pass gets a copy, which it may change."""
         rows = np.arange(len(batch)) if rows is None else rows
         size = min(self.rows_per_pass(batch), Model.rows_per_pass(self, batch))

@@ -28,7 +28,8 @@ MOST_INFERRED_CLASSES = 50
 class Objective(ABC):
     """All that depends on the kind of target. Both y and predictions are (rows, outputs)."""
 
-    task: ClassVar[Task]  # Its name in results and in LightGBM.
+    task: ClassVar[Task]  # Its name in results.
+    lightgbm: ClassVar[str]  # LightGBM's objective.
     metric: ClassVar[str]  # The one that is reported by default.
 
     @abstractmethod
@@ -64,7 +65,7 @@ class Objective(ABC):
 
 
 class Regression(Objective):
-    task, metric = "regression", "R²"
+    task, lightgbm, metric = "regression", "regression", "R²"
 
     def encode(self, values: np.ndarray, n_classes: int) -> Outputs:
         return values.reshape(len(values), -1).astype(float)
@@ -92,7 +93,7 @@ class Multiclass(Objective):
     """One output for each class."""
 
     task: ClassVar[Task] = "multiclass"
-    metric = "accuracy"
+    lightgbm, metric = "multiclass", "accuracy"
 
     def encode(self, values: np.ndarray, n_classes: int) -> Outputs:
         return np.eye(n_classes)[values]
@@ -124,7 +125,7 @@ class Multiclass(Objective):
 class Binary(Multiclass):
     """One output, for the second class."""
 
-    task, metric = "binary", "AUC"
+    task, lightgbm, metric = "binary", "binary", "AUC"
 
     def encode(self, values: np.ndarray, n_classes: int) -> Outputs:
         return values[:, None].astype(float)

@@ -8,7 +8,14 @@ from math import ceil
 import numpy as np
 
 from featsieve.adapters.model import Model
-from featsieve.data.axes import FeaturePositions
+from featsieve.data.axes import (
+    Cells,
+    FeatureIndex,
+    FeaturePositions,
+    Outputs,
+    RowIndex,
+    SwappedOutputs,
+)
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
 from featsieve.report.progress import tracked
@@ -23,7 +30,7 @@ class Sampler(ABC):
     """Where a perturbed feature gets its new values."""
 
     @abstractmethod
-    def sample(self, rows: np.ndarray, donors: np.ndarray) -> Batch:
+    def sample(self, rows: RowIndex, donors: RowIndex) -> Batch:
         """New values of every feature, for each pair of a row and its donor."""
 
 
@@ -33,7 +40,7 @@ class PlainSampler(Sampler):
 
     pool: Batch
 
-    def sample(self, rows: np.ndarray, donors: np.ndarray) -> Batch:
+    def sample(self, rows: RowIndex, donors: RowIndex) -> Batch:
         return self.pool.take(donors)
 
 
@@ -41,10 +48,10 @@ def swapped_predictions(
     model: Model,
     data: Batch,
     features: FeaturePositions,
-    rows: np.ndarray,
-    donors: np.ndarray,
+    rows: RowIndex,
+    donors: RowIndex,
     sampler: Sampler,
-) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
+) -> Iterator[tuple[FeatureIndex, slice, SwappedOutputs]]:
     """Predict `data[rows]` with each feature in turn replaced by the sampler's values.
 
     Yields which features, which stretch of `rows`, and predictions (features, rows, outputs).
@@ -72,8 +79,8 @@ def swapped_predictions(
 class PermutationPlan:
     """Pairs of a row and the donor whose values it takes. `weights` and `blocks` cover all rows."""
 
-    rows: np.ndarray
-    donors: np.ndarray
+    rows: RowIndex
+    donors: RowIndex
     weights: np.ndarray
     blocks: np.ndarray
 
@@ -85,7 +92,7 @@ class PermutationPlan:
         rng: np.random.Generator,
         *,
         n_repeats: int = 1,
-        among: np.ndarray | None = None,
+        among: RowIndex | None = None,
         most_rows: int | None = None,
     ) -> "PermutationPlan":
         """Each row, or a sample, gets a donor per repeat: another row, as likely as its weight."""
@@ -114,9 +121,9 @@ class LossIncrease:
         data: Batch,
         features: FeaturePositions,
         loss: RowLoss,
-        baseline: np.ndarray,
+        baseline: Outputs,
         plan: PermutationPlan,
-        places: np.ndarray | None = None,
+        places: FeatureIndex | None = None,
         sampler: Sampler | None = None,
     ) -> None:
         """`baseline` holds the unperturbed predictions. `places` says which of the tally's
@@ -173,7 +180,7 @@ def loss_increase(
     data: Batch,
     features: FeaturePositions,
     loss: RowLoss,
-    baseline: np.ndarray,
+    baseline: Outputs,
     plan: PermutationPlan,
 ) -> Estimate:
     """What swapping each feature costs one model."""
@@ -198,7 +205,7 @@ class RankRegression:
         self._lone_columns = np.flatnonzero(np.bincount(feature_of_column)[feature_of_column] == 1)
 
     def draw(
-        self, raw: np.ndarray, rows: np.ndarray, donors: np.ndarray, rng: np.random.Generator
+        self, raw: Cells, rows: RowIndex, donors: RowIndex, rng: np.random.Generator
     ) -> np.ndarray:
         """The real values nearest to each row's predicted rank plus its donor's residual.
 
@@ -219,11 +226,11 @@ class ConditionalSampler(Sampler):
     """For a model of one fold, whose inputs are the `held_out` rows of `raw`, encoded."""
 
     regression: RankRegression
-    raw: np.ndarray
-    held_out: np.ndarray
+    raw: Cells
+    held_out: RowIndex
     encode: Callable[[np.ndarray], Batch]
     rng: np.random.Generator
 
-    def sample(self, rows: np.ndarray, donors: np.ndarray) -> Batch:
+    def sample(self, rows: RowIndex, donors: RowIndex) -> Batch:
         pairs = self.held_out[rows], self.held_out[donors]
         return self.encode(self.regression.draw(self.raw, *pairs, self.rng))

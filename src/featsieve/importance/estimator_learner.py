@@ -28,7 +28,7 @@ MOST_REPEATS = 5
 
 
 class EstimatorLearner(FoldByFoldLearner):
-    """Worth is what shuffling costs on a part of the fold's training rows that is held back."""
+    """Importance is what shuffling costs on a part of the fold's training rows that is held back."""
 
     def __init__(
         self,
@@ -44,14 +44,14 @@ class EstimatorLearner(FoldByFoldLearner):
         self._is_scikit_learn = is_scikit_learn(estimator)
         super().__init__(dataset, folds)
 
-    def _encoding(self, data: FoldData) -> Encode:
+    def encoding(self, data: FoldData) -> Encode:
         encode = partial(data.encoder.for_network, scaled=not self._is_scikit_learn)
         return lambda raw: encode(data.table.values if raw is None else raw)
 
-    def _trainer(self, k: int, positions: np.ndarray) -> Callable[[], tuple[Model, np.ndarray]]:
-        inputs = self._encoded[k].take(positions)
+    def trainer(self, k: int, positions: np.ndarray) -> Callable[[], tuple[Model, np.ndarray]]:
+        inputs = self.encoded[k].take(positions)
         inputs = replace(inputs, owner=self._folds[k].feature_of_column[inputs.owner])
-        return partial(_train, self._dataset, k, self._estimator, self._axis, self._device, inputs)
+        return partial(_train, self.dataset, k, self._estimator, self._axis, self._device, inputs)
 
 
 def _train(

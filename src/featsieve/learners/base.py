@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from featsieve.adapters.model import Ensemble, Model
-from featsieve.data.axes import FeaturePositions
+from featsieve.data.axes import (
+    Cells,
+    ColumnIndex,
+    FeatureIndex,
+    FeaturePositions,
+    Outputs,
+    PositionIndex,
+    RowIndex,
+)
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import ONE_HOT_LEVELS, Encoded, Encoder, level_codes
@@ -21,7 +29,7 @@ from featsieve.nn.hardware import Workers
 INNER_FOLDS = 10
 MOST_OUTPUTS = 6
 
-Encode = Callable[[np.ndarray | None], Encoded]
+Encode = Callable[[Cells | None], Encoded]
 """From a fold's raw columns, or with None from all its own rows, to a model's inputs."""
 
 
@@ -31,7 +39,7 @@ class FoldData:
     For the built-in learners, a category of many levels also gets its levels' mean targets.
     """
 
-    def __init__(self, dataset: Dataset, fold: Fold, features: np.ndarray) -> None:
+    def __init__(self, dataset: Dataset, fold: Fold, features: FeatureIndex) -> None:
         self.fold, self._dataset = fold, dataset
         self.columns = dataset.columns_of(features)
         table = dataset.table
@@ -44,16 +52,16 @@ class FoldData:
         self.feature_of_column = dataset.feature_of_column[self.columns]
         self.encoder = Encoder(self.table, fold.train)
 
-    def for_network(self, raw: np.ndarray | None) -> Encoded:
+    def for_network(self, raw: Cells | None) -> Encoded:
         return self._with_means(raw, "for_network")
 
-    def for_trees(self, raw: np.ndarray | None) -> Encoded:
+    def for_trees(self, raw: Cells | None) -> Encoded:
         return self._with_means(raw, "for_trees")
 
-    def for_linear(self, raw: np.ndarray | None) -> Encoded:
+    def for_linear(self, raw: Cells | None) -> Encoded:
         return self._with_means(raw, "for_linear")
 
-    def _with_means(self, raw: np.ndarray | None, encoding: str) -> Encoded:
+    def _with_means(self, raw: Cells | None, encoding: str) -> Encoded:
         plain = getattr(self.encoder, encoding)(self.table.values if raw is None else raw)
         if (means := self._level_means) is None:
             return plain
@@ -111,8 +119,8 @@ class LevelMeans:
     def __init__(
         self,
         table: Table,
-        columns: np.ndarray,
-        rows: np.ndarray,
+        columns: ColumnIndex,
+        rows: RowIndex,
         targets: np.ndarray,
         weights: np.ndarray,
         inner: np.ndarray,
@@ -130,7 +138,7 @@ class LevelMeans:
         self.values[rows] = np.transpose(crossed)
         self.encoder = Encoder(Table(tuple(map(str, range(len(crossed)))), self.values), rows)
 
-    def look_up(self, raw: np.ndarray) -> np.ndarray:
+    def look_up(self, raw: Cells) -> np.ndarray:
         pairs = zip(self._means, self.owner, strict=True)
         return np.column_stack([means[level_codes(raw[:, column])] for means, column in pairs])
 
@@ -161,11 +169,11 @@ class FoldFit:
     """A model of one fold. The last four arrays have an entry for each input position."""
 
     model: Model
-    encode: Callable[[np.ndarray], Batch]  # From the fold's raw columns.
+    encode: Callable[[Cells], Batch]  # From the fold's raw columns.
     held_out: Batch
-    predictions: np.ndarray
-    columns: np.ndarray  # Of the fold's table.
-    features: np.ndarray
+    predictions: Outputs
+    columns: ColumnIndex  # Of the fold's table.
+    features: FeatureIndex
     date_parts: np.ndarray
     importances: np.ndarray  # From the fold's training rows alone.
 
@@ -177,7 +185,7 @@ class FoldFit:
         data: FoldData,
         encode: Encode,
         held_out: Encoded,
-        positions: np.ndarray,
+        positions: PositionIndex,
     ) -> "FoldFit":
         """The model reads these `positions` of the encoding."""
         inputs = held_out.take(positions)
@@ -218,7 +226,7 @@ class FoldFit:
             importances=np.concatenate([fit.importances for fit in fits]),
         )
 
-    def positions(self, features: np.ndarray) -> FeaturePositions:
+    def positions(self, features: FeatureIndex) -> FeaturePositions:
         return [np.flatnonzero(self.features == feature) for feature in features]
 
 
@@ -226,7 +234,9 @@ class Learner(ABC):
     is_flexible = True  # Whether it can learn any shape.
 
     @abstractmethod
-    def start(self, active: Sequence[np.ndarray], workers: Workers) -> Callable[[], list[FoldFit]]:
+    def start(
+        self, active: Sequence[FeatureIndex], workers: Workers
+    ) -> Callable[[], list[FoldFit]]:
         """Begin fitting each fold on its active features. The result waits for them all."""
 
 
@@ -234,23 +244,25 @@ class FoldByFoldLearner(Learner):
     """A learner that starts afresh in each fold and at each size."""
 
     def __init__(self, dataset: Dataset, folds: Sequence[FoldData]) -> None:
-        self._dataset = dataset.without_table()
+        self.dataset = dataset.without_table()
         self._folds = folds
-        self._encoded = [self._encoding(data)(None) for data in folds]
+        self.encoded = [self.encoding(data)(None) for data in folds]
 
     @abstractmethod
-    def _encoding(self, data: FoldData) -> Encode: ...
+    def encoding(self, data: FoldData) -> Encode: ...
 
     @abstractmethod
-    def _trainer(self, k: int, positions: np.ndarray) -> Callable[[], tuple[Model, np.ndarray]]:
+    def trainer(self, k: int, positions: PositionIndex) -> Callable[[], tuple[Model, np.ndarray]]:
         """Gives fold k's model of these positions, and their importances."""
 
-    def start(self, active: Sequence[np.ndarray], workers: Workers) -> Callable[[], list[FoldFit]]:
+    def start(
+        self, active: Sequence[FeatureIndex], workers: Workers
+    ) -> Callable[[], list[FoldFit]]:
         positions = [
             np.flatnonzero(np.isin(data.feature_of_column[encoded.owner], features))
-            for data, encoded, features in zip(self._folds, self._encoded, active, strict=True)
+            for data, encoded, features in zip(self._folds, self.encoded, active, strict=True)
         ]
-        trained = workers.anywhere([self._trainer(k, at) for k, at in enumerate(positions)])
+        trained = workers.anywhere([self.trainer(k, at) for k, at in enumerate(positions)])
         return partial(self._finish, trained, positions)
 
     def _finish(
@@ -258,8 +270,8 @@ class FoldByFoldLearner(Learner):
     ) -> list[FoldFit]:
         fits = []
         for k, (model, importances) in enumerate(trained()):
-            data, encoded = self._folds[k], self._encoded[k]
+            data, encoded = self._folds[k], self.encoded[k]
             held_out = replace(encoded, values=encoded.values[data.fold.test])
-            encode = self._encoding(data)
+            encode = self.encoding(data)
             fits.append(FoldFit.of(model, importances, data, encode, held_out, positions[k]))
         return fits

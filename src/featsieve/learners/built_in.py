@@ -9,6 +9,7 @@ import torch
 
 from featsieve.adapters.model import Model
 from featsieve.adapters.torch_model import TorchModel
+from featsieve.data.axes import FeatureIndex, PositionIndex
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoded
@@ -64,10 +65,12 @@ class NetworkLearner(Learner):
         self._effort = float(np.clip((len(folds[0].fold.train) / 1500) ** 0.4, 0.5, 2.5))
         self._kl_weight_scale = kl_weight_scale(dataset)
 
-    def start(self, active: Sequence[np.ndarray], workers: Workers) -> Callable[[], list[FoldFit]]:
+    def start(
+        self, active: Sequence[FeatureIndex], workers: Workers
+    ) -> Callable[[], list[FoldFit]]:
         return workers.here(partial(self.fit, active))
 
-    def fit(self, active: Sequence[np.ndarray]) -> list[FoldFit]:
+    def fit(self, active: Sequence[FeatureIndex]) -> list[FoldFit]:
         size = len(active[0])
         larger = [other for other in self._trained if other > size]
         networks, positions = self._trained[min(larger)] if larger else self._untrained
@@ -101,11 +104,11 @@ class NetworkLearner(Learner):
 class TreeLearner(FoldByFoldLearner):
     """A small LightGBM. Importance is the square root of gain."""
 
-    def _encoding(self, data: FoldData) -> Encode:
+    def encoding(self, data: FoldData) -> Encode:
         return data.for_trees
 
-    def _trainer(self, k: int, positions: np.ndarray) -> Callable[[], tuple[Model, np.ndarray]]:
-        return partial(_train_trees, self._dataset, k, self._encoded[k].take(positions))
+    def trainer(self, k: int, positions: PositionIndex) -> Callable[[], tuple[Model, np.ndarray]]:
+        return partial(_train_trees, self.dataset, k, self.encoded[k].take(positions))
 
 
 def _train_trees(dataset: Dataset, k: int, inputs: Encoded) -> tuple[Model, np.ndarray]:
@@ -124,7 +127,7 @@ class RidgeLearner(FoldByFoldLearner):
     def __init__(self, dataset: Dataset, folds: Sequence[FoldData]) -> None:
         super().__init__(dataset, folds)
         self._moments = []
-        for data, encoded in zip(folds, self._encoded, strict=True):
+        for data, encoded in zip(folds, self.encoded, strict=True):
             rows = data.fold.train
             both = np.hstack([encoded.values[rows], dataset.winsorized_y(data.fold)[rows]])
             weights = dataset.rows.weights[rows] / dataset.rows.weights[rows].sum()
@@ -132,12 +135,12 @@ class RidgeLearner(FoldByFoldLearner):
             centred = (both - means) * np.sqrt(weights)[:, None]
             self._moments.append((means, centred.T @ centred, effective_rows(weights)))
 
-    def _encoding(self, data: FoldData) -> Encode:
+    def encoding(self, data: FoldData) -> Encode:
         return data.for_linear
 
-    def _trainer(self, k: int, positions: np.ndarray) -> Callable[[], tuple[Model, np.ndarray]]:
+    def trainer(self, k: int, positions: PositionIndex) -> Callable[[], tuple[Model, np.ndarray]]:
         means, covariance, n_rows = self._moments[k]
-        outputs = np.arange(len(self._encoded[k].owner), len(means))
+        outputs = np.arange(len(self.encoded[k].owner), len(means))
         at = np.concatenate([positions, outputs])
         return partial(
             _solve_ridge,
@@ -145,7 +148,7 @@ class RidgeLearner(FoldByFoldLearner):
             covariance[np.ix_(at, at)],
             len(positions),
             n_rows,
-            self._dataset.objective,
+            self.dataset.objective,
         )
 
 

@@ -4,7 +4,7 @@ import lightgbm
 import numpy as np
 
 from featsieve.adapters.model import Model
-from featsieve.data.axes import FeaturePositions
+from featsieve.data.axes import FeaturePositions, Outputs, RowIndex
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
 from featsieve.data.encoding import N_BINS, Encoded
@@ -27,7 +27,7 @@ class Trees(Model):
         self,
         values: np.ndarray,
         is_category: np.ndarray,
-        y_encoded: np.ndarray,
+        y_encoded: Outputs,
         objective: Objective,
         weights: np.ndarray,
         seed: int,
@@ -38,7 +38,7 @@ class Trees(Model):
         # Many rows can show finer effects.
         rounds = round(rounds * max(1, n_rows / MANY_ROWS) ** 0.2)
         settings = {
-            "objective": objective.task,
+            "objective": objective.lightgbm,
             "num_class": n_outputs,
             "learning_rate": RATE * max(ROUNDS / rounds, 1) ** 0.4,
             "num_leaves": LEAVES if n_outputs <= 10 else LEAVES // 2,
@@ -77,7 +77,7 @@ class Trees(Model):
         self.gain = self._booster.feature_importance("gain")
 
     @classmethod
-    def of_dataset(cls, dataset: Dataset, rows: np.ndarray, inputs: Encoded, seed: int) -> "Trees":
+    def of_dataset(cls, dataset: Dataset, rows: RowIndex, inputs: Encoded, seed: int) -> "Trees":
         values, y_encoded, weights = (
             inputs.values[rows],
             dataset.y_encoded[rows],

@@ -7,7 +7,7 @@ from math import ceil
 
 import numpy as np
 
-from featsieve.data.axes import FeaturePositions
+from featsieve.data.axes import FeatureIndex, FeaturePositions, PerFeature
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.dates import DATE_PARTS
 from featsieve.data.rows import Fold, subsample
@@ -94,7 +94,7 @@ def gather_evidence(
 class KeptSet:
     """The learners, trained on just the kept features in one round of the folds."""
 
-    def __init__(self, dataset: Dataset, kept: np.ndarray, config: LearnerConfig) -> None:
+    def __init__(self, dataset: Dataset, kept: FeatureIndex, config: LearnerConfig) -> None:
         self.dataset = dataset = dataset.unrepeated().with_features(np.sort(kept))
         self._all = np.arange(len(kept))
         self._folds = [FoldData(dataset, fold, self._all) for fold in dataset.folds]
@@ -304,7 +304,7 @@ def numbered_groups(
     )
 
 
-def path_contributions(path: EliminationPath, smallest: int, wanted: np.ndarray) -> Estimate:
+def path_contributions(path: EliminationPath, smallest: int, wanted: PerFeature) -> Estimate:
     """What shuffling costs each `wanted` feature, in each fold's smallest model that holds it,
     down to the `smallest` size. So none is judged on rows that helped to rank it."""
     dataset = path.dataset.unrepeated()
@@ -334,7 +334,7 @@ def _shuffle(
     k: int,
     fit: FoldFit,
     positions: FeaturePositions,
-    places: np.ndarray | None,
+    places: FeatureIndex | None,
     n_rows: int,
     sampler: Sampler | None = None,
 ) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from featsieve.data.axes import PerFeature
+from featsieve.data.axes import FeatureIndex, PerFeature, RowIndex
 from featsieve.data.dataset import Dataset
 from featsieve.data.rows import Fold, subsample
 from featsieve.importance.estimator_learner import EstimatorLearner
@@ -56,7 +56,7 @@ class Step:
         cls,
         dataset: Dataset,
         learners: Sequence[Learner],
-        active: Sequence[np.ndarray],
+        active: Sequence[FeatureIndex],
         workers: Workers,
     ) -> "Step":
         running = [learner.start([np.sort(one) for one in active], workers) for learner in learners]
@@ -169,7 +169,7 @@ class EliminationPath:
         dataset, steps = self.dataset, [self.steps[size] for size in self.sizes]
         is_flexible = np.array([learner.is_flexible for learner in self.learners])
 
-        def curves(sums: list[np.ndarray], rows: np.ndarray) -> LossCurves:
+        def curves(sums: list[np.ndarray], rows: RowIndex) -> LossCurves:
             return LossCurves(
                 np.stack(sums, axis=1), dataset.rows.block_sums(dataset.rows.weights[rows], rows)
             )
@@ -177,11 +177,8 @@ class EliminationPath:
         rows, rank_loss = dataset.splits.held_out, None
         if dataset.target.is_binary:
             is_rare = dataset.target.values[rows] == _rarer_class(dataset)
-            if (
-                0
-                < np.average(is_rare, weights=dataset.rows.weights[rows])
-                < self._config.settings.rare_class
-            ):
+            share = np.average(is_rare, weights=dataset.rows.weights[rows])
+            if 0 < share < self._config.settings.rare_class:
                 rank_loss = curves([step.rank_loss for step in steps], rows[is_rare])
         return PathLosses(
             self.sizes, is_flexible, curves([step.loss for step in steps], rows), rank_loss
@@ -191,9 +188,8 @@ class EliminationPath:
         """Of all learners and sizes, each at the same spread, for one test against the baseline."""
         each = np.concatenate([step.each for step in self.steps.values()])
         each -= each.mean(axis=1, keepdims=True)
-        return (
-            each / (each.std(axis=(1, 2), keepdims=True) + 1e-12 * np.abs(each).max() + 1e-300)
-        ).mean(axis=0)
+        spread = each.std(axis=(1, 2), keepdims=True) + 1e-12 * np.abs(each).max() + 1e-300
+        return (each / spread).mean(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -257,7 +253,7 @@ def _rarer_class(dataset: Dataset) -> int:
     return int(dataset.baselines.mean() < 0.5)
 
 
-def screen(dataset: Dataset, fold: Fold, forced: np.ndarray, width: int) -> np.ndarray:
+def screen(dataset: Dataset, fold: Fold, forced: PerFeature, width: int) -> FeatureIndex:
     """The `width` features most tied to the target in the fold's training rows."""
     if len(forced) <= width:
         return np.arange(len(forced))
@@ -270,7 +266,7 @@ def screen(dataset: Dataset, fold: Fold, forced: np.ndarray, width: int) -> np.n
     return np.sort(np.argsort(best, kind="stable")[:width])
 
 
-def importance_share(fit: FoldFit, n_features: int, is_flexible: bool) -> np.ndarray:
+def importance_share(fit: FoldFit, n_features: int, is_flexible: bool) -> PerFeature:
     """A flexible learner shares out one vote, thinly if it has learned nothing. Another sees only
     some features, and so votes only as much as it explains."""
     importances = np.sqrt(np.bincount(fit.features, np.square(fit.importances), n_features))
@@ -283,9 +279,9 @@ class Ranker:
     def __init__(
         self,
         dataset: Dataset,
-        rows: np.ndarray,
-        features: np.ndarray,
-        forced: np.ndarray,
+        rows: RowIndex,
+        features: FeatureIndex,
+        forced: PerFeature,
         settings: Settings,
     ) -> None:
         rows, columns = subsample(rows, ROWS_FOR_CORRELATION), dataset.columns_of(features)
@@ -295,7 +291,7 @@ class Ranker:
         self._feature_of_column = dataset.feature_of_column[columns]
         self._n_rows, self._forced, self._settings = len(rows), forced, settings
 
-    def rank(self, features: np.ndarray, score: np.ndarray) -> np.ndarray:
+    def rank(self, features: FeatureIndex, score: PerFeature) -> FeatureIndex:
         """`features`, best first. `score` has an entry for each of the dataset's features."""
         by_score = features[np.lexsort((-score[features], ~self._forced[features]))]
         place = np.full(len(score), -1)
@@ -312,8 +308,8 @@ class Ranker:
 
 
 def vote(
-    dataset: Dataset, places: np.ndarray, size: int, forced: np.ndarray, settings: Settings
-) -> np.ndarray:
+    dataset: Dataset, places: np.ndarray, size: int, forced: PerFeature, settings: Settings
+) -> FeatureIndex:
     """All features, best first, from their `places`, (folds, features), counted from 0.
 
     Folds may each keep a different twin, so their votes get the same discount as the scores.

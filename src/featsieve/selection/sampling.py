@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from scipy import sparse, special
 
+from featsieve.data.axes import Cells, ColumnIndex, FeatureIndex, Outputs
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
 from featsieve.data.rows import Fold, subsample
@@ -92,7 +93,7 @@ def residual_screen(source: DataSource, sample: Dataset, kept: Collection[str]) 
 class _Residual:
     """What trees on the sample's kept features leave, along its few main directions."""
 
-    def __init__(self, sample: Dataset, kept: np.ndarray) -> None:
+    def __init__(self, sample: Dataset, kept: FeatureIndex) -> None:
         everything = Fold(np.arange(len(sample.table)), np.arange(0))
         self._baseline, self._trees = sample.baseline(everything), None
         if len(kept):
@@ -102,7 +103,7 @@ class _Residual:
         self._directions = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :MOST_DIRECTIONS]
         self.n_directions = self._directions.shape[1]
 
-    def of(self, raw: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def of(self, raw: Cells, y: Outputs) -> np.ndarray:
         """(directions, rows)."""
         predictions = self._baseline
         if self._trees:
@@ -130,7 +131,7 @@ class _Bins:
             )
         self.starts = np.cumsum([0, *counts])
 
-    def sums(self, table: Table, columns: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    def sums(self, table: Table, columns: ColumnIndex, terms: np.ndarray) -> np.ndarray:
         """(terms, bins) from (terms, rows)."""
         if sparse.issparse(table.values):
             stored = terms @ (table.values[:, columns] != 0)

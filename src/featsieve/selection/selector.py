@@ -12,6 +12,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from featsieve.data.axes import PerFeature
 from featsieve.data.conversion import as_array, is_uniform_pandas
 from featsieve.data.dataset import Dataset
 from featsieve.data.names import find_columns
@@ -151,7 +152,7 @@ class Request:
                 room -= width
         return chosen
 
-    def is_forced(self, dataset: Dataset) -> np.ndarray:
+    def is_forced(self, dataset: Dataset) -> PerFeature:
         return np.array([name in self.forced for name in dataset.features], dtype=bool)
 
 

@@ -28,7 +28,8 @@ class FeatureSieve(Selector):
     n_features_to_select : int or float, optional
         Keep exactly this many columns, or this share of them. By default the number is found.
     tolerance : float
-        How much of the loss that the best set explains may be given up for a smaller set.
+        How much of the loss that the best set explains may be given up for a smaller set. The
+        error may rise by at most ten times this share.
     always_keep : names or positions
         Columns that are kept whatever they are worth.
     feature_groups : dict of name to columns, or list of columns
@@ -43,7 +44,8 @@ class FeatureSieve(Selector):
         With "auto", text, booleans and consecutive, well-filled integers are classes.
     scoring : str or scorer, optional
         The scikit-learn metric to report, in place of AUC, accuracy or R². The choice of features
-        always rests on the Brier score or squared error, which are less noisy.
+        rests on the Brier score or squared error, which are less noisy; with a rare class, on
+        AUC too.
     cv : int, splitter or list of splits, optional
         By default 5 folds: stratified, by group, or forward in time.
     device : str
@@ -165,12 +167,9 @@ class FeatureSieve(Selector):
             )
             trials = [run_trial(dataset, request, config)] if dataset.features else []
             is_sample = len(dataset.table) < source.n_usable and dataset.table.is_flat
-            if (
-                trials
-                and is_sample
-                and (larger := second_sample(source, trials[0], config.settings))
-            ):
-                trials.append(run_trial(larger, request, config))
+            if trials and is_sample:
+                larger = second_sample(source, trials[0], config.settings)
+                trials += [run_trial(larger, request, config)] if larger else []
             n_checked = source.n_usable if is_sample else 0
             result = build_result(dataset, trials, request, self.scoring, config, n_checked)
         self._store(X, replace(result, feature_axis=self.feature_axis))

@@ -114,7 +114,7 @@ def _temper(
     n_cells: int,
     rng: np.random.Generator,
 ) -> None:
-    """Shrink each column's outputs towards the baseline, as far as rows it has not seen call for."""
+    """Shrink each column's outputs towards the baseline, as far as unseen rows call for."""
     prior = targets.prior
     factors = torch.tensor(SHRINKAGES, device=prior.device)
     losses = torch.zeros(len(factors), targets.n_columns, 2, device=prior.device)
@@ -173,7 +173,7 @@ def _measure(
 def _compare(
     output: Tensor, values: Tensor, bins: Tensor, weights: Tensor, targets: ReconstructionTargets
 ) -> tuple[Tensor, Tensor]:
-    """Weighted: each cell's error, the baseline's, and nats gained; and the sums in each real bin."""
+    """Weighted sums: each cell's error, the baseline's and the nats gained; and each real bin's."""
     prior = targets.prior
     is_category = torch.tensor(targets.is_category, device=prior.device)[:, None]
     real, rebuilt = values.nan_to_num(), output[:, 0]
