@@ -28,7 +28,7 @@ MOST_REPEATS = 5
 
 
 class EstimatorLearner(FoldByFoldLearner):
-    """Importance is what shuffling costs on a part of the fold's training rows that is held back."""
+    """Importance is what shuffling costs on a held-back part of the fold's training rows."""
 
     def __init__(
         self,
