@@ -44,7 +44,7 @@ def test_one_fit_runs_code_in_few_files():
 
 
 def test_the_architecture_page_names_code_that_exists():
-    names = re.findall(r"`([\w./]+)`", PAGE.read_text())
+    names = re.findall(r"`([\w./]+)`", PAGE.read_text().split("## Choices")[0])
     code = "".join(file.read_text() for file in SOURCE.rglob("*.py"))
     for name in names:
         if "/" in name or name.endswith(".py"):

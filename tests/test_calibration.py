@@ -65,3 +65,12 @@ def test_a_perfect_score_on_few_rows_has_an_interval_within_its_range(scoring):
     score = sieve.fit(X, y).result_.score
     assert score.low < score.value <= score.high <= (0 if scoring == "neg_brier_score" else 1)
     assert scoring == "neg_brier_score" or 0.7 < score.low < 0.95
+
+
+@pytest.mark.parametrize("scoring", [None, "roc_auc", "average_precision", "recall"])
+def test_a_perfect_score_on_ten_positives_is_far_from_certain(scoring):
+    y = np.arange(1000) < 10
+    X = np.column_stack([9 * y + np.sin(np.arange(1000)), np.cos(np.arange(1000))])
+    sieve = fs.FeatureSieve(estimator=LogisticRegression(), scoring=scoring)
+    score = sieve.fit(X, y).result_.score
+    assert score.value == 1 and score.low < 0.9

@@ -151,6 +151,24 @@ def test_true_subtotals_go_also_across_batches(tmp_path_factory, sizes, mark, is
         assert fs.read_table(path).bill.tolist() == amounts
 
 
+@pytest.mark.parametrize("grand_total", [True, False])
+@pytest.mark.parametrize(("label", "is_above"), [("{} Total", True), ("All", False), ("All", True)])
+def test_subtotals_above_their_rows_or_called_all(read, label, is_above, grand_total):
+    bills, lines = np.random.default_rng(0).integers(100, 999, (5, 6)), ["region,bill"]
+    for region, part in enumerate(bills):
+        rows, total = [f"R{region},{x}" for x in part], f"{label.format(region)},{part.sum()}"
+        lines += [total, *rows] if is_above else [*rows, total]
+    lines += [f"Grand Total,{bills.sum()}"] * grand_total
+    assert read(lines).bill.tolist() == bills.ravel().tolist()
+
+
+def test_a_remark_with_a_comma_is_skipped_but_a_cut_row_is_not(read):
+    rows = [f"f{i},{i},{i % 3}" for i in range(20)]
+    assert len(read(["firm,size,staff", *rows, "Source: Office for Statistics, 2020"])) == 20
+    with pytest.raises(ValueError, match="has 2 cells"):
+        read(["subject,size,staff", *(f"Re: {row}" for row in rows), "Re: f20,20"])
+
+
 def test_footer_overrules_and_a_total_that_is_wrong_is_named(read):
     lines = ["firm,size,staff", *(f"f{i},{i},2" for i in range(20))]
     assert len(read([*lines, "Total,190,40"])) == 20

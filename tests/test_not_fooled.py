@@ -202,7 +202,7 @@ def test_numbers_with_stray_text_are_never_silently_a_category():
     ],
 )
 def test_the_task_is_inferred(values, task):
-    assert DataSource(simple_table()[0], values).dataset().target.task == task
+    assert DataSource(simple_table()[0], values).dataset().objective.task == task
 
 
 def test_a_total_among_the_targets_is_named():

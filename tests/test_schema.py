@@ -43,14 +43,16 @@ def dataset(X, y, **options):
     ],
 )
 def test_what_counts_as_an_identifier(name, values, is_id):
-    assert (name in dataset(pd.DataFrame({name: values}), np.arange(400) % 2).set_aside) == is_id
+    assert (
+        name in dataset(pd.DataFrame({name: values}), np.arange(400) % 2).schema.set_aside
+    ) == is_id
 
 
 def test_a_count_and_a_constant_are_judged_on_all_rows():
     X, y = simple_table(n_rows=5000)
     X = X.assign(line=range(5000), even=np.arange(5000) * 2, rare=X.index == 7, same=1)
     sample = DataSource(X, y.mask(X.index % 3 == 1)).dataset(500)
-    assert set(sample.set_aside) == {"line", "same"}
+    assert set(sample.schema.set_aside) == {"line", "same"}
 
 
 def test_an_identifier_that_predicts_is_named_first_and_can_be_included(command, tmp_path):
@@ -101,7 +103,7 @@ def test_a_joined_lookup_table_is_not_copies(n_classes):
     town = rng.integers(300, size=1500)
     y = towns[0].to_numpy()[town] + rng.normal(size=1500)
     for X in (towns.iloc[town], towns.iloc[town].assign(noise=rng.normal(size=1500))):
-        assert dataset(X, y > 0 if n_classes else y).units.max() == 1499
+        assert dataset(X, y > 0 if n_classes else y).rows.units.max() == 1499
 
 
 @pytest.mark.parametrize("stamp", ["none", "date", "batch", "both"])
@@ -113,7 +115,7 @@ def test_copies_share_a_fold_whatever_their_stamp(stamp):
     if stamp in ("batch", "both"):
         X["batch"] = np.arange(300) // 100
     found = dataset(X, np.tile(rng.integers(2, size=100), 3))
-    assert pd.Series(found.units).groupby(found.rows.positions % 100).nunique().max() == 1
+    assert pd.Series(found.rows.units).groupby(found.rows.source_rows % 100).nunique().max() == 1
 
 
 def lags(kind):
@@ -130,7 +132,7 @@ def lags(kind):
 @pytest.mark.parametrize("kind", ["frame", "array", "counts", "three", "uneven"])
 def test_lag_columns_are_tested_forward(kind):
     found = dataset(lags(kind), np.random.default_rng(1).normal(size=500))
-    place = found.rows.positions
+    place = found.rows.source_rows
     for fold in found.folds:
         assert np.quantile(place[fold.train], 0.8) < np.quantile(place[fold.test], 0.2)
 
@@ -141,7 +143,7 @@ def test_lags_that_many_rows_share_are_a_joined_table():
         .sample(400, replace=True, random_state=0)
         .assign(other=np.arange(400) / 7)
     )
-    assert dataset(X, np.sin(X.other)).validation == "5 stratified folds"
+    assert dataset(X, np.sin(X.other)).splits.description == "5 stratified folds"
 
 
 def test_shuffled_lag_rows_are_still_found():
@@ -153,7 +155,7 @@ def test_shuffled_lag_rows_are_still_found():
 def test_columns_that_only_share_values_are_no_lags(kind):
     values = np.random.default_rng(0).random((500, 20))
     X = {"ranks": values.argsort(0) / 2, "scale": values // 0.2, "pixels": values // 0.004}[kind]
-    assert dataset(X, values[:, 0]).validation == "5 stratified folds"
+    assert dataset(X, values[:, 0]).splits.description == "5 stratified folds"
 
 
 @pytest.mark.parametrize("n_rounds", [1, 3])
@@ -166,13 +168,14 @@ def test_each_activity_is_trained_on(n_rounds):
     assert all(len(set(found.target.values[fold.train])) == 5 for fold in found.folds)
 
 
-@pytest.mark.parametrize("where", ["column", "index", "count"])
+@pytest.mark.parametrize("where", ["column", "index", "count", "year"])
 def test_an_order_along_which_the_score_collapses_is_named(where):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(800, 4)).cumsum(axis=0)).add_prefix("walk")
     y = np.convolve(rng.normal(size=829), np.ones(30), "valid") + 2 * rng.normal(size=800)
     days = pd.date_range("2021", periods=800)
     X = {"column": X.assign(day=days), "index": X.set_axis(days), "count": X.assign(n=range(800))}
+    X["year"] = X["count"].rename(columns={"n": "Year"}).assign(Year=1950 + np.arange(800) // 12)
     assert any("follow each other" in text for text in diagnose(dataset(X[where], y)))
     season = np.sin(np.arange(800) / 9)
     honest = X[where].assign(heat=season)
@@ -244,3 +247,26 @@ def test_nines_on_a_map_are_gaps_only_as_exceptions(marks, share, are_gaps):
     features[name] = features[name].mask(is_marked, rng.choice(marks, len(features)))
     notes = fs.spatial.importance(features, target).notes
     assert sum("for a missing value" in note for note in notes) == are_gaps * len(marks)
+
+
+def test_a_date_that_fills_in_a_smooth_target_is_drift_and_no_leak():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"day": pd.date_range("2021", periods=600), "stock": np.arange(600.0) ** 1.1})
+    y = np.sin(np.arange(600) / 100) + rng.normal(size=600) / 50
+    X["price"] = y + rng.normal(size=600) / 4
+    assert not any("leak" in text for text in diagnose(dataset(X, y)))
+    found = diagnose(dataset(X.assign(tax=y * 0.2), y))
+    assert found[0].startswith("Likely leak: `tax`")
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+def test_the_column_given_as_groups_is_no_feature(library):
+    rng = np.random.default_rng(0)
+    chick = np.repeat(np.arange(48), 8)
+    X = library(pd.DataFrame({"chick": chick, "diet": chick // 12, "day": np.tile(range(8), 48)}))
+    y = 2 * (chick // 12) + np.asarray(X["day"]) + rng.normal(size=384)
+    result = fs.FeatureSieve().fit(X, y, groups=X["chick"]).result_
+    assert result.selected == ("diet", "day") and not result.warnings
+    assert rows_of(result).verdict.chick == "identifier"
+    forced = fs.FeatureSieve(always_keep=["chick"]).fit(X, y, groups=X["chick"]).result_
+    assert rows_of(forced).contribution.notna().chick

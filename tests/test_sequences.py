@@ -74,7 +74,7 @@ def test_windows_of_many_series_stay_with_their_series():
     rng = np.random.default_rng(0)
     X = np.concatenate([windows(rng.normal(size=(30, 2)), stride=3) for _ in range(20)])
     dataset = DataSource(X, rng.normal(size=len(X)), feature_axis=2).dataset()
-    series = dataset.rows.positions // 7
+    series = dataset.rows.source_rows // 7
     assert all(not set(series[fold.train]) & set(series[fold.test]) for fold in dataset.folds)
 
 
@@ -147,8 +147,8 @@ def test_repeated_windows_keep_their_place():
     dataset = DataSource(X[start], start / 7, feature_axis=2).dataset()
     for fold in dataset.folds:
         assert (
-            start[dataset.rows.positions[fold.train]].max()
-            < start[dataset.rows.positions[fold.test]].min()
+            start[dataset.rows.source_rows[fold.train]].max()
+            < start[dataset.rows.source_rows[fold.test]].min()
         )
 
 
@@ -229,7 +229,7 @@ def test_other_containers_say_what_to_pass(X, message):
 def test_a_number_of_folds_keeps_the_guard_for_windows():
     X = windows(np.random.default_rng(0).normal(size=(111, 2)))
     dataset = DataSource(X, X[:, 0, 0], feature_axis=2, cv=2).dataset()
-    assert dataset.validation == "2 folds forward in time"
+    assert dataset.splits.description == "2 folds forward in time"
 
 
 def test_lengths_that_tell_the_target_are_named_first():

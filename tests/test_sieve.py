@@ -7,9 +7,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from planted import NEEDED, TWINS, kept, mixed_table, rows_of, simple_table
-from sklearn.model_selection import GroupKFold, KFold
+from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
 
 import featsieve as fs
+from featsieve.data.source import DataSource
 
 
 @pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
@@ -72,7 +73,7 @@ def test_tolerance_decides_about_a_weak_feature():
     assert kept(fs.FeatureSieve(tolerance=0.002).fit(X, y)) == {"a", "b", "noise0"}
     rows = rows_of(fs.FeatureSieve(tolerance=0.2).fit(X, y).result_)
     assert rows.verdict.noise0 == "weak"
-    assert re.search(r"within the 2\.\d that the tolerance allows", rows.reason.noise0)
+    assert re.search(r"costs 2\.\d points in larger sets", rows.reason.noise0)
 
 
 @pytest.mark.parametrize("count", [1, 3, 6])
@@ -189,3 +190,25 @@ def test_a_date_is_kept_for_its_weekday_and_a_random_one_is_not(seed):
     sold, born = (pd.to_datetime(day, unit="D") for day in days)
     y = y + 2 * (sold.day_of_week > 4)
     assert kept(fs.FeatureSieve().fit(X.assign(sold=sold, born=born), y)) == {"a", "b", "sold"}
+
+
+def test_a_splitter_counts_the_users_rows():
+    X, y = simple_table(n_rows=400)
+    cv = PredefinedSplit(np.arange(400) % 4)
+    result = fs.FeatureSieve(cv=cv).fit(X, pd.Series(y).mask(np.arange(400) == 3)).result_
+    assert result.setting.validation == "4 folds from the given splitter"
+    sample = DataSource(X, y, cv=TimeSeriesSplit(2, test_size=50, gap=100)).dataset(200)
+    for fold in sample.folds:
+        train, test = (sample.rows.source_rows[rows] for rows in (fold.train, fold.test))
+        assert test.min() - train.max() > 100 and np.ptp(test) < 50
+
+
+def test_a_bad_scoring_fails_before_training(monkeypatch):
+    monkeypatch.setattr("featsieve.selection.sieve.fit_path", None)
+    with pytest.raises(ValueError, match="rsquared"):
+        fs.FeatureSieve(scoring="rsquared").fit(*simple_table())
+
+
+@pytest.mark.parametrize(("share", "count"), [(1.0, 5), (np.float32(0.4), 2)])
+def test_a_share_of_the_features(share, count):
+    assert fs.FeatureSieve(share).fit(*simple_table()).n_features_ == count

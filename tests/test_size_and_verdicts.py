@@ -18,6 +18,7 @@ from featsieve.learners.base import FoldData
 from featsieve.nn.hardware import Workers
 from featsieve.selection.decision import LossCurves, PathLosses, decide, size_to_try
 from featsieve.selection.path import LearnerConfig, Step
+from featsieve.stats.uncertainty import baseline_p_value
 
 
 def size(*curves, tolerance=0.01, flexible=(True, True), rank_loss=None, error=0.0):
@@ -243,3 +244,23 @@ def test_features_whose_place_is_in_doubt_are_named():
     assert "repeated 5 times" in result.setting.validation
     assert result.in_doubt and all(name.startswith("noise") for name in result.in_doubt)
     assert f"`{result.in_doubt[-1]}` might well give way" in " ".join(repr(result).split())
+
+
+def test_what_grows_with_time_cannot_replace_a_weekday():
+    rng, days = np.random.default_rng(0), pd.date_range("2021", periods=500)
+    X = pd.DataFrame({"day": days, "odometer": rng.random(500).cumsum()})
+    rows = rows_of(
+        fs.FeatureSieve().fit(X, 5 * (days.day_of_week > 4) + rng.normal(size=500)).result_
+    )
+    assert rows.kept.day and not rows.stand_ins.day
+
+
+def test_groups_of_very_different_scales_hide_no_signal():
+    rng, firm = np.random.default_rng(0), np.repeat(np.arange(10), 20)
+    x = rng.normal(size=200)
+    y = (x + rng.normal(size=200) + 2 * rng.normal(size=10)[firm]) * np.geomspace(1, 300, 10)[firm]
+    predictions = x * np.geomspace(1, 300, 10)[firm]
+    p_value = baseline_p_value(
+        predictions[:, None], y[:, None], np.ones(200), groups=firm, cross_validated=True
+    )
+    assert p_value < 0.01

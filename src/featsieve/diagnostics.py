@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
@@ -12,7 +13,7 @@ from featsieve.data.encoding import Encoder
 from featsieve.data.names import counted
 from featsieve.data.order import ranks
 from featsieve.data.rows import Fold, codes, forward_folds, shuffled_folds, subsample
-from featsieve.data.schema import ID_NAME
+from featsieve.data.schema import ID_NAME, YEARS
 from featsieve.data.table import Table
 from featsieve.learners.trees import Trees
 from featsieve.stats.correlation import label_association
@@ -23,6 +24,8 @@ ROWS_FOR_SUSPECTS = 1000
 GIVES_AWAY = 0.95  # Of the loss of guessing.
 STRONG = 0.75  # Enough, if nearly all its errors are in one class:
 ONE_WAY = 5  # so many times as many as in the other.
+MADE_FROM = 0.9  # A strong column that correlates this much with a leak is named with it.
+KEEPS_TIME = 0.99
 HOPELESS = 0.5  # With this much of that loss left, the other folds need not be tried.
 SUBJECT_NAME = re.compile(r"(?i)subj|patient|particip|person|user|customer|client|animal|^group$")
 FEWEST_SUBJECTS = 10
@@ -35,14 +38,22 @@ LIKE_NEIGHBOURS = 0.2  # The correlation of the target with its next value in ti
 SHARP_FALL = 0.25  # Of the score's lead over guessing.
 
 
+class Clock(NamedTuple):
+    """A column or index that may put the rows in order of time."""
+
+    name: str
+    values: np.ndarray
+
+
 def diagnose(dataset: Dataset, has_signal: bool = True) -> tuple[str, ...]:
     """Warnings, the gravest first. Without signal, there is no score to doubt."""
     found = [*dataset.rows.warnings, *_telling_identifiers(dataset)]
     if has_signal and dataset.table.is_flat:
-        leaks = _leaks(dataset) if len(dataset.table.names) > 1 else {}
+        clock = _likeliest_clock(dataset)
+        leaks = _leaks(dataset, clock) if len(dataset.table.names) > 1 else {}
         found += _subject_warning(dataset, [*leaks])
         found += _leak_warnings(dataset, leaks)
-        found += _drift_warning(dataset, [*leaks])
+        found += _drift_warning(dataset, clock, [*leaks]) if clock else []
     if has_signal:
         found += _length_warning(dataset) + _outlier_warning(dataset)
     return tuple(found)
@@ -89,7 +100,7 @@ def _outlier_warning(dataset: Dataset) -> list[str]:
     ]
 
 
-def _leaks(dataset: Dataset) -> dict[int, np.ndarray]:
+def _leaks(dataset: Dataset, clock: Clock | None) -> dict[int, np.ndarray]:
     """The columns that give the target away, each with its held-out predictions."""
     rows = subsample(len(dataset.table), ROWS_FOR_SUSPECTS)
     table, target = dataset.table.take(rows), dataset.target.take(rows)
@@ -101,9 +112,26 @@ def _leaks(dataset: Dataset) -> dict[int, np.ndarray]:
         suspects.append(int(share.argmax()))
     alone = {c: _alone(dataset, dataset.table.column(c)) for c in dict.fromkeys(suspects)}
     strong = {c: predictions for c, (share, predictions) in alone.items() if share > STRONG}
-    # Beside one leak, other strong columns are most likely made from it.
-    is_leak = (alone[c][0] > GIVES_AWAY or _errs_one_way(dataset, strong[c]) for c in strong)
-    return strong if any(is_leak) else {}
+    values = {c: dataset.table.column(c) for c in strong}
+    # Shuffled folds let any column that keeps time fill in a smooth target. That is drift.
+    leaks = [
+        c
+        for c in strong
+        if (alone[c][0] > GIVES_AWAY or _errs_one_way(dataset, strong[c]))
+        and not (clock and _rank_correlation(values[c], clock.values) > KEEPS_TIME)
+    ]
+    return {
+        c: strong[c]
+        for c in strong
+        if any(
+            c == leak or _rank_correlation(values[c], values[leak]) > MADE_FROM for leak in leaks
+        )
+    }
+
+
+def _rank_correlation(a: np.ndarray, b: np.ndarray) -> float:
+    """Unsigned, with gaps as the lowest value."""
+    return abs(np.corrcoef(np.nan_to_num(ranks(np.column_stack([a, b])), nan=-1).T)[0, 1])
 
 
 def _leak_warnings(dataset: Dataset, leaks: dict[int, np.ndarray]) -> list[str]:
@@ -168,23 +196,38 @@ def _subject_warning(dataset: Dataset, leaks: list[int]) -> list[str]:
     ]
 
 
-def _drift_warning(dataset: Dataset, leaks: list[int]) -> list[str]:
-    """Names the date, index or row number along which the target changes most slowly."""
+def _likeliest_clock(dataset: Dataset) -> Clock | None:
+    """The date, year, index or row number along which the target changes most slowly."""
     if dataset.rows.time is not None:
-        return []
+        return None
     table = dataset.table
-    clocks = {
-        name: part.column(column)
-        for part in (table.select(sorted(table.dates & {*table.names})), dataset.row_labels)
+    names = [n for c, n in enumerate(table.names) if n in table.dates or _are_years(table, c)]
+    clocks = [
+        Clock(name, part.column(column))
+        for part in (table.select(sorted(names)), dataset.row_labels)
         for column, name in enumerate(part.names)
-    }
-    likeness = {name: _autocorrelation(dataset, values) for name, values in clocks.items()}
-    name = max(likeness, key=likeness.__getitem__, default=None)
-    if name is None or likeness[name] < LIKE_NEIGHBOURS:
-        return []
-    if name in dataset.schema.set_aside and _alone(dataset, clocks[name])[0] > GIVES_AWAY:
-        return []  # The file is sorted by the target.
-    forward = forward_folds(clocks[name], None, 5, dataset.rng(Stream.DIAGNOSTICS))
+    ]
+    clock = max(clocks, key=lambda one: _autocorrelation(dataset, one.values), default=None)
+    if clock is None or _autocorrelation(dataset, clock.values) < LIKE_NEIGHBOURS:
+        return None
+    if clock.name in dataset.schema.set_aside and _alone(dataset, clock.values)[0] > GIVES_AWAY:
+        return None  # The file is sorted by the target.
+    return clock
+
+
+def _are_years(table: Table, column: int) -> bool:
+    """Named as the year, or one row for each. A year of birth or of building is neither."""
+    if table.names[column].strip().lower() in ("year", "yr"):
+        return table.names[column] not in table.levels
+    if len(table) > YEARS[1] - YEARS[0]:
+        return False
+    values = np.sort(table.column(column))
+    return bool(YEARS[0] <= values[0] and values[-1] <= YEARS[1] and (np.diff(values) == 1).all())
+
+
+def _drift_warning(dataset: Dataset, clock: Clock, leaks: list[int]) -> list[str]:
+    name = clock.name
+    forward = forward_folds(clock.values, None, 5, dataset.rng(Stream.DIAGNOSTICS))
     if not (fall := _fall(dataset, forward, _columns_except(dataset, leaks))):
         return []
     option = f"--time {name} (in Python, time=)" if name in dataset.names else "time=X.index"
@@ -215,7 +258,8 @@ def _fall(dataset: Dataset, stricter: Sequence[Fold], columns: list[int]) -> str
         or usual <= score.high
     ):
         return None
-    return f"{scorer.metric.name} falls from {usual:.3f} to {score.value:z.3f}"
+    fall = f"falls from {usual:.3f} to {score.value:z.3f}"
+    return f"a small tree model's {scorer.metric.name} {fall}"
 
 
 def _names_subjects(name: str) -> bool:

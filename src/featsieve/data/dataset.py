@@ -11,7 +11,7 @@ from featsieve.data.axes import ColumnIndex, FeatureIndex, Outputs
 from featsieve.data.names import FeatureGroups, group_columns, listed
 from featsieve.data.order import fingerprints, hash64, rank_hash
 from featsieve.data.rows import Fold, Rows, Splits, UserSplits, default_splits, user_splits
-from featsieve.data.schema import Schema, independent_units
+from featsieve.data.schema import GROUP_LABEL, Schema, independent_units
 from featsieve.data.table import Table
 from featsieve.data.target import Objective, Target
 
@@ -177,7 +177,7 @@ def _row_labels(source: Table, schema: Schema, dated_index: np.ndarray | None) -
     columns = {
         name: source.column(source.names.index(name))
         for name, why in schema.set_aside.items()
-        if why.verdict == "identifier" and schema.types[name] == "number"
+        if why.verdict == "identifier" and why != GROUP_LABEL and schema.types[name] == "number"
     }
     columns |= {} if dated_index is None else {"the index": dated_index}
     return Table(tuple(columns), np.reshape(list(columns.values()), (len(columns), len(source))).T)

@@ -102,3 +102,8 @@ def group_columns(groups: FeatureGroups | None, names: Sequence[str]) -> dict[st
     for column, name in enumerate(names):
         features.setdefault(feature_of.get(column, name), []).append(column)
     return features
+
+
+def in_order(*lists: Iterable[str]) -> list[str]:
+    """The names of one list after another, each only where it first appears."""
+    return list(dict.fromkeys(name for names in lists for name in names))

@@ -17,14 +17,14 @@ from featsieve.data.names import counted
 N_BLOCKS = 50
 N_TIME_BLOCKS = 24
 
-UserSplits = Sequence[tuple[np.ndarray, np.ndarray]]  # As positions in the user's data.
+UserSplits = Sequence[tuple[np.ndarray, np.ndarray]]  # As rows of the user's data.
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The usable rows, with their `positions` in the user's data."""
+    """The usable rows, with their numbers in the user's data as `source_rows`."""
 
-    positions: RowIndex
+    source_rows: RowIndex
     weights: np.ndarray
     groups: np.ndarray | None
     time: np.ndarray | None
@@ -35,13 +35,13 @@ class Rows:
     blocks: np.ndarray = field(default_factory=lambda: np.arange(0))  # What intervals resample.
 
     def __len__(self) -> int:
-        return len(self.positions)
+        return len(self.source_rows)
 
     def take(self, rows: RowIndex) -> "Rows":
         groups = None if self.groups is None else codes(self.groups[rows])
         time = None if self.time is None else self.time[rows]
         return Rows(
-            self.positions[rows], self.weights[rows], groups, time, self.notes, self.warnings
+            self.source_rows[rows], self.weights[rows], groups, time, self.notes, self.warnings
         )
 
     def with_units(self, units: np.ndarray, rng: np.random.Generator) -> "Rows":
@@ -250,10 +250,11 @@ def default_splits(
 
 
 def user_splits(rows: Rows, given: UserSplits) -> Splits:
-    def usable(positions: np.ndarray) -> RowIndex:
-        return np.flatnonzero(np.isin(rows.positions, positions))
+    def usable(source_rows: RowIndex) -> RowIndex:
+        return np.flatnonzero(np.isin(rows.source_rows, source_rows))
 
-    folds = tuple(Fold(usable(train), usable(test)) for train, test in given)
-    if not folds or any(len(fold.train) < 2 or len(fold.test) == 0 for fold in folds):
+    found = (Fold(usable(train), usable(test)) for train, test in given)
+    folds = tuple(fold for fold in found if len(fold.test))  # A sample may lack a small group.
+    if not folds or any(len(fold.train) < 2 for fold in folds):
         raise ValueError("cv must give splits that each have rows to train on and to test on.")
     return Splits(folds, f"{counted(len(folds), 'fold')} from the given splitter")

@@ -58,6 +58,9 @@ class SetAside:
     reason: str
 
 
+GROUP_LABEL = SetAside("identifier", "It names the groups, and models are tested on other groups.")
+
+
 @dataclass(frozen=True)
 class Schema:
     types: dict[str, ColumnType]  # Of all columns, in input order.

@@ -18,8 +18,8 @@ from featsieve.data.dataset import Dataset, make_dataset
 from featsieve.data.names import FeatureGroups, counted, find_columns, given_names, require_choice
 from featsieve.data.order import hash64, rank_hash
 from featsieve.data.padding import Padding
-from featsieve.data.rows import RowMetadata, Rows, UserSplits, as_seed
-from featsieve.data.schema import Schema, infer_schema, lag_columns, with_window_order
+from featsieve.data.rows import RowMetadata, Rows, UserSplits, as_seed, codes
+from featsieve.data.schema import GROUP_LABEL, Schema, infer_schema, lag_columns, with_window_order
 from featsieve.data.table import BLOCK_CELLS, Table, as_table, default_names
 from featsieve.data.target import Target, as_target, is_known, lost_rows_warning
 
@@ -107,24 +107,24 @@ class DataSource:
         if n_rows >= self.n_usable:
             table = self.table(None, columns)
             rows = self._rows
-            table = table if len(rows) == len(table) else table.take(rows.positions)
+            table = table if len(rows) == len(table) else table.take(rows.source_rows)
         else:
             rows = self.sample(n_rows)
             used = f"Used a sample of {len(rows):,} of the {counted(len(self), 'row')}."
             rows = replace(
                 rows, weights=rows.weights / rows.weights.max(), notes=(*rows.notes, used)
             )
-            table = self.table(rows.positions, columns)
+            table = self.table(rows.source_rows, columns)
         if self.padding is not None and not table.is_flat:
             table = replace(table, padding=Padding.find(table.values, 1))
         return make_dataset(
             table,
-            self.target.take(np.searchsorted(self._rows.positions, rows.positions)),
+            self.target.take(np.searchsorted(self._rows.source_rows, rows.source_rows)),
             rows,
-            self._schema(table),
-            dated_index=self._dated_index(rows.positions),
+            self._schema(table, rows),
+            dated_index=self._dated_index(rows.source_rows),
             feature_groups=feature_groups,
-            cv=self._splits(rows.positions),
+            cv=self._splits,
             n_repeats=int(n_repeats) if self.cv is None and rows.time is None else 1,
             seed=self._seed,
         )
@@ -140,8 +140,8 @@ class DataSource:
         usable, start = self._rows, 0
         for part in self._parts(columns):
             table = as_table(part, self.feature_axis).renamed(like.names).coded_like(like)
-            at = np.arange(*np.searchsorted(usable.positions, (start, start + len(table))))
-            rows, start = usable.positions[at] - start, start + len(table)
+            at = np.arange(*np.searchsorted(usable.source_rows, (start, start + len(table))))
+            rows, start = usable.source_rows[at] - start, start + len(table)
             if len(rows):
                 table = table if len(rows) == len(table) else table.take(rows)
                 yield table, self.target.take(at).encoded(), usable.weights[at]
@@ -158,11 +158,17 @@ class DataSource:
         for start in range(0, len(self), step):
             yield self._part(slice(start, start + step), columns)
 
-    def _schema(self, table: Table) -> Schema:
+    def _schema(self, table: Table, rows: Rows) -> Schema:
         kept = find_columns(self.always_keep, self.names, "a column to keep")
         typed = getattr(self.X, "attrs", {}).get("types", {})
         wanted = {self.names[c] for c in kept} | {n for n in typed if typed[n] != "category"}
-        return infer_schema(table, wanted, None if len(table) == len(self) else self._all_rows)
+        schema = infer_schema(table, wanted, None if len(table) == len(self) else self._all_rows)
+        name = getattr(self.metadata.groups, "name", None)
+        if rows.groups is not None and table.is_flat and name in set(table.names) - wanted:
+            levels = codes(table.column(table.names.index(name)))
+            if np.array_equal(pd.factorize(levels)[0], pd.factorize(rows.groups)[0]):
+                return replace(schema, set_aside=schema.set_aside | {name: GROUP_LABEL})
+        return schema
 
     def _all_rows(self, names: list[str]) -> Iterator[Table]:
         columns = sorted(self._columns_named(names))
@@ -192,16 +198,20 @@ class DataSource:
             data = data.iloc[at] if isinstance(data, pd.DataFrame) else data[at]
         return nw.to_native(data, pass_through=True)
 
-    def _splits(self, used: np.ndarray) -> int | UserSplits:
+    @cached_property
+    def _splits(self) -> int | UserSplits:
+        """A splitter sees all usable rows, so that its gaps and sizes count the user's rows."""
         if self._n_folds is not None:
             return self._n_folds
-        if isinstance(self.cv, Iterable) and not isinstance(self.cv, str):
+        given = self.cv.split() if hasattr(self.cv, "test_fold") else self.cv  # PredefinedSplit.
+        if isinstance(given, Iterable) and not isinstance(given, str):
             everyone = np.arange(len(self))
-            return [(everyone[train], everyone[test]) for train, test in self.cv]
+            return [(everyone[train], everyone[test]) for train, test in given]
         if isinstance(self.cv, str) or not hasattr(self.cv, "split"):
             raise ValueError(
                 f"cv is {self.cv!r}, but must be a number of folds, a splitter or a list of splits."
             )
+        used = self._rows.source_rows
         groups = None if self.metadata.groups is None else np.asarray(self.metadata.groups)[used]
         splits = self.cv.split(used[:, None], np.asarray(self._labels.iloc[used]), groups)
         return [(used[train], used[test]) for train, test in splits]
@@ -290,7 +300,7 @@ class DataSource:
 
     @cached_property
     def target(self) -> Target:
-        labels = self._labels.iloc[self._rows.positions]
+        labels = self._labels.iloc[self._rows.source_rows]
         if labels.nunique() == 1 and (n_empty := int((~is_known(self._labels)).sum())):
             raise ValueError(
                 f"The target is constant: it is {labels.iloc[0]} in {counted(len(labels), 'row')}, "
@@ -304,7 +314,7 @@ class DataSource:
         key = rank_hash(self.target.values[:, None].astype(float))[:, 0] + np.uint64(self._seed)
         if pd.Series(key).nunique() < len(key) / 2:
             columns = sorted(np.argsort(self.names)[:KEY_COLUMNS].tolist())
-            for chunk in self.table(self._rows.positions, columns).column_chunks():
+            for chunk in self.table(self._rows.source_rows, columns).column_chunks():
                 key = key + rank_hash(chunk.values).sum(axis=1)
         repeat = pd.Series(key).groupby(key).cumcount().to_numpy().astype(np.uint64)
         return np.argsort(hash64(hash64(key) + repeat))

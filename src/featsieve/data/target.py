@@ -31,6 +31,7 @@ class Objective(ABC):
     task: ClassVar[Task]  # Its name in results.
     lightgbm: ClassVar[str]  # LightGBM's objective.
     metric: ClassVar[str]  # The one that is reported by default.
+    unit: ClassVar[str]  # Of a reason's points: the share of the baseline's `loss` explained.
 
     @abstractmethod
     def encode(self, values: np.ndarray, n_classes: int) -> Outputs:
@@ -65,7 +66,7 @@ class Objective(ABC):
 
 
 class Regression(Objective):
-    task, lightgbm, metric = "regression", "regression", "R²"
+    task, lightgbm, metric, unit = "regression", "regression", "R²", "R²"
 
     def encode(self, values: np.ndarray, n_classes: int) -> Outputs:
         return values.reshape(len(values), -1).astype(float)
@@ -93,7 +94,7 @@ class Multiclass(Objective):
     """One output for each class."""
 
     task: ClassVar[Task] = "multiclass"
-    lightgbm, metric = "multiclass", "accuracy"
+    lightgbm, metric, unit = "multiclass", "accuracy", "Brier skill"
 
     def encode(self, values: np.ndarray, n_classes: int) -> Outputs:
         return np.eye(n_classes)[values]
@@ -143,6 +144,10 @@ class Binary(Multiclass):
 
     def _link(self, shares: np.ndarray) -> np.ndarray:
         return np.diff(np.log(shares))
+
+
+# By the name that a saved result holds.
+OBJECTIVES: dict[str, Objective] = {o.task: o for o in (Regression(), Binary(), Multiclass())}
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,7 +40,7 @@ class ModelContext:
 
     @property
     def rows(self) -> RowIndex:
-        return self.usable.positions
+        return self.usable.source_rows
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -114,14 +114,14 @@ def model_context(
             known &= cells.all(axis=1) if whole_targets else cells.any(axis=1)
             targets[head] = y_encoded if cells.all() else np.where(cells, y_encoded, np.nan)
         usable = metadata.usable(known)
-        if len(usable.positions) < 2:
+        if len(usable) < 2:
             raise ValueError(
-                f"Too few rows: {counted(len(usable.positions), 'usable row')}, where 2 are needed."
+                f"Too few rows: {counted(len(usable), 'usable row')}, where 2 are needed."
             )
-        stand_in = np.where(known, np.arange(n_rows), usable.positions[0])
+        stand_in = np.where(known, np.arange(n_rows), usable.source_rows[0])
         targets = {head: y_encoded[stand_in] for head, y_encoded in targets.items()}
-        usable = usable.take(usable.order(_content_keys(inputs, targets, usable.positions)))
-        units = np.arange(len(usable.positions)) if usable.groups is None else usable.groups
+        usable = usable.take(usable.order(_content_keys(inputs, targets, usable.source_rows)))
+        units = np.arange(len(usable)) if usable.groups is None else usable.groups
         yield ModelContext(inputs, wrapped, targets, usable.with_units(units, rng), rng)
 
 

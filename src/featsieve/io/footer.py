@@ -18,7 +18,7 @@ LABEL_COLUMNS = 8
 AMOUNT_COLUMNS = 12
 MANY_TERMS = 5  # One sum of so many does not match by chance.
 MEAN = r"average|mean"
-TOTAL = rf"(?i)(total|summe)s?\b|\b(sum|gesamt\w*|ergebnis|{MEAN})\b"
+TOTAL = rf"(?i)(total|summe)s?\b|\b(sum|gesamt\w*|ergebnis|{MEAN})\b|^\s*all\b"
 REMARKS = (r"[^\W\d]{3}", r"[^\W\d]{2}: ")  # A word among numbers, or as in "Source: ...".
 ROUNDED, EXACT = 2e-4, 1e-9
 
@@ -58,8 +58,10 @@ def non_data_rows(
     if footer == "auto":
         skipped = _totals_and_remarks(cells, labels, last_rows, empty)
     end = max(last_rows.keys() - skipped, default=-1)
+    has_colons = any(": " in texts[row] for row in last_rows.keys() - skipped)
     for row, (words, fault) in ragged.items():
-        if footer == "auto" and row > end and len(words) == 1 and not NUMBER.fullmatch(words[0]):
+        is_one_cell = len(words) == 1 or (re.search(REMARKS[1], words[0]) and not has_colons)
+        if footer == "auto" and row > end and is_one_cell and not NUMBER.fullmatch(words[0]):
             skipped.add(row)
         elif row not in skipped:
             raise ValueError(fault)
@@ -98,19 +100,35 @@ def _totals_and_remarks(
 def _totals(
     cells: ReadCells, labels: dict[int, str], amounts: list[int], has_gap: bool
 ) -> set[int]:
-    """Those of these rows that add up the data since the top, or since an earlier total.
+    """Those of these rows that add up the data below them, or else the data above them.
 
-    All rows with one label must do so. The last row of the table may have no label.
+    The last row of the table may have no label.
     """
     if not amounts:
         return set()
-    rows = np.array(sorted(labels))
-    in_rows, above = _running_sums(cells(amounts), rows)
+    rows = sorted(labels)
+    in_rows, above = _running_sums(cells(amounts), np.array(rows))
+    all_data = above[-1] + in_rows[-1] * (not labels[rows[-1]])
+    upwards = list(zip(rows, in_rows, all_data - above - in_rows, strict=True))[-2::-1]
+    headings = _adding_up(upwards, labels, has_gap, set()) if upwards else set()
+    return _adding_up(list(zip(rows, in_rows, above, strict=True)), labels, has_gap, headings)
+
+
+def _adding_up(
+    rows: list[tuple[int, np.ndarray, np.ndarray]],
+    labels: dict[int, str],
+    has_gap: bool,
+    known: set[int],
+) -> set[int]:
+    """Rows, with their terms and the sums before them, that add up the data since the start or
+    since an earlier total. All rows with one label must do so."""
     n_labelled = Counter(labels.values())
-    in_totals = np.zeros_like(in_rows[0])
+    in_totals = np.zeros_like(rows[0][1])
     starts, most_terms, failed = [in_totals], {}, set()
-    for row, values, sums in zip(rows, in_rows, above, strict=True):
-        if (label := labels[row]) in failed:
+    for row, values, sums in rows:
+        if row in known:
+            in_totals = in_totals + values
+        if row in known or (label := labels[row]) in failed:
             continue
         tolerance = ROUNDED if label or has_gap else EXACT
         for start in reversed(starts):
@@ -135,7 +153,7 @@ def _totals(
         else:
             failed.add(label)
     found = {row for row in most_terms if labels[row] not in failed}
-    return found if any(most_terms[row] > 2 for row in found) else set()
+    return known | (found if any(most_terms[row] > 2 for row in found) else set())
 
 
 def _running_sums(batches: Iterator[pa.Table], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,10 +16,10 @@ from featsieve.io.table_file import TableFile
 class LargeTable:
     """Some columns of the file, which is read again whenever rows are wanted."""
 
-    def __init__(self, file: TableFile, positions: Sequence[int], n_rows: int = 0) -> None:
-        self._file, self._positions = file, positions
-        self.columns = [file.names[position] for position in positions]
-        self.shape = (n_rows, len(positions))
+    def __init__(self, file: TableFile, file_columns: Sequence[int], n_rows: int = 0) -> None:
+        self._file, self._file_columns = file, file_columns
+        self.columns = [file.names[column] for column in file_columns]
+        self.shape = (n_rows, len(file_columns))
         self.attrs = {"notes": file.notes, "types": file.options.types}
 
     def read(self, rows: np.ndarray | None, columns: Sequence[int] | None) -> pd.DataFrame:
@@ -37,7 +37,7 @@ class LargeTable:
         return map(self._typed, filter(len, self._batches(columns)))
 
     def _batches(self, columns: Sequence[int] | None) -> Iterator[pa.Table]:
-        wanted = self._positions if columns is None else [self._positions[c] for c in columns]
+        wanted = self._file_columns if columns is None else [self._file_columns[c] for c in columns]
         return self._file.batches(wanted)
 
     def _typed(self, cells: pa.Table) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from featsieve.adapters.wrapping import FunctionModel
 from featsieve.data.batches import Batch
 from featsieve.data.conversion import as_array
 from featsieve.data.dataset import Dataset
-from featsieve.data.rows import Fold, assign_folds
+from featsieve.data.rows import Fold, assign_folds, codes
 from featsieve.data.target import Target
 from featsieve.nn.hardware import seeded
 from featsieve.nn.training import ParameterGroup, Plateau, draw_batches, train
@@ -45,7 +45,7 @@ def inner_split(dataset: Dataset, rows: np.ndarray, rng: np.random.Generator) ->
     if dataset.rows.time is not None:
         is_held = np.arange(len(rows)) >= len(rows) - max(1, len(rows) // VALIDATION_SHARE)
     else:
-        units = np.unique(dataset.rows.units[rows], return_inverse=True)[1]
+        units = codes(dataset.rows.units[rows])
         is_held = assign_folds(units, dataset.target.values[rows], VALIDATION_SHARE, rng) == 1
     return Fold(rows[~is_held], rows[is_held]) if is_held.any() else Fold(rows, rows)
 

@@ -173,11 +173,10 @@ class FoldNetworks:
             return torch.add(fit, self._gates.information().sum(), alpha=kl_weight)
 
         kernels = self._trunk.parameters() if self._trunk else ()
-        weights = [
-            ParameterGroup([*self._matrices, *self._biases, *kernels], RATE, DECAY),
-            ParameterGroup(self._gates.parameters(), CLOSING_RATE if gates_only else GATE_RATE),
-        ]
-        train(loss_on, torch.cat(per_fold, dim=1).to(flat.device), weights[gates_only:])
+        weights = ParameterGroup([*self._matrices, *self._biases, *kernels], RATE, DECAY)
+        gates = ParameterGroup(self._gates.parameters(), CLOSING_RATE if gates_only else GATE_RATE)
+        batches = torch.cat(per_fold, dim=1).to(flat.device)
+        train(loss_on, batches, [gates] if gates_only else [weights, gates])
 
     def narrowed(self, positions: Sequence[np.ndarray]) -> "FoldNetworks":
         """A copy that reads only these positions in each fold, and keeps what it has learned."""

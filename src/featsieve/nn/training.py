@@ -98,7 +98,7 @@ def train(
     Gradients are never stored on parameters, so a user's frozen model can be part of the loss.
     """
     parameters = [parameter for group in weights for parameter in group.parameters]
-    for step, rows in enumerate(tracked(batches.unbind(), "LearnerConfig"), start=1):
+    for step, rows in enumerate(tracked(batches.unbind(), "Training"), start=1):
         with torch.enable_grad():
             gradients = torch.autograd.grad(loss_on(rows), parameters, materialize_grads=True)
         remaining = min(1.0, 2 * (1 - (step - 1) / len(batches)))

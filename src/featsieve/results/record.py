@@ -68,7 +68,7 @@ class Setting:
     classes: tuple[tuple[str, int], ...] = ()  # Each with its number of rows.
 
     def __str__(self) -> str:
-        task = self.task if self.task == "regression" else f"{self.task} classification"
+        task = self.task + (" classification" if self.task in ("binary", "multiclass") else "")
         if self.classes:
             sizes = [f"{label}: {size:,}" for label, size in self.classes[:MOST_CLASSES_SHOWN]]
             more = "; ..." if len(self.classes) > MOST_CLASSES_SHOWN else ""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from featsieve.data.names import counted, listed
 from featsieve.data.schema import ColumnType
+from featsieve.data.target import OBJECTIVES
 from featsieve.data.transform import keep_columns, with_date_parts
 from featsieve.report.summary import Bars, Detail, DisplayTable, Section, SizeCurve, Sizes, Summary
 from featsieve.results import terms
@@ -59,10 +60,6 @@ class SizeScore:
     score: float
     low: float
     high: float
-
-
-def points_unit(task: str) -> str:
-    return "R²" if task == "regression" else "Brier skill"
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -272,7 +269,7 @@ class Selection(Result):
             low=[100 * (row.low or 0) for row in leading],
             high=[100 * (row.high or 0) for row in leading],
             kinds=[row.verdict for row in leading],
-            axis=f"points of {points_unit(self.setting.task)} lost when shuffled",
+            axis=f"points of {OBJECTIVES[self.setting.task].unit} lost when shuffled",
         )
         caption = (
             f"What shuffling each of the top {len(leading)} costs on held-out rows, with 95% "

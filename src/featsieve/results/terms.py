@@ -26,7 +26,7 @@ VERDICTS = {
     "uncertain": "Kept: alone it adds little or nothing to the others, but smaller sets did worse.",
     "forced": "Kept because it was asked for.",
     "redundant": "Dropped: kept features predict at least half of it. It may matter in itself.",
-    "weak": "Dropped: it is tied to the target, but the kept set does well enough without it.",
+    "weak": "Dropped: tied to the target or used in larger sets, but not needed by the kept set.",
     "irrelevant": "Dropped: no tie to the target was found.",
     "constant": "Set aside: the same in every row.",
     "identifier": "Set aside: it names or numbers the rows.",

@@ -65,9 +65,9 @@ def _is_enough(
     """
     sums, means = curves.sums[learner], curves.means[learner]
     gap = block_mean(sums - sums[means.argmin()], curves.weights)
-    by_chance = np.minimum(settings.beyond_chance * gap.error, tolerance * (1 - best))
+    by_chance = np.minimum(settings.cap_errors * gap.error, tolerance * (1 - best))
     allowed = np.maximum(allowance(best, tolerance, settings), by_chance)
-    is_clearly_worse = gap.value > np.maximum(allowed, settings.clearly * gap.error)
+    is_clearly_worse = gap.value > np.maximum(allowed, settings.clearly_worse_errors * gap.error)
     return (means <= best + allowed) & ~is_clearly_worse
 
 
@@ -88,5 +88,7 @@ def _plateau(curve: np.ndarray, window: float) -> float:
 
 def size_to_try(sizes: np.ndarray, chosen: int) -> int | None:
     """Halfway down to the next size that was tried, if there is room."""
-    below = int(sizes[sizes < chosen].max(initial=chosen if chosen == sizes.min() else 0))
+    if chosen == sizes.min():
+        return None
+    below = int(sizes[sizes < chosen].max())
     return (below + chosen + 1) // 2 if chosen - below > 1 else None

@@ -72,23 +72,27 @@ class Evidence:
     date_parts: tuple[str, ...] = ()
 
 
-def gather_evidence(
-    trials: Sequence[Trial],
-    kept_set: "KeptSet | None",
-    request: Request,
-    allowed: float,
-    settings: Settings,
-) -> tuple[dict[str, Evidence], tuple[CorrelationGroup, ...]]:
-    """For each column, by name; and the correlation groups. A later trial overrules an earlier."""
-    dataset = trials[0].dataset
+@dataclass(frozen=True, eq=False)
+class Findings:
+    evidence: dict[str, Evidence]  # By column.
+    groups: tuple[CorrelationGroup, ...]
+    kept_set: "KeptSet | None"
+
+
+def gather_evidence(trials: Sequence[Trial], request: Request) -> Findings:
+    """The last trial gives the set. The first has all columns, so it speaks for the others."""
+    dataset, last = trials[0].dataset, trials[-1]
+    config, settings = last.path.config, last.path.config.settings
     evidence: dict[str, Evidence] = {}
     for trial in trials:
         evidence |= _evidence_from_path(trial, request, settings)
-    if kept_set:
+    kept_set = None
+    if last.size:
+        kept_set = KeptSet(last.path.dataset, np.flatnonzero(last.is_kept), config)
         n_tried = len(dataset.features)
-        evidence |= _evidence_from_kept_set(kept_set, evidence, n_tried, allowed, settings)
+        evidence |= _evidence_from_kept_set(kept_set, evidence, n_tried, last.allowance, settings)
     stand_ins, groups = _stand_ins(dataset, evidence, settings)
-    return evidence | stand_ins, groups
+    return Findings(evidence | stand_ins, groups, kept_set)
 
 
 class KeptSet:
@@ -280,7 +284,7 @@ def _stand_ins(
     finder = StandInFinder(table, basis, weights)
     is_kept = np.array([evidence[name].kept for name in names])
     kept, dropped = np.flatnonzero(is_kept), np.flatnonzero(~is_kept)
-    found = [*finder.together(dropped, kept), *finder.alone(kept, dropped, settings.replaced)]
+    found = [*finder.together(dropped, kept), *finder.alone(kept, dropped, settings.stand_in_share)]
     return {
         names[column]: replace(
             evidence[names[column]],
@@ -288,7 +292,9 @@ def _stand_ins(
             predictable=best.explained,
         )
         for column, best in zip([*dropped, *kept], found, strict=True)
-        if best.explained >= settings.replaced
+        # Ranks show only a date's trend, so they say nothing of its cycles.
+        if best.explained >= settings.stand_in_share
+        and set(evidence[names[column]].date_parts) <= {"trend"}
     }, numbered_groups(dataset, names, basis)
 
 

@@ -16,7 +16,7 @@ from featsieve.learners.base import FoldData, FoldFit, Learner
 from featsieve.learners.built_in import NetworkLearner, RidgeLearner, TreeLearner
 from featsieve.nn.hardware import Workers, device_for
 from featsieve.report.progress import tracked
-from featsieve.selection.decision import LossCurves, PathLosses
+from featsieve.selection.decision import LossCurves, PathLosses, allowance
 from featsieve.selection.selector import Request
 from featsieve.selection.settings import DEFAULTS, Settings
 from featsieve.stats.correlation import label_association, rank_basis, unexplained_in_order
@@ -131,7 +131,7 @@ class EliminationPath:
     """Features are those of `dataset`, which lacks any that no fold started with."""
 
     def __init__(self, dataset: Dataset, request: Request, config: LearnerConfig) -> None:
-        self._config = config
+        self.config = config
         forced, workers = request.is_forced(dataset), config.workers
         width = max(config.settings.widest, request.n_columns or 0, int(forced.sum()))
         starts = workers.map(lambda fold: screen(dataset, fold, forced, width), dataset.folds)
@@ -150,7 +150,7 @@ class EliminationPath:
         """With each fold's best `size` features."""
         if size not in self.steps:
             active = [features[:size] for features in self.ranked]
-            self.steps[size] = Step.train(self.dataset, self.learners, active, self._config.workers)
+            self.steps[size] = Step.train(self.dataset, self.learners, active, self.config.workers)
         return self.steps[size]
 
     @property
@@ -178,7 +178,7 @@ class EliminationPath:
         if dataset.target.is_binary:
             is_rare = dataset.target.values[rows] == _rarer_class(dataset)
             share = np.average(is_rare, weights=dataset.rows.weights[rows])
-            if 0 < share < self._config.settings.rare_class:
+            if 0 < share < self.config.settings.rare_class:
                 rank_loss = curves([step.rank_loss for step in steps], rows[is_rare])
         return PathLosses(
             self.sizes, is_flexible, curves([step.loss for step in steps], rows), rank_loss
@@ -212,6 +212,10 @@ class Trial:
         return float(self.path.losses().loss.means.min()) if self.has_signal else 1.0
 
     @cached_property
+    def allowance(self) -> float:
+        return allowance(self.best_loss, self.tolerance, self.path.config.settings)
+
+    @cached_property
     def is_kept(self) -> PerFeature:
         """For each of the path's features."""
         return np.isin(self.path.dataset.features, self.kept)
@@ -233,11 +237,11 @@ def fit_path(dataset: Dataset, request: Request, config: LearnerConfig) -> Elimi
     sizes = path_sizes(len(path.ranked[0]), max(1, int(path.forced.sum())), settings)
     for size in tracked(sizes, "Dropping features"):
         step = path.train(size)
-        for k, (score, ranked) in enumerate(zip(scores, path.ranked, strict=True)):
-            score *= settings.memory
+        scores *= settings.memory
+        for k, ranker in enumerate(rankers):
             for learner, fits in zip(path.learners, step.fits, strict=True):
-                score += importance_share(fits[k], len(score), learner.is_flexible)
-            ranked[:size] = rankers[k].rank(np.sort(ranked[:size]), score)
+                scores[k] += importance_share(fits[k], len(path.forced), learner.is_flexible)
+            path.ranked[k][:size] = ranker.rank(np.sort(path.ranked[k][:size]), scores[k])
     return path
 
 

@@ -13,7 +13,6 @@ from featsieve.data.source import DataSource
 from featsieve.data.table import Table
 from featsieve.learners.base import FoldData
 from featsieve.learners.trees import Trees
-from featsieve.selection.decision import allowance
 from featsieve.selection.path import Trial
 from featsieve.selection.settings import Settings
 from featsieve.stats.uncertainty import benjamini_hochberg
@@ -21,7 +20,6 @@ from featsieve.stats.uncertainty import benjamini_hochberg
 BIN_EDGES = np.linspace(0, 1, 7)
 ROWS_FOR_EDGES = 5000
 MOST_DIRECTIONS = 3
-WORTH_A_TRIAL = 0.25  # Of the loss that may be given up; bins see only a part of an effect.
 
 
 def second_sample(source: DataSource, first: Trial, settings: Settings) -> Dataset | None:
@@ -29,23 +27,25 @@ def second_sample(source: DataSource, first: Trial, settings: Settings) -> Datas
 
     None if the first sample has settled it.
     """
-    sample, kept, best_loss, tolerance = first.dataset, first.kept, first.best_loss, first.tolerance
-    allowed = allowance(best_loss, tolerance, settings) / max(best_loss, 1e-12)  # Of the residual.
+    sample, kept, tolerance = first.dataset, first.kept, first.tolerance
+    allowed = first.allowance / max(first.best_loss, 1e-12)  # Of the residual.
     n_rows, n_sampled = source.n_usable, len(sample.table)
     gains, chi_squares, p_values = residual_screen(source, sample, kept)
     # A rare class shows in few rows, however many there are.
     n_telling = np.bincount(source.target.values).min() if sample.target.classes else n_rows
-    bar = WORTH_A_TRIAL * min(
+    bar = settings.worth_a_trial * min(
         allowed * n_rows, tolerance * n_telling if sample.target.classes else np.inf
     )
-    passed = np.flatnonzero(benjamini_hochberg(p_values, 0.05) & (gains >= bar))
+    passed = np.flatnonzero(benjamini_hochberg(p_values, settings.screen_level) & (gains >= bar))
     passed = passed[np.argsort(-gains[passed], kind="stable")][: settings.most_candidates]
     candidates = [sample.feature_named[sample.table.names[column]] for column in passed]
     features = tuple(dict.fromkeys([*kept, *candidates]))
-    wanted = settings.evidence / allowed
+    wanted = settings.clear_chi_square / allowed
     if len(passed):
         wanted = max(
-            wanted, 4 * settings.evidence * n_rows / chi_squares[passed].min(), 2 * n_sampled
+            wanted,
+            4 * settings.clear_chi_square * n_rows / chi_squares[passed].min(),
+            2 * n_sampled,
         )
     width = sum(len(sample.members[name]) for name in features)
     fitting = source.rows_that_fit(width=width, most=min(wanted, settings.most_rows))

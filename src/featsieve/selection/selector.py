@@ -115,7 +115,7 @@ class Request:
             raise ValueError(f"tolerance is {tolerance!r}, but must be a share from 0 to below 1.")
         columns = find_columns(always_keep, names, "a column to keep")
         forced = {dataset.feature_named[names[column]] for column in columns}
-        if isinstance(n_wanted, float) and 0 < n_wanted < 1:
+        if isinstance(n_wanted, float | np.floating) and 0 < n_wanted <= 1:
             n_wanted = max(1, round(n_wanted * len(names)))
         if n_wanted is None:
             return cls(float(tolerance), None, frozenset(forced))

@@ -9,7 +9,9 @@ class Settings:
     first_cells: int = 2_000_000  # The first sample takes a few seconds,
     most_first_rows: int = 50_000
     most_rows: int = 2_000_000  # and the second fits in memory.
-    evidence: float = 50.0  # Squared standard errors that make an effect stand out among many.
+    screen_level: float = 0.05  # The false discovery rate among dropped columns, on all rows.
+    worth_a_trial: float = 0.25  # Of the allowance, as bins see only a part of an effect.
+    clear_chi_square: float = 50.0  # What makes an effect stand out among many.
     most_candidates: int = 40  # Dropped columns that get a second trial.
     rows_to_repeat_up_to: int = 2500  # Folds are repeated until about so many rows are tested,
     most_repeats: int = 5  # but no more often than this,
@@ -31,14 +33,16 @@ class Settings:
     competence: float = 0.75  # Of the best learner's explained loss.
     window: float = 0.33  # The share of the sizes that the best loss is averaged over.
     rank_window: float = 0.14  # AUC goes on rising slowly with size, which a long window hides.
-    clearly: float = 3.0  # Standard errors above the lowest loss, which no size may be.
-    beyond_chance: float = 2.0  # Standard errors of extra error that break the cap.
+    clearly_worse_errors: float = (
+        3.0  # Standard errors above the lowest loss, which no size may be.
+    )
+    cap_errors: float = 2.0  # Standard errors of extra error that break the cap.
     error_cap: float = 10.0  # Tolerances of extra error, as a share of the best error,
     error_floor: float = 0.1  # but at least this many of the baseline's, for noise-free targets.
     rare_class: float = 0.2  # Below this share, AUC has a say too.
 
     # Verdicts.
-    replaced: float = 0.5  # Of a column's variance, which its stand-ins must predict.
+    stand_in_share: float = 0.5  # Of a column's variance, which its stand-ins must predict.
     needed_level: float = 0.1  # For a feature that has passed one of the stricter tests below.
     refit_floor: float = 0.5  # Of the allowance. Training alone moves a refit by nearly this much.
     effect_level: float = 0.025  # False discovery rates: of a shuffled effect,

@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import ceil
 from typing import Any, Self
 
 from featsieve.data.dataset import Dataset
-from featsieve.data.names import FeatureGroups
+from featsieve.data.names import FeatureGroups, in_order
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 from featsieve.nn.hardware import Workers
 from featsieve.report.progress import showing_progress
 from featsieve.selection.decision import decide, size_to_try
-from featsieve.selection.path import LearnerConfig, Trial, fit_path, vote
+from featsieve.selection.evidence import gather_evidence
+from featsieve.selection.path import EliminationPath, LearnerConfig, Trial, fit_path, vote
 from featsieve.selection.sampling import second_sample
 from featsieve.selection.selector import Request, Selector
 from featsieve.selection.settings import DEFAULTS
-from featsieve.selection.verdicts import build_result
+from featsieve.selection.verdicts import build_result, without_training
 from featsieve.stats.scoring import HeldOutScorer
 from featsieve.stats.uncertainty import SIGNAL_LEVEL
 
@@ -165,13 +167,18 @@ class FeatureSieve(Selector):
             request = Request.checked(
                 dataset, self.tolerance, self.n_features_to_select, self.always_keep
             )
-            trials = [run_trial(dataset, request, config)] if dataset.features else []
-            is_sample = len(dataset.table) < source.n_usable and dataset.table.is_flat
-            if trials and is_sample:
-                larger = second_sample(source, trials[0], config.settings)
-                trials += [run_trial(larger, request, config)] if larger else []
-            n_checked = source.n_usable if is_sample else 0
-            result = build_result(dataset, trials, request, self.scoring, config, n_checked)
+            scorer = HeldOutScorer.of_dataset(dataset, self.scoring)
+            scorer.value(scorer.baseline)  # A bad `scoring` fails now, not after training.
+            if not dataset.features:
+                result = without_training(dataset, request, scorer)
+            else:
+                trials, n_checked = [run_trial(dataset, request, config)], 0
+                if dataset.table.is_flat and len(dataset.table) < source.n_usable:
+                    n_checked = source.n_usable
+                    if larger := second_sample(source, trials[0], config.settings):
+                        trials.append(run_trial(larger, request, config))
+                findings = gather_evidence(trials, request)
+                result = build_result(trials, findings, request, self.scoring, n_checked)
         self._store(X, replace(result, feature_axis=self.feature_axis))
         return self
 
@@ -188,26 +195,34 @@ def _first_sample(source: DataSource, config: LearnerConfig) -> Dataset:
 
 
 def run_trial(dataset: Dataset, request: Request, config: LearnerConfig) -> Trial:
-    """Fit the elimination path, decide on a size, and let the folds vote on a set of that size."""
-    path, settings = fit_path(dataset, request, config), config.settings
+    """Fit the elimination path, choose a size, and let the folds vote on a set of that size."""
+    path = fit_path(dataset, request, config)
     p_value = HeldOutScorer.of_dataset(dataset).p_value(path.pooled_predictions())
-    if request.n_columns is not None:
-        size = min(request.n_columns, int(path.sizes[-1]))
-    elif p_value < SIGNAL_LEVEL:
-        size = decide(path.losses(), request.tolerance, settings)
-        for _ in range(settings.refinements):
-            if finer := size_to_try(path.sizes, size):
-                path.train(finer)
-                size = decide(path.losses(), request.tolerance, settings)
-    else:
-        size = int(path.forced.sum())
-    order = vote(path.dataset, path.places, max(size, 1), path.forced, settings)
-    ranked = [path.dataset.features[feature] for feature in order]
-    ranked = list(dict.fromkeys([*ranked, *sorted(dataset.members)]))
+    size = _choose_size(path, request, has_signal=p_value < SIGNAL_LEVEL)
+    order = vote(path.dataset, path.places, max(size, 1), path.forced, config.settings)
+    voted = [path.dataset.features[feature] for feature in order]
+    ranked = in_order(voted, sorted(dataset.members))  # Those never trained on come last.
     if request.n_columns is None:
-        kept = list(dict.fromkeys([*ranked[:size], *sorted(request.forced)]))
+        kept = in_order(voted[:size], sorted(request.forced))
     else:
         kept = request.fill(dataset, ranked)
-    return Trial(
-        dataset, path, request.tolerance, p_value, kept, list(dict.fromkeys([*kept, *ranked]))
-    )
+    trial = Trial(dataset, path, request.tolerance, p_value, kept, in_order(kept, ranked))
+    if trial.size:
+        path.train(trial.size)  # For its score, if a size was asked for.
+    return trial
+
+
+def _choose_size(path: EliminationPath, request: Request, has_signal: bool) -> int:
+    """In features, each of which may have several columns."""
+    settings = path.config.settings
+    if request.n_columns is not None:
+        mean_width = len(path.dataset.table.names) / len(path.dataset.features)
+        return min(ceil(request.n_columns / mean_width), int(path.sizes[-1]))
+    if not has_signal:
+        return int(path.forced.sum())
+    size = decide(path.losses(), request.tolerance, settings)
+    for _ in range(settings.refinements):
+        if finer := size_to_try(path.sizes, size):
+            path.train(finer)
+            size = decide(path.losses(), request.tolerance, settings)
+    return size

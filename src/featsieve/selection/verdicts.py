@@ -4,63 +4,50 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
-import numpy as np
-
 from featsieve.data.dataset import Dataset
-from featsieve.data.names import counted, listed
+from featsieve.data.names import counted, in_order, listed
 from featsieve.diagnostics import diagnose
 from featsieve.importance.sweeps import MOST_CURVES
 from featsieve.results.parts import CorrelationGroup
 from featsieve.results.record import number
-from featsieve.results.selection import SelectedFeature, Selection, SizeScore, Verdict, points_unit
-from featsieve.selection.decision import allowance
-from featsieve.selection.evidence import Evidence, KeptSet, gather_evidence, path_curves
-from featsieve.selection.path import LearnerConfig, Trial
+from featsieve.results.selection import SelectedFeature, Selection, SizeScore, Verdict
+from featsieve.selection.evidence import Evidence, Findings, path_curves
+from featsieve.selection.path import Trial
 from featsieve.selection.selector import Request
 from featsieve.stats.scoring import HeldOutScorer
 from featsieve.stats.uncertainty import SIGNAL_LEVEL
 
+NEARLY_ALL = 0.9
 NOTHING_TO_LEARN = "Every column is constant or an identifier, so there is nothing to learn from."
 
 
 @dataclass(frozen=True)
 class VerdictContext:
-    """What holds for all features. Losses are shares of the baseline's."""
+    """What holds for all features."""
 
     unit: str
-    allowance: float
     has_signal: bool
     n_asked_for: int | None
-    replaced: float  # Of a column's variance, which its stand-ins must predict.
+    stand_in_share: float  # Of a column's variance, which its stand-ins must predict.
 
 
 def build_result(
-    dataset: Dataset,
-    trials: Sequence[Trial],
-    request: Request,
-    scoring: Any,
-    config: LearnerConfig,
-    n_checked: int,
+    trials: Sequence[Trial], findings: Findings, request: Request, scoring: Any, n_checked: int
 ) -> Selection:
-    """The last trial gives the set. The first has all columns, so it speaks for the others."""
-    if not trials:
-        return without_training(dataset, request, HeldOutScorer.of_dataset(dataset, scoring))
-    first, last, settings, path = trials[0], trials[-1], config.settings, trials[-1].path
-    kept_set = KeptSet(path.dataset, np.flatnonzero(last.is_kept), config) if last.size else None
-    allowed = allowance(last.best_loss, request.tolerance, settings)
-    evidence, groups = gather_evidence(trials, kept_set, request, allowed, settings)
+    """`n_checked` is the number of rows that a sample's dropped columns were checked on."""
+    first, last, kept_set = trials[0], trials[-1], findings.kept_set
+    dataset, path = first.dataset, last.path
     context = VerdictContext(
-        unit=points_unit(dataset.objective.task),
-        allowance=allowed,
+        unit=dataset.objective.unit,
         has_signal=last.has_signal,
         n_asked_for=request.n_columns,
-        replaced=settings.replaced,
+        stand_in_share=path.config.settings.stand_in_share,
     )
     ranks = column_ranks(dataset, [*last.ranked, *first.ranked])
-    rows = _feature_rows(dataset, last.kept, evidence, context, ranks, groups)
+    rows = _feature_rows(dataset, last.kept, findings.evidence, context, ranks, findings.groups)
 
     scorer = HeldOutScorer.of_dataset(path.dataset, scoring)
-    after = path.train(last.size).predictions if last.size else scorer.baseline
+    after = path.steps[last.size].predictions if last.size else scorer.baseline
     before = path.steps[path.sizes[-1]].predictions
     sizes = _size_scores(dataset, last, scorer, ranks)
     with_signal = [row for row in rows if row.kept or row.verdict in ("redundant", "weak")]
@@ -76,9 +63,10 @@ def build_result(
         score_change=scorer.change(after, before),
         features=rows,
         sizes=sizes,
-        groups=groups,
+        groups=findings.groups,
         curves=tuple(point for name in drawn for point in curves.get(name, ())),
-        warnings=diagnose(first.path.dataset.unrepeated(), last.has_signal) + _no_signal(last),
+        warnings=diagnose(first.path.dataset.unrepeated(), last.has_signal)
+        + _no_signal(last, scorer.score(before).low > scorer.guessing),
         notes=_notes(trials, n_checked),
     )
 
@@ -164,14 +152,19 @@ def _size_scores(
     )
 
 
-def _no_signal(trial: Trial) -> tuple[str, ...]:
+def _no_signal(trial: Trial, scores_well: bool) -> tuple[str, ...]:
     if trial.has_signal:
         return ()
     so = "these features may mean nothing" if trial.kept else "nothing is kept"
+    rows = trial.dataset.rows
+    units = "rows" if rows.groups is None else "groups"
+    units = units if rows.time is None else "independent stretches of time"
+    why = f"Either the features hold no signal, or there are too few {units} to show it."
+    if scores_well:
+        why = f"The score looks good, but rests on too few {units} to rule out luck."
     return (
-        f"No model beat guessing on held-out rows (p = {trial.p_value:.2g}, where "
-        f"{SIGNAL_LEVEL} is needed), so {so}. Either the features hold no signal about the "
-        "target, or there are too few rows to show it.",
+        f"No model beat guessing clearly on held-out rows (p = {trial.p_value:.2g}, where "
+        f"{SIGNAL_LEVEL} is needed), so {so}. {why}",
     )
 
 
@@ -196,7 +189,7 @@ def _notes(trials: Sequence[Trial], n_checked: int) -> tuple[str, ...]:
 
 def column_ranks(dataset: Dataset, ranked_features: Sequence[str]) -> dict[str, int]:
     """Each column's rank, from 1. Features that are not listed come last."""
-    ordered = dict.fromkeys([*ranked_features, *sorted(dataset.members)])
+    ordered = in_order(ranked_features, sorted(dataset.members))
     columns = [name for feature in ordered for name in dataset.members[feature]]
     return {name: rank for rank, name in enumerate(columns, start=1)}
 
@@ -216,7 +209,9 @@ def explain(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     if column.date_parts:
         reason += f" What matters is its {listed(column.date_parts).replace('`', '')}."
     if column.stand_ins:
-        reason += f" {listed(column.stand_ins).replace('` and `', '` or `')} could replace it."
+        others = listed(column.stand_ins).replace("` and `", "` or `")
+        could = "could" if column.predictable >= NEARLY_ALL else "might partly"
+        reason += f" {others} {could} replace it: it is {column.predictable:.0%} predictable."
     return verdict, reason
 
 
@@ -243,7 +238,7 @@ def _why_kept(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
 
 
 def _why_dropped(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
-    if column.predictable >= context.replaced:
+    if column.predictable >= context.stand_in_share:
         verb = "is" if len(column.stand_ins) == 1 else "are"
         share = f"{column.predictable:.0%} predictable from {listed(column.stand_ins)}"
         return "redundant", f"{share}, which {verb} kept."
@@ -251,8 +246,7 @@ def _why_dropped(column: Evidence, context: VerdictContext) -> tuple[Verdict, st
         worth = f"Shuffling it costs {points(column.contribution[0])} points"
         if context.n_asked_for is not None:
             return "weak", f"{worth}, but it is not among the best {context.n_asked_for} asked for."
-        allowed = f"the {points(context.allowance)} that the tolerance allows"
-        return "weak", f"{worth} in larger sets, but the kept set is within {allowed}."
+        return "weak", f"{worth} in larger sets, but sets of the kept size predict about as well."
     if column.is_associated:
         link = f"Goes with the target (correlation {column.correlation:z.2f})"
         if not context.has_signal:

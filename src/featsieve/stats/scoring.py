@@ -84,6 +84,7 @@ class Metric:
     prepare: Callable[[np.ndarray, np.ndarray], WeightedScore]
     worst: float = -np.inf
     best: float = np.inf
+    rests_on_rare_class: bool = False  # Whether it is only as certain as that class has rows.
 
 
 def placements(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -122,7 +123,7 @@ def _r2(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
 
 
 USUAL = {
-    "AUC": Metric("AUC", _auc, 0, 1),
+    "AUC": Metric("AUC", _auc, 0, 1, rests_on_rare_class=True),
     "accuracy": Metric("accuracy", _accuracy, 0, 1),
     "R²": Metric("R²", _r2, best=1),
 }
@@ -136,7 +137,7 @@ def choose_metric(target: Target, scoring: Any = None) -> Metric:
     prepare = scikit_learn_scorer(scoring, np.array(target.classes))
     known = scoring if isinstance(scoring, str) else ""
     if SHARES.match(known):
-        return Metric(name, prepare, 0, 1)
+        return Metric(name, prepare, 0, 1, not known.startswith(("accuracy", "top_k")))
     return Metric(name, prepare, best=0 if known.startswith("neg_") else 1 if known else np.inf)
 
 
@@ -290,20 +291,18 @@ class HeldOutScorer:
         found = jackknife(statistic, self.weights, self.blocks)
         if not self.cross_validated:
             return found
-        errors = (
-            self.weights @ np.square(self.y_encoded - p).sum(1)
-            for p in (predictions, self.baseline)
-        )
-        unexplained = min(next(errors) / max(next(errors), 1e-300), 1)
+        loss = self.weights @ np.square(self.y_encoded - predictions).sum(axis=1)
+        baseline_loss = self.weights @ np.square(self.y_encoded - self.baseline).sum(axis=1)
+        unexplained = min(loss / max(baseline_loss, 1e-300), 1)
         return replace(found, error=found.error * np.sqrt(1 + unexplained))
 
     @cached_property
     def _n_rows(self) -> float:
         """The most independent rows that a score can be worth."""
         first = np.unique(self.rows, return_index=True)[1]
-        if self.metric.name != "AUC":
+        if not self.metric.rests_on_rare_class:
             return len(first)
-        share = self.y_encoded[first].mean()
+        share = self.y_encoded[first].mean(axis=0).min()
         return max(3 * len(first) * share * (1 - share), 1)
 
 

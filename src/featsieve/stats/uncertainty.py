@@ -14,6 +14,7 @@ SIGNAL_LEVEL = 0.01
 # The level is shared between all rows, rows within their groups, and the groups' means.
 SHARES = (0.6, 0.25, 0.15)
 FEWEST_DEGREES = 5
+ENOUGH_GROUPS = 8  # So many hardly ever all drift the same way by chance.
 FEWEST_TELLING_ROWS = 10
 LAG_SHARE = 0.2  # Of the rows: how far autocorrelation is followed at most,
 LAG_MULTIPLE = 4  # and in multiples of the lag at which it first reaches zero.
@@ -156,16 +157,33 @@ def _by_group(
     if n_groups == len(groups):
         return float(p_between)
     a, b = a - a_means[groups], b - b_means[groups]
-    within, within_variance = _shuffled_dot(a, b, weights)
-    # Rows of one group may also drift together, which shows as disagreement between groups.
-    by_group = np.bincount(groups, weights * (a * b).sum(axis=1))
-    spread = n_groups * np.var(by_group, ddof=1) if n_groups > 1 else 0.0
-    within_variance = max(within_variance, spread)
-    degrees = max(n_groups - 1, FEWEST_DEGREES)
-    z_within = within / np.sqrt(inflation * within_variance + TINY)
+    within, within_variance = _within_groups(a, b, weights, groups)
     z_all = (between + within) / np.sqrt(inflation * (between_variance + within_variance) + TINY)
+    if n_groups >= ENOUGH_GROUPS:
+        a, b = (_at_one_spread(side, weights, groups) for side in (a, b))
+        within, within_variance = _within_groups(a, b, weights, groups)
+    z_within = within / np.sqrt(inflation * within_variance + TINY)
+    # The variance is the larger of two estimates, so it is too small less often than one would be.
+    degrees = max(2 * (n_groups - 1), FEWEST_DEGREES)
     p_values = np.array([*special.stdtr(degrees, [-z_all, -z_within]), p_between])
     return float(min(1.0, *(p_values / SHARES)))
+
+
+def _within_groups(
+    a: np.ndarray, b: np.ndarray, weights: np.ndarray, groups: np.ndarray
+) -> tuple[float, float]:
+    """Rows of one group may also drift together, which shows as disagreement between groups."""
+    dot, variance = _shuffled_dot(a, b, weights)
+    by_group = np.bincount(groups, weights * (a * b).sum(axis=1))
+    spread = len(by_group) * np.var(by_group, ddof=1) if len(by_group) > 1 else 0.0
+    return dot, max(variance, float(spread))
+
+
+def _at_one_spread(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Groups that only differ in scale would seem to disagree. Small ones follow the rest."""
+    variances = _means(np.square(values).sum(axis=1, keepdims=True), groups, weights)
+    pooled = variances.mean() / np.bincount(groups)[:, None]
+    return values / np.sqrt(variances + pooled + TINY)[groups]
 
 
 def _in_time(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:

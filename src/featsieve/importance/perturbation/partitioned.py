@@ -110,7 +110,7 @@ def _usable(part: pd.DataFrame, seed: int) -> pd.DataFrame:
     known = np.ones(len(part), dtype=bool) if y is None else is_known(y)
     if metadata.sample_weight is not None:  # One part may well have no weight at all.
         known &= metadata.sample_weight.to_numpy() != 0
-    part = part.iloc[metadata.usable(known).positions]
+    part = part.iloc[metadata.usable(known).source_rows]
     hashes = pd.util.hash_pandas_object(part, index=False).to_numpy()
     hashed = part.assign(**{HASH: hash64(hashes + np.uint64(seed))})
     return hashed.sort_values(HASH, kind="stable")
