@@ -14,9 +14,11 @@ N_SEEDS = 5
 def main() -> None:
     warnings.simplefilter("ignore")
     sizes = {}
-    for name in protocol.catalogue().query("rows < 1000").index:
-        X = pd.read_parquet(protocol.DATA / "tables" / f"{name}.parquet")
-        y, groups = X.pop("target"), X.pop("group") if "group" in X else None
+    names = protocol.catalogue().query("rows < 1000").index
+    targets = {f"tables/{name}": "target" for name in names} | {"outcomes/alzheimer": "Class"}
+    for name, target in targets.items():
+        X = pd.read_parquet(protocol.DATA / f"{name}.parquet")
+        y, groups = X.pop(target), X.pop("group") if "group" in X else None
         sieves = (fs.FeatureSieve(random_state=seed) for seed in range(N_SEEDS))
         sizes[name] = [sieve.fit(X, y, groups).n_features_ for sieve in sieves]
     table = pd.DataFrame(sizes).T

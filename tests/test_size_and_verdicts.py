@@ -59,7 +59,7 @@ def test_each_competent_learner_gets_what_it_needs():
     early, late, poor = [0.5, 0.5, 0.5], [0.7, 0.6, 0.55], [0.9, 0.8, 0.7]
     assert (size(early, late), size(early, poor)) == (3, 1)
     assert size(early, late, flexible=(True, False)) == 1
-    assert size(early, [0.7, 0.6, 0.45], flexible=(True, False)) == 3
+    assert size(early, [0.7, 0.5, 0.4], flexible=(True, False)) == 3
 
 
 def test_with_a_rare_class_auc_has_a_say():
@@ -70,6 +70,15 @@ def test_a_lucky_best_does_not_count_but_a_clear_one_does():
     curve = [0.9, 0.6, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.48]
     assert size(curve, error=0.02) == 3
     assert size(curve, error=0.002) == 13
+
+
+@pytest.mark.parametrize(("error", "expected"), [(0.0, 11), (0.02, 20)])
+def test_a_dip_at_one_size_counts_only_if_it_is_clear(error, expected):
+    sizes = np.array([6, 8, 11, 15, 20, 26, 34, 45])
+    means = np.array([0.56, 0.54, 0.5, 0.515, 0.5, 0.5, 0.5, 0.5])
+    luck = error * (sizes == 11)
+    curves = LossCurves(np.stack([means + luck, means - luck], axis=-1)[None], np.ones(2))
+    assert decide(PathLosses(sizes, np.array([True]), curves), 0.01) == expected
 
 
 @settings(derandomize=True, deadline=None)

@@ -41,12 +41,13 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
     """
     is_exact = losses.loss.means.min(axis=0) <= allowance(0, tolerance, settings)
     needs = []
-    for curves, window in (
+    for measured, window in (
         (losses.loss, settings.window),
         (losses.rank_loss, settings.rank_window),
     ):
-        if curves is None:
+        if measured is None:
             continue
+        curves = _smoothed(measured, losses.sizes, settings)
         plateaus = [_plateau(curve, window) for curve in curves.means]
         explained = 1 - np.array(plateaus)
         is_competent = losses.is_flexible & (explained >= settings.competence * explained.max())
@@ -54,6 +55,18 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
             is_enough = _is_enough(curves, learner, plateaus[learner], tolerance, settings)
             needs.append(np.argmax(is_enough | is_exact))
     return int(losses.sizes[max(needs)])
+
+
+def _smoothed(curves: LossCurves, sizes: np.ndarray, settings: Settings) -> LossCurves:
+    """By a local line in log size. A loss that is clearly off that line, as at a knee, stays."""
+    distance = np.log(sizes) - np.log(sizes)[:, None]  # (sizes, neighbours)
+    nearness = np.exp(-0.5 * (distance / settings.smoothing) ** 2)
+    first, second = ((nearness * distance**n).sum(axis=1, keepdims=True) for n in (1, 2))
+    weights = nearness * (second - distance * first + 1e-12)
+    smooth = (weights / weights.sum(axis=1, keepdims=True)) @ curves.sums
+    change = block_mean(smooth - curves.sums, curves.weights)
+    is_off = np.abs(change.value) > settings.clearly_worse_errors * change.error
+    return LossCurves(np.where(is_off[..., None], curves.sums, smooth), curves.weights)
 
 
 def _is_enough(

@@ -31,7 +31,8 @@ class Settings:
 
     # The size.
     competence: float = 0.75  # Of the best learner's explained loss.
-    window: float = 0.33  # The share of the sizes that the best loss is averaged over.
+    smoothing: float = 0.3  # The bandwidth in log size. It steadies the size on a flat curve.
+    window: float = 0.4  # The share of the sizes that the best loss is averaged over.
     rank_window: float = 0.14  # AUC goes on rising slowly with size, which a long window hides.
     clearly_worse_errors: float = (
         3.0  # Standard errors above the lowest loss, which no size may be.
