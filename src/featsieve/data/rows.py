@@ -16,6 +16,7 @@ from featsieve.data.names import counted
 
 N_BLOCKS = 50
 N_TIME_BLOCKS = 24
+ROWS_TO_LEARN_FROM = 100
 
 UserSplits = Sequence[tuple[np.ndarray, np.ndarray]]  # As rows of the user's data.
 
@@ -184,9 +185,12 @@ def forward_folds(
     time: np.ndarray, groups: np.ndarray | None, n_folds: int, rng: np.random.Generator
 ) -> list[Fold]:
     """Train on the past and test on the next period; with groups, also on unseen groups."""
-    period = periods(time, n_folds + 1)
+    # In a short series, a first fold of one period would have too few rows to learn from.
+    n_before = 1 if len(time) >= ROWS_TO_LEARN_FROM * (n_folds + 1) else (n_folds + 1) // 2
+    period = periods(time, n_before + n_folds)
+    first = max(round((period.max() + 1) * n_before / (n_before + n_folds)), 1)
     folds = []
-    for now in range(1, period.max() + 1):
+    for now in range(first, period.max() + 1):
         train = np.flatnonzero(period < now)
         test = np.flatnonzero(period == now)
         if groups is not None:

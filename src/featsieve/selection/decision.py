@@ -53,7 +53,9 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
         is_competent = losses.is_flexible & (explained >= settings.competence * explained.max())
         for learner in np.flatnonzero(is_competent | (explained == explained.max())).tolist():
             is_enough = _is_enough(curves, learner, plateaus[learner], tolerance, settings)
-            needs.append(np.argmax(is_enough | is_exact))
+            need = measured.means[learner, np.argmax(is_enough | is_exact)]
+            # Smoothing must not add features that changed nothing at all.
+            needs.append(np.argmax(measured.means[learner] == need))
     return int(losses.sizes[max(needs)])
 
 
