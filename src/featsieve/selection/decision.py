@@ -48,7 +48,7 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
         if measured is None:
             continue
         curves = _smoothed(measured, losses.sizes, settings)
-        plateaus = [_plateau(curve, window) for curve in curves.means]
+        plateaus = [_plateau(curve, window, settings) for curve in curves.means]
         explained = 1 - np.array(plateaus)
         is_competent = losses.is_flexible & (explained >= settings.competence * explained.max())
         for learner in np.flatnonzero(is_competent | (explained == explained.max())).tolist():
@@ -95,10 +95,14 @@ def allowance(best: float, tolerance: float, settings: Settings = DEFAULTS) -> f
     return tolerance * max(min(1 - best, cap), 0) + 1e-12
 
 
-def _plateau(curve: np.ndarray, window: float) -> float:
-    """The lowest loss is partly luck, so this is the lowest mean over neighbouring sizes."""
+def _plateau(curve: np.ndarray, window: float, settings: Settings) -> float:
+    """The lowest loss is partly luck, so this is the lowest mean over neighbouring sizes.
+
+    It stays close to the lowest, or a curve that is still falling would be cut short.
+    """
     width = max(ceil(window * len(curve)), 1)
-    return float(np.convolve(curve, np.ones(width) / width, "valid").min())
+    lowest_mean = np.convolve(curve, np.ones(width) / width, "valid").min()
+    return float(min(lowest_mean, (1 + settings.most_luck) * curve.min()))
 
 
 def size_to_try(sizes: np.ndarray, chosen: int) -> int | None:

@@ -34,6 +34,7 @@ class Settings:
     smoothing: float = 0.3  # The bandwidth in log size. It steadies the size on a flat curve.
     window: float = 0.4  # The share of the sizes that the best loss is averaged over.
     rank_window: float = 0.14  # AUC goes on rising slowly with size, which a long window hides.
+    most_luck: float = 0.05  # Of the lowest loss: how far above it that average may lie.
     clearly_worse_errors: float = (
         3.0  # Standard errors above the lowest loss, which no size may be.
     )
