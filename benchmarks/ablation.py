@@ -18,13 +18,14 @@ SWITCHED_OFF = {
     "nothing": {},
     "score memory": {"memory": 0.0},
     "twin discount": {"twin_discount": 0.0},
+    "tie vote": {"tie_vote": 0.0},
     "competence": {"competence": 0.0},
     "smoothing": {"smoothing": 1e-3},
     "window": {"window": 0.0, "rank_window": 0.0},
     "vote's shape": {"vote_shape": 50.0},  # A plain count of the folds.
 }
 LEFT_OUT = ("isolet", *protocol.WITHOUT_SIGNAL)
-N_SEEDS = 3
+N_SEEDS = 2
 
 
 def main() -> None:

@@ -159,7 +159,7 @@ def main() -> None:
                 if p in MAY_NOT_FINISH
             ]
             for summary in (summarise(part.query("selector not in @MAY_NOT_FINISH")), *pairs):
-                show(title, summary)
+                show(title, summary, 3)
         show("featsieve's worst tables, LightGBM judge", worst_tables(runs))
     optimism = by_table.optimism.dropna().drop(
         list(protocol.WITHOUT_SIGNAL), level="table", errors="ignore"

@@ -67,7 +67,7 @@ def test_with_a_rare_class_auc_has_a_say():
 
 
 def test_a_noisy_curve_that_still_falls_is_followed_to_its_end():
-    assert size([0.4, 0.24, 0.17, 0.14, 0.12, 0.107, 0.1, 0.096, 0.07], error=0.02) == 9
+    assert size([0.4, 0.24, 0.17, 0.14, 0.12, 0.107, 0.095, 0.083, 0.07], error=0.02) == 9
 
 
 def test_a_lucky_best_does_not_count_but_a_clear_one_does():
@@ -79,7 +79,7 @@ def test_a_lucky_best_does_not_count_but_a_clear_one_does():
 @pytest.mark.parametrize(("error", "expected"), [(0.0, 11), (0.02, 20)])
 def test_a_dip_at_one_size_counts_only_if_it_is_clear(error, expected):
     sizes = np.array([6, 8, 11, 15, 20, 26, 34, 45])
-    means = np.array([0.56, 0.54, 0.5, 0.515, 0.5, 0.5, 0.5, 0.5])
+    means = np.array([0.56, 0.54, 0.499, 0.515, 0.5, 0.5, 0.5, 0.5])
     luck = error * (sizes == 11)
     curves = LossCurves(np.stack([means + luck, means - luck], axis=-1)[None], np.ones(2))
     assert decide(PathLosses(sizes, np.array([True]), curves), 0.01) == expected

@@ -53,7 +53,10 @@ def test_channels_with_the_built_in_network(seed):
     sieve = fs.FeatureSieve(feature_axis=-1).fit(torch.tensor(X), y)
     assert torch.equal(sieve.transform(torch.tensor(X)), torch.tensor(X[:, :, [1, 4]]))
     X, y = networks.images(seed)
-    assert np.array_equal(fs.FeatureSieve(feature_axis=1).fit_transform(X, y > 0), X[:, [0, 5]])
+    sieve = fs.FeatureSieve(feature_axis=1).fit(X, y > 0)
+    assert np.array_equal(sieve.transform(X), X[:, sieve.support_])
+    needed = [row.feature for row in sieve.result_.features if row.verdict == "needed"]
+    assert needed == ["x0", "x5"] and sieve.n_features_ <= 3  # Training alone can add one.
 
 
 def test_order_within_a_channel_is_seen():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -234,10 +234,13 @@ def fit_path(dataset: Dataset, request: Request, config: LearnerConfig) -> Elimi
         range(len(dataset.folds)),
     )
     scores = np.zeros((len(rankers), len(path.forced)))
+    is_clear = np.zeros(scores.shape, dtype=bool)
+    if len(path.forced) > settings.halve_above:
+        is_clear = np.array(config.workers.map(partial(clear_ties, path.dataset), dataset.folds))
     sizes = path_sizes(len(path.ranked[0]), max(1, int(path.forced.sum())), settings)
     for size in tracked(sizes, "Dropping features"):
         step = path.train(size)
-        scores *= settings.memory
+        scores = settings.memory * scores + settings.tie_vote * is_clear / size
         for k, ranker in enumerate(rankers):
             for learner, fits in zip(path.learners, step.fits, strict=True):
                 scores[k] += importance_share(fits[k], len(path.forced), learner.is_flexible)
@@ -268,6 +271,13 @@ def screen(dataset: Dataset, fold: Fold, forced: PerFeature, width: int) -> Feat
     best = np.where(forced, -1, len(place))
     np.minimum.at(best, dataset.feature_of_column, place)
     return np.sort(np.argsort(best, kind="stable")[:width])
+
+
+def clear_ties(dataset: Dataset, fold: Fold) -> PerFeature:
+    """Which features go with the target in the training rows more than any would by chance."""
+    table, target = dataset.table.take(fold.train), dataset.target.take(fold.train)
+    p_values = label_association(table, target, dataset.rows.weights[fold.train])[1]
+    return np.bincount(dataset.feature_of_column, p_values * len(p_values) < 1) > 0
 
 
 def importance_share(fit: FoldFit, n_features: int, is_flexible: bool) -> PerFeature:

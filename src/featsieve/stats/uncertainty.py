@@ -14,7 +14,6 @@ SIGNAL_LEVEL = 0.01
 # The level is shared between all rows, rows within their groups, and the groups' means.
 SHARES = (0.6, 0.25, 0.15)
 FEWEST_DEGREES = 5
-ENOUGH_GROUPS = 8  # So many hardly ever all drift the same way by chance.
 FEWEST_TELLING_ROWS = 10
 LAG_SHARE = 0.2  # Of the rows: how far autocorrelation is followed at most,
 LAG_MULTIPLE = 4  # and in multiples of the lag at which it first reaches zero.
@@ -159,9 +158,8 @@ def _by_group(
     a, b = a - a_means[groups], b - b_means[groups]
     within, within_variance = _within_groups(a, b, weights, groups)
     z_all = (between + within) / np.sqrt(inflation * (between_variance + within_variance) + TINY)
-    if n_groups >= ENOUGH_GROUPS:
-        a, b = (_at_one_spread(side, weights, groups) for side in (a, b))
-        within, within_variance = _within_groups(a, b, weights, groups)
+    a, b = (_at_one_spread(side, weights, groups) for side in (a, b))
+    within, within_variance = _within_groups(a, b, weights, groups)
     z_within = within / np.sqrt(inflation * within_variance + TINY)
     # The variance is the larger of two estimates, so it is too small less often than one would be.
     degrees = max(2 * (n_groups - 1), FEWEST_DEGREES)
