@@ -136,7 +136,11 @@ def _size_curve(chart: SizeCurve) -> Figure:
     if chart.chosen:
         axes.axvline(chart.chosen, color=ORANGE, linewidth=2, label=f"kept: {chart.chosen}")
     axes.set(xscale="log", xlabel="number of features", ylabel=chart.axis)
-    ticks = list(chart.sizes)[:: ceil(len(chart.sizes) / (1.75 * width()))]
+    # Sizes crowd around the chosen one, so each label needs its room on the log axis.
+    room, ticks = (chart.sizes[-1] / chart.sizes[0]) ** (1 / (2.5 * width())), [chart.sizes[0]]
+    for size in chart.sizes[1:]:
+        if size >= room * ticks[-1]:
+            ticks.append(size)
     axes.set_xticks(ticks, [shown(size) for size in ticks])
     axes.minorticks_off()
     axes.legend(

@@ -23,7 +23,7 @@ POINTS = {
 }
 VERDICTS = {
     "needed": "Kept: the kept set clearly predicts worse without it.",
-    "uncertain": "Kept: alone it adds little or nothing to the others, but smaller sets did worse.",
+    "uncertain": "Kept: the kept set is not clearly worse without it, but smaller sets did worse.",
     "forced": "Kept because it was asked for.",
     "redundant": "Dropped: kept features predict at least half of it. It may matter in itself.",
     "weak": "Dropped: tied to the target or used in larger sets, but not needed by the kept set.",

@@ -231,7 +231,7 @@ def _why_kept(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     if context.has_signal and column.is_missed and column.loss_without and column.n_folds_kept:
         loss = f"{points(column.loss_without)} points of {context.unit}"
         return "needed", f"The kept set loses {loss} without it; {folds}."
-    opening = "Little or no loss without it alone, but"
+    opening = "No clear loss without it alone, but"
     if context.n_asked_for is not None:
         return "uncertain", f"{opening} among the best {context.n_asked_for} asked for; {folds}."
     return "uncertain", f"{opening} smaller sets did worse; {folds}."
