@@ -237,6 +237,7 @@ def fit_path(dataset: Dataset, request: Request, config: LearnerConfig) -> Elimi
     is_clear = np.zeros(scores.shape, dtype=bool)
     if len(path.forced) > settings.halve_above:
         is_clear = np.array(config.workers.map(partial(clear_ties, path.dataset), dataset.folds))
+        is_clear &= is_clear.mean(axis=1, keepdims=True) <= settings.few_ties
     sizes = path_sizes(len(path.ranked[0]), max(1, int(path.forced.sum())), settings)
     for size in tracked(sizes, "Dropping features"):
         step = path.train(size)

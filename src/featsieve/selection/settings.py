@@ -25,7 +25,8 @@ class Settings:
 
     # The ranking.
     memory: float = 0.5  # How much of its score a feature carries to the next size.
-    tie_vote: float = 1.0  # Average shares for a clear tie to the target, on a wide table.
+    tie_vote: float = 1.0  # Average shares for a clear tie to the target, on a wide table,
+    few_ties: float = 0.02  # if so few have one. Where many do, the vote only adds twins.
     near_twin: float = 0.05  # Only near-twins are discounted: noisy measures of one thing all help.
     twin_discount: float = 0.4
     vote_shape: float = 3.0  # How sharply a fold's support fades around the chosen size.
