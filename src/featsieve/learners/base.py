@@ -159,9 +159,8 @@ def _shrunken_means(
     prior = 1 / np.clip(between / total, 1e-3, 0.99) - 1
     cell = codes(level * (inner.max() + 1) + inner)
     fold_sums, fold_counts = np.bincount(cell, weights * y)[cell], np.bincount(cell, weights)[cell]
-    return sums / (counts + prior), (sums[level] - fold_sums) / (
-        counts[level] - fold_counts + prior
-    )
+    cross_fitted = (sums[level] - fold_sums) / (counts[level] - fold_counts + prior)
+    return sums / (counts + prior), cross_fitted
 
 
 @dataclass(frozen=True, eq=False)

@@ -265,9 +265,7 @@ def screen(dataset: Dataset, fold: Fold, forced: PerFeature, width: int) -> Feat
     """The `width` features most tied to the target in the fold's training rows."""
     if len(forced) <= width:
         return np.arange(len(forced))
-    rows = fold.train
-    table, target = dataset.table.take(rows), dataset.target.take(rows)
-    strength, p_values = label_association(table, target, dataset.rows.weights[rows])
+    strength, p_values = _association_in_training(dataset, fold)
     place = np.argsort(np.lexsort((-np.abs(strength), p_values)))
     best = np.where(forced, -1, len(place))
     np.minimum.at(best, dataset.feature_of_column, place)
@@ -276,9 +274,13 @@ def screen(dataset: Dataset, fold: Fold, forced: PerFeature, width: int) -> Feat
 
 def clear_ties(dataset: Dataset, fold: Fold) -> PerFeature:
     """Which features go with the target in the training rows more than any would by chance."""
-    table, target = dataset.table.take(fold.train), dataset.target.take(fold.train)
-    p_values = label_association(table, target, dataset.rows.weights[fold.train])[1]
+    p_values = _association_in_training(dataset, fold)[1]
     return np.bincount(dataset.feature_of_column, p_values * len(p_values) < 1) > 0
+
+
+def _association_in_training(dataset: Dataset, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+    table, target = dataset.table.take(fold.train), dataset.target.take(fold.train)
+    return label_association(table, target, dataset.rows.weights[fold.train])
 
 
 def importance_share(fit: FoldFit, n_features: int, is_flexible: bool) -> PerFeature:

@@ -8,6 +8,7 @@ from scipy import sparse, special
 from featsieve.data.axes import Cells, ColumnIndex, FeatureIndex, Outputs
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
+from featsieve.data.names import in_order
 from featsieve.data.rows import Fold, subsample
 from featsieve.data.source import DataSource
 from featsieve.data.table import Table
@@ -39,7 +40,7 @@ def second_sample(source: DataSource, first: Trial, settings: Settings) -> Datas
     passed = np.flatnonzero(benjamini_hochberg(p_values, settings.screen_level) & (gains >= bar))
     passed = passed[np.argsort(-gains[passed], kind="stable")][: settings.most_candidates]
     candidates = [sample.feature_named[sample.table.names[column]] for column in passed]
-    features = tuple(dict.fromkeys([*kept, *candidates]))
+    features = in_order(kept, candidates)
     wanted = settings.clear_chi_square / allowed
     if len(passed):
         wanted = max(

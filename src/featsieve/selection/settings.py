@@ -37,9 +37,7 @@ class Settings:
     window: float = 0.4  # The share of the sizes that the best loss is averaged over.
     rank_window: float = 0.14  # AUC goes on rising slowly with size, which a long window hides.
     most_luck: float = 0.05  # Of the lowest loss: how far above it that average may lie.
-    clearly_worse_errors: float = (
-        3.0  # Standard errors above the lowest loss, which no size may be.
-    )
+    clearly_worse_errors: float = 3.0  # No size may be so many standard errors above the lowest.
     cap_errors: float = 2.0  # Standard errors of extra error that break the cap.
     error_cap: float = 10.0  # Tolerances of extra error, as a share of the best error,
     error_floor: float = 0.1  # but at least this many of the baseline's, for noise-free targets.
