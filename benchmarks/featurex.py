@@ -13,6 +13,7 @@ from benchmarks import protocol
 from benchmarks.measure import show
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
+from featsieve.data.target import TargetOptions
 from featsieve.nn.featurex import LAYOUTS
 from featsieve.selection.featurex.contribution import FeatureXModel, NetworkSpec
 from featsieve.selection.featurex.procedure import input_order, measure
@@ -33,7 +34,7 @@ def capped(name):
         both,
         np.concatenate([y, data.y_test[:MAX_ROWS]]),
         RowMetadata(None if groups is None else [*groups, *["test"] * (len(both) - len(X))]),
-        task="classification",
+        options=TargetOptions("classification"),
         cv=[(np.arange(len(X)), np.arange(len(X), len(both)))],
     ).dataset()
     return X, y, groups, dataset

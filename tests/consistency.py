@@ -11,7 +11,7 @@ def check_consistency(result):
     assert sorted(row.rank for row in rows) == list(range(1, len(rows) + 1))
     assert result.top(n_kept) == list(result.selected)
     for score in (result.score, result.score_all, result.score_change):
-        assert score.low <= score.value <= score.high
+        assert not (score.low > score.value or score.value > score.high)
     if result.setting.metric in ("AUC", "accuracy", "R²"):
         assert result.score.low < result.score.high <= 1
     assert all(row.kept == (row.verdict in KEPT) and row.reason and row.type for row in rows)
@@ -29,10 +29,11 @@ def check_consistency(result):
             assert not row.stand_ins, row
         if row.low is not None:
             assert row.low <= row.contribution <= row.high, row
+        assert set(row.serves) <= set(result.setting.targets if row.kept else ()), row
         assert bool(row.date_parts) <= (row.kept and row.type == "date"), row
     scores = {one.size: one.score for one in result.sizes}
     assert list(scores) == sorted(scores) and len(scores) == len(result.sizes)
     if any(row.loss_without is not None for row in rows):
-        assert scores[n_kept] == result.score.value
+        assert repr(scores[n_kept]) == repr(result.score.value)  # It may be undefined.
     else:
-        assert result.score.value == result.setting.guessing
+        assert repr(result.score.value) == repr(result.setting.guessing)

@@ -62,3 +62,49 @@ def bottleneck_table(seed, task="regression", n_rows=6000, n_noise=8):
 def planted_auc(importance):
     """The chance that a relevant feature ranks above an irrelevant one."""
     return roc_auc_score(importance.index.isin(RELEVANT), importance)
+
+
+OUTCOMES = (
+    "poisson",
+    "gamma",
+    "tweedie",
+    "quantile",
+    "absolute_error",
+    "log_loss",
+    "survival",
+    "several",
+)
+
+
+def outcome_table(outcome, seed=0, n_rows=800, n_noise=3, strength=1.0):
+    """X, y, the selector's options and the arguments of `fit`. Only `a` and `b` matter.
+
+    `decoy` sets the exposure, the censoring or the skew, none of which is the outcome.
+    """
+    rng = np.random.default_rng(seed)
+    names = ["a", "b", "decoy", *(f"noise{i}" for i in range(n_noise))]
+    X = pd.DataFrame(rng.normal(size=(n_rows, len(names))), columns=names)
+    a, b, noise = strength * X.a, strength * (X.b.abs() - 0.8), rng.normal(size=n_rows)
+    rate, exposure = np.exp(0.7 * a + b), np.exp(0.7 * X.decoy)
+    options, arguments = {"loss": outcome}, {}
+    if outcome in ("poisson", "tweedie"):
+        y, arguments = rng.poisson(rate * exposure), {"exposure": exposure}
+        y = y if outcome == "poisson" else rng.gamma(3 * y + 1e-9, 100) * (y > 0)
+    elif outcome == "gamma":
+        y = rng.gamma(2, 500 * rate)
+    elif outcome == "quantile":  # `b` only widens the spread.
+        y, options["quantile"] = a + noise * np.exp(b), 0.9
+    elif outcome == "absolute_error":  # The decoy moves the mean, but not the median.
+        y = a + 1.5 * b + 0.5 * noise * np.where((noise > 1) & (X.decoy > 0), 10, 1)
+    elif outcome == "log_loss":
+        y = np.where(2 * a + 3 * b + noise > 1, "yes", "no")
+    elif outcome == "survival":
+        time, end = rng.exponential(1 / rate) ** 0.5, rng.exponential(2 * exposure**2) ** 0.5
+        y, options = (
+            pd.DataFrame({"time": np.minimum(time, end), "died": time <= end}),
+            {"task": "survival"},
+        )
+    else:
+        label = np.where(3 * b + rng.normal(size=n_rows) > 0, "high", "low")
+        y, options = pd.DataFrame({"price": 1e6 * (a + noise / 2), "label": label}), {}
+    return X, y, options, arguments

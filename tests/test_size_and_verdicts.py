@@ -12,12 +12,14 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, LeaveOneOut, cross_val_score
 
 import featsieve as fs
+from featsieve.data.order import centred_ranks
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 from featsieve.learners.base import FoldData
 from featsieve.nn.hardware import Workers
 from featsieve.selection.decision import LossCurves, PathLosses, decide, size_to_try
-from featsieve.selection.path import LearnerConfig, Step
+from featsieve.selection.path import LearnerConfig
+from featsieve.selection.step import Step
 from featsieve.stats.uncertainty import baseline_p_value
 
 
@@ -274,6 +276,10 @@ def test_groups_of_very_different_scales_hide_no_signal():
     y = (x + rng.normal(size=200) + 2 * rng.normal(size=10)[firm]) * np.geomspace(1, 300, 10)[firm]
     predictions = x * np.geomspace(1, 300, 10)[firm]
     p_value = baseline_p_value(
-        predictions[:, None], y[:, None], np.ones(200), groups=firm, cross_validated=True
+        predictions[:, None],
+        centred_ranks(y[:, None]),
+        np.ones(200),
+        groups=firm,
+        cross_validated=True,
     )
     assert p_value < 0.01

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +12,17 @@ from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoder
 from featsieve.data.names import counted
+from featsieve.data.objectives import Binary, Regression
 from featsieve.data.order import ranks
 from featsieve.data.rows import Fold, codes, forward_folds, shuffled_folds, subsample
 from featsieve.data.schema import ID_NAME, YEARS
 from featsieve.data.table import Table
+from featsieve.data.target import Target
 from featsieve.learners.trees import Trees
 from featsieve.stats.correlation import label_association
 from featsieve.stats.scoring import HeldOutScorer
 
+MOST_TARGETS = 12
 SUSPECTS = 3
 ROWS_FOR_SUSPECTS = 1000
 GIVES_AWAY = 0.95  # Of the loss of guessing.
@@ -48,15 +52,41 @@ class Clock(NamedTuple):
 def diagnose(dataset: Dataset, has_signal: bool = True) -> tuple[str, ...]:
     """Warnings, the gravest first. Without signal, there is no score to doubt."""
     found = [*dataset.rows.warnings, *_telling_identifiers(dataset)]
+    views = _plain_views(dataset)
     if has_signal and dataset.table.is_flat:
-        clock = _likeliest_clock(dataset)
-        leaks = _leaks(dataset, clock) if len(dataset.table.names) > 1 else {}
-        found += _subject_warning(dataset, [*leaks])
-        found += _leak_warnings(dataset, leaks)
-        found += _drift_warning(dataset, clock, [*leaks]) if clock else []
+        clock = _likeliest_clock(views[0])
+        leaks = [_leaks(view, clock) if len(dataset.table.names) > 1 else {} for view in views]
+        leaking = list(dict.fromkeys(column for one in leaks for column in one))
+        found += _subject_warning(views[0], leaking)
+        for view, one in zip(views, leaks, strict=True):
+            found += _leak_warnings(
+                view, one, "the target" if len(views) == 1 else f"`{view.target.name}`"
+            )
+        found += _drift_warning(views[0], clock, leaking) if clock else []
     if has_signal:
-        found += _length_warning(dataset) + _outlier_warning(dataset)
+        found += _length_warning(dataset)
+        # Absolute errors bear outliers, and large claims are what a deviance is chosen for.
+        squared = [part for part in dataset.by_target if part.objective.is_least_squares]
+        found += [text for part in squared[:MOST_TARGETS] for text in _outlier_warning(part)]
     return tuple(found)
+
+
+def _plain_views(dataset: Dataset) -> list[Dataset]:
+    """Each target as one class or one amount under squared error, which the checks are made for.
+
+    Survival becomes its log-rank scores, and whether the event happened.
+    """
+    target = dataset.target
+    if target.is_survival:
+        targets = [Target(target.name, Regression(), target.values)]
+        if np.ptp(events := target.data[:, 1].astype(int)):
+            targets.append(Target("event", Binary(), events, (False, True)))
+    else:
+        targets = [
+            replace(part, objective=type(part.objective)() if part.classes else Regression())
+            for part in (target.parts or (target,))[:MOST_TARGETS]
+        ]
+    return [replace(dataset, target=one) for one in targets]
 
 
 def _telling_identifiers(dataset: Dataset) -> list[str]:
@@ -134,7 +164,7 @@ def _rank_correlation(a: np.ndarray, b: np.ndarray) -> float:
     return abs(np.corrcoef(np.nan_to_num(ranks(np.column_stack([a, b])), nan=-1).T)[0, 1])
 
 
-def _leak_warnings(dataset: Dataset, leaks: dict[int, np.ndarray]) -> list[str]:
+def _leak_warnings(dataset: Dataset, leaks: dict[int, np.ndarray], target: str) -> list[str]:
     if not leaks:
         return []
     scorer = HeldOutScorer.of_dataset(dataset)
@@ -143,7 +173,7 @@ def _leak_warnings(dataset: Dataset, leaks: dict[int, np.ndarray]) -> list[str]:
     metric = scorer.metric.name
     it = "it" if len(leaks) == 1 else "such columns"
     return [
-        f"Likely leak: `{dataset.table.names[column]}` alone all but gives the target away "
+        f"Likely leak: `{dataset.table.names[column]}` alone all but gives {target} away "
         f"({metric} {scorer.value(predictions):.3f}). Without {it}, {metric} is "
         f"{scorer.score(without)}. If it is not known before the target is, leave it out."
         for column, predictions in leaks.items()

@@ -1,22 +1,27 @@
 """Matching y to the outputs of a user's model, and the loss that fits each pair."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from featsieve.adapters.wrapping import WrappedModel
+from featsieve.data.amounts import Tweedie
 from featsieve.data.conversion import as_array, as_pandas, as_series
 from featsieve.data.names import counted, listed, require_choice
-from featsieve.data.target import TASK_CHOICES, Binary, Multiclass, Regression
+from featsieve.data.objectives import Binary, Multiclass, Regression
+from featsieve.data.target import TASK_CHOICES, Target
+from featsieve.stats.calibration import as_log_hazards
 from featsieve.stats.scoring import (
     Loss,
     Scorable,
     error_rate,
     log_loss,
     log_probabilities,
+    mean_loss_name,
     mean_squared_error,
 )
 
@@ -101,6 +106,36 @@ def usual_loss(
 
     name = " + ".join(dict.fromkeys(loss.name for _, loss in parts))
     return Loss(name, total, parts[0][1].scorable)
+
+
+def objective_loss(
+    target: Target, baseline: np.ndarray, rows: np.ndarray, weights: np.ndarray
+) -> Loss:
+    """For a loss that the user named. All but `rows` have an entry for every row, usable or not."""
+    objective, y = target.objective, target.encoded()
+    if baseline.shape[1] != len(target.output_names):
+        raise ValueError(
+            f"The {objective.name} needs {counted(len(target.output_names), 'number')} a row from "
+            f"the model, but it returns {baseline.shape[1]}."
+        )
+    is_deviance = any(isinstance(one, Tweedie) for one, _ in objective.parts)
+    if is_deviance and (baseline[rows] <= 0).any():
+        raise ValueError(
+            f"The {objective.name} needs positive predictions, but the model gives "
+            f"{baseline[rows].min():g}. If it returns logarithms, pass a function that undoes them."
+        )
+    # A shuffled row may still come out below zero, which must not make the loss infinite.
+    scale: Callable[[np.ndarray], np.ndarray] = partial(
+        np.maximum, baseline[rows].min() / 10 if is_deviance else -np.inf
+    )
+    if target.is_survival:
+        scale = as_log_hazards(baseline[rows], y[rows], weights[rows])
+    held = objective.held_at(y[rows], scale(baseline[rows]), weights[rows])
+    return Loss(
+        mean_loss_name(objective),
+        lambda predictions, at: held.loss(y[at], scale(predictions)),
+        Scorable(objective, y, scale(baseline)),
+    )
 
 
 def head_loss(

@@ -37,14 +37,25 @@ class Model(ABC):
         return np.concatenate([self.predict(batch.take(rows[i : i + size])) for i in starts])
 
 
+class SideBySide(Model):
+    """Models of the same inputs, each for some of the outputs."""
+
+    def __init__(self, models: Sequence[Model]) -> None:
+        self._models = models
+
+    def predict(self, batch: Batch) -> Outputs:
+        return np.hstack([model.predict(batch) for model in self._models])
+
+
 class Ensemble(Model):
-    """A weighted mean of models that each read one input. The baseline gets the rest."""
+    """A mean of models that each read one input, with `weights` of (models, outputs). The baseline
+    gets the rest."""
 
     def __init__(self, models: Sequence[Model], weights: np.ndarray, baseline: np.ndarray) -> None:
         self._models, self._weights, self._baseline = models, weights, baseline
 
     def combine(self, each: Sequence[np.ndarray]) -> np.ndarray:
-        rest = (1 - self._weights.sum()) * self._baseline
+        rest = (1 - self._weights.sum(axis=0)) * self._baseline
         return sum((weight * one for weight, one in zip(self._weights, each, strict=True)), rest)
 
     def predict(self, batch: Batch) -> np.ndarray:

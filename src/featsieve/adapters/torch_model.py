@@ -20,7 +20,7 @@ from torch.overrides import TorchFunctionMode
 from featsieve.adapters.model import MOST_ROWS_PER_PASS, Model
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch, swap
-from featsieve.data.target import Link
+from featsieve.data.objectives import Link
 
 ROWS_PER_PASS = 8192
 PROBE_ROWS = 7

@@ -13,6 +13,9 @@ import featsieve as fs
 from featsieve.report.progress import showing_progress
 
 Columns = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
+LossName = Literal[
+    "auto", "squared_error", "absolute_error", "log_loss", "poisson", "gamma", "tweedie", "quantile"
+]
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 
 
@@ -34,8 +37,12 @@ DEFAULT_READING = Reading()
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Roles:
-    target: str
-    "The column to predict."
+    target: Annotated[list[str], Parameter(negative=(), json_list=False)]
+    "The column to predict; for survival, the time. May be repeated, for several targets."
+    event: str | None = None
+    "For survival: a column that is 1 where the event happened, and 0 where the row is censored."
+    exposure: str | None = None
+    "A column of how long each row was at risk, for counts or costs."
     group: str | None = None
     "A column that names each row's subject; a subject is never in both training and test rows."
     time: str | None = None
@@ -46,9 +53,26 @@ class Roles:
     "A column to leave out. May be repeated."
     task: Literal["auto", "classification", "binary", "multiclass", "regression"] = "auto"
     "What kind of target it is."
+    loss: LossName = "auto"
+    "What models train on, and what decides. With auto and an --exposure, poisson."
+    power: float = 1.5
+    "Of the tweedie loss, from 1 to 2."
+    quantile: float = 0.5
+    "Of the quantile loss."
+    pos_label: str | None = None
+    "The positive one of two classes, or the value of --event that marks an event."
     sheet: str | None = None
     "The sheet of a workbook."
     reading: Reading = DEFAULT_READING
+
+    @property
+    def target_options(self) -> dict[str, Any]:
+        """Those that differ from the defaults, since not every method takes them."""
+        if self.event is not None and (len(self.target) > 1 or self.task != "auto"):
+            raise ValueError("--event goes with one --target, the time, and with no --task.")
+        names = ("loss", "power", "quantile", "pos_label")
+        given = {n: getattr(self, n) for n in names if getattr(self, n) != getattr(Roles, n)}
+        return {"task": self.task if self.event is None else "survival", **given}
 
 
 @Parameter(name="*")

@@ -30,27 +30,46 @@ def read_by_role(path: Path, roles: Roles) -> tuple[FileTable, dict[str, pd.Seri
 
     Of the columns with a role, only the time is also a feature.
     """
+    targets = [(name, "the target") for name in roles.target]
+    targets += [] if roles.event is None else [(roles.event, "the event")]
     named = {
-        "y": (roles.target, "the target"),
         "groups": (roles.group, "the group"),
         "time": (roles.time, "the time"),
         "sample_weight": (roles.weight, "the weight"),
+        "exposure": (roles.exposure, "the exposure"),
     }
     given = {argument: (name, role) for argument, (name, role) in named.items() if name is not None}
     options = read_options(roles.reading, roles.sheet)
-    file = reading.open_table(path, options, [name for name, _ in given.values()])
+    file = reading.open_table(path, options, [name for name, _ in (*targets, *given.values())])
+    ys = [find_column(name, file.names, role) for name, role in targets]
     at = {argument: find_column(name, file.names, role) for argument, (name, role) in given.items()}
-    if list(at.values()).count(at["y"]) > 1:
-        raise ValueError(f"`{file.names[at['y']]}` is the target, so it can have no other role.")
-    taken = [file.names[column] for argument, column in at.items() if argument != "time"]
+    for column in ys:
+        if [*ys, *at.values()].count(column) > 1:
+            raise ValueError(f"`{file.names[column]}` is the target, so it can have no other role.")
+    y_names = [file.names[column] for column in ys]
+    taken = y_names + [file.names[column] for argument, column in at.items() if argument != "time"]
     features = reading.columns_except(file, [*(roles.ignore or ()), *taken])
-    frame = reading.read_columns(file, sorted({*at.values(), *([] if file.is_large else features)}))
+    frame = reading.read_columns(
+        file, sorted({*ys, *at.values(), *([] if file.is_large else features)})
+    )
     X = frame.filter([file.names[column] for column in features])
     if file.is_large:
         X = LargeTable(file, features, len(frame))
     if not X.shape[1]:
         raise ValueError(f"{path} has no columns left to use as features.")
-    return X, {argument: frame[file.names[column]] for argument, column in at.items()}, file.notes
+    arguments = {argument: frame[file.names[column]] for argument, column in at.items()}
+    return X, {"y": frame[y_names if len(ys) > 1 else y_names[0]], **arguments}, file.notes
+
+
+def feature_groups(given: list[str], names: Sequence[str]) -> dict[str, list[str]]:
+    """From NAME=COLUMN,COLUMN. A name may be repeated, for columns that have a comma in theirs."""
+    groups: dict[str, list[str]] = {}
+    for text in given:
+        name, has_name, columns = text.partition("=")
+        if not (has_name and name and columns):
+            raise ValueError(f"--feature-group takes NAME=COLUMN,COLUMN, but was given {text!r}.")
+        groups.setdefault(name, []).extend([columns] if columns in names else columns.split(","))
+    return groups
 
 
 def read_pair(paths: Sequence[Path], given: Reading, sheets: Sequence[str]) -> list[FileTable]:

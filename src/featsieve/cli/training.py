@@ -1,5 +1,6 @@
 """The commands that train on a table."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,6 +35,10 @@ def select(
     keep: Columns = None,
     n_features: int | None = None,
     tolerance: float | None = None,
+    feature_group: Columns = None,
+    scoring: Columns = None,
+    cv: int | None = None,
+    gap: str | None = None,
     method: Literal["sieve", "featurex"] = "sieve",
     network: Literal["cnn", "lstm", "gru", "cnn-lstm", "cnn-gru"] | None = None,
     grid: Literal["quantile", "published"] | None = None,
@@ -54,6 +59,15 @@ def select(
         Keep exactly this many. By default the number is found.
     tolerance
         The share of the explained loss that may be given up for fewer features; 0.01 by default.
+    feature_group
+        NAME=COLUMN,COLUMN: columns that are kept or dropped together. May be repeated.
+    scoring
+        A scikit-learn scorer to report, such as f1. May be repeated; the first leads.
+    cv
+        The number of folds; 5 by default.
+    gap
+        How much --time to leave out between training and testing: a number or, with dates, a
+        length such as 7D.
     method
         Our default selection, or FeatureX as published.
     network
@@ -63,21 +77,40 @@ def select(
     jobs
         Threads to use. By default all.
     """
-    if method == "featurex" and (n_features, tolerance) != (None, None):
-        raise ValueError("FeatureX's rule has no --n-features or --tolerance. Use --method sieve.")
+    options = {
+        "n_features": n_features,
+        "tolerance": tolerance,
+        "feature_group": feature_group,
+        "scoring": scoring,
+        "cv": cv,
+        "gap": gap,
+    }
+    options = {name: value for name, value in options.items() if value is not None}
+    if method == "featurex":
+        _refuse_options("FeatureX's rule", "sieve", roles, options)
     if method == "sieve" and (network, grid) != (None, None):
         raise ValueError("--network and --grid belong to FeatureX. Add --method featurex.")
-    if fold_name(roles.target) in map(fold_name, keep or ()):
+    if set(map(fold_name, roles.target)) & set(map(fold_name, keep or ())):
         raise ValueError("The target is not a feature. To copy it, use `featsieve apply --carry`.")
     if both := set(keep or ()) & set(roles.ignore or ()):
         raise ValueError(f"{listed(both)} is given to both --keep and --ignore. Choose one.")
     X, arguments, notes = _read(file, roles, run)
-    shared = {"always_keep": keep or (), "task": roles.task, "n_jobs": jobs, **run.arguments}
+    shared = {"always_keep": keep or (), **roles.target_options, "n_jobs": jobs, **run.arguments}
     if method == "featurex":
         selector: Any = fs.FeatureX(network or "cnn", grid or "quantile", **shared)
     else:
+        from featsieve.cli.tables import feature_groups
+
         given: dict[str, Any] = {} if tolerance is None else {"tolerance": tolerance}
-        selector = fs.FeatureSieve(n_features, **given, **shared)
+        selector = fs.FeatureSieve(
+            n_features,
+            feature_groups=feature_groups(feature_group or [], list(X.columns)),
+            scoring=scoring,
+            cv=cv,
+            gap=0 if gap is None else float(gap) if re.fullmatch(r"-?\d*\.?\d+", gap) else gap,
+            **given,
+            **shared,
+        )
     with run.working():
         result = selector.fit(X, **arguments).result_
     deliver(result, run, [*notes, source_note([file], roles.ignore)])
@@ -107,14 +140,23 @@ def rank(
     """
     if published and method != "bottleneck":
         raise ValueError("--published belongs to the bottleneck method. Add --method bottleneck.")
+    if method == "bottleneck":
+        _refuse_options("The bottleneck method", "perturbation", roles, {})
     X, arguments, notes = _read(file, roles, run)
-    shared = {"task": roles.task, **arguments, **run.arguments}
+    shared = {**roles.target_options, **arguments, **run.arguments}
     with run.working():
         if method == "bottleneck":
             result: Any = fs.bottleneck_importance(X, published=published, **shared)
         else:
             result = fs.perturbation_importance(X, **shared)
     deliver(result, run, [*notes, source_note([file], roles.ignore)])
+
+
+def _refuse_options(method: str, instead: str, roles: Roles, others: dict[str, Any]) -> None:
+    given = [*others, *(name for name in roles.target_options if name != "task")]
+    if given := [*given, *(["exposure"] if roles.exposure else [])]:
+        flags = " or ".join(f"--{name.replace('_', '-')}" for name in given)
+        raise ValueError(f"{method} has no {flags}. Use --method {instead}.")
 
 
 def _read(file: Path, roles: Roles, run: Run) -> tuple[Any, dict[str, Any], list[str]]:

@@ -83,10 +83,9 @@ def as_series(values: Any, role: str, n_rows: int) -> pd.Series:
     if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         values = as_array(values)
         if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
-            several = ": of several targets, one at a time or their mean" if role == "y" else ""
             raise ValueError(
                 f"{role} should hold one value for each of the {n_rows:,} rows, but has shape "
-                f"{values.shape}. Pass a single column{several}."
+                f"{values.shape}. Pass a single column."
             )
         values = values.reshape(-1)
     if len(values) != n_rows:

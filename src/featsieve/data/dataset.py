@@ -9,11 +9,12 @@ import numpy as np
 
 from featsieve.data.axes import ColumnIndex, FeatureIndex, Outputs
 from featsieve.data.names import FeatureGroups, group_columns, listed
+from featsieve.data.objectives import Objective
 from featsieve.data.order import fingerprints, hash64, rank_hash
-from featsieve.data.rows import Fold, Rows, Splits, UserSplits, default_splits, user_splits
+from featsieve.data.rows import Fold, Gap, Rows, Splits, UserSplits, default_splits, user_splits
 from featsieve.data.schema import GROUP_LABEL, Schema, independent_units
 from featsieve.data.table import Table
-from featsieve.data.target import Objective, Target
+from featsieve.data.target import Target
 
 N_STRATA = 10
 
@@ -117,10 +118,33 @@ class Dataset:
 
     @cached_property
     def baseline_loss(self) -> float:
-        errors = self.objective.loss(self.held_out_y, self.baselines[self.splits.fold_of_held_out])
-        return max(
-            float(np.average(errors, weights=self.rows.weights[self.splits.held_out])), 1e-300
+        loss = self.objective.mean_loss(
+            self.held_out_y, self.held_out_baseline, self.held_out_weights
         )
+        return max(loss, 1e-300)
+
+    @property
+    def held_out_baseline(self) -> Outputs:
+        return self.baselines[self.splits.fold_of_held_out]
+
+    @cached_property
+    def held_out_weights(self) -> np.ndarray:
+        return self.rows.weights[self.splits.held_out]
+
+    def held_out_loss(self, predictions: Outputs) -> np.ndarray:
+        """(..., blocks): the weighted sums of the loss, in units of the baseline's."""
+        weights = self.held_out_weights
+        losses = self.objective.loss(self.held_out_y, predictions, weights)
+        return self.rows.block_sums(losses * weights / self.baseline_loss, self.splits.held_out)
+
+    @property
+    def by_target(self) -> tuple["Dataset", ...]:
+        """For each target on its own, in the same folds."""
+        return self._parts or (self,)
+
+    @cached_property
+    def _parts(self) -> tuple["Dataset", ...]:
+        return tuple(replace(self, target=part) for part in self.target.parts)
 
     def winsorized_y(self, fold: Fold) -> Outputs:
         """`y_encoded`, with outliers clipped where this fold's learners clip them."""
@@ -141,6 +165,7 @@ def make_dataset(
     feature_groups: FeatureGroups | None,
     cv: int | UserSplits,
     n_repeats: int,
+    gap: Gap | None,
     seed: int,
 ) -> Dataset:
     """`source` and `target` hold just the usable `rows`."""
@@ -157,7 +182,7 @@ def make_dataset(
     rng = np.random.default_rng(seed)
     units = independent_units(table, row_hash[row_order], target.values, rows.groups)
     if isinstance(cv, int):
-        splits = default_splits(rows, units, target.strata(N_STRATA), cv, n_repeats, rng)
+        splits = default_splits(rows, units, target.strata(N_STRATA), cv, n_repeats, rng, gap)
     else:
         splits = user_splits(rows, cv)
     groups = group_columns(feature_groups, source.names)

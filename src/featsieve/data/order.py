@@ -35,6 +35,12 @@ def ranks(values: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(columns), np.nan, result).T
 
 
+def centred_ranks(values: np.ndarray) -> np.ndarray:
+    """From -1/2 to 1/2, with 0 for a gap."""
+    n_present = np.maximum((~np.isnan(values)).sum(axis=0), 1)
+    return np.nan_to_num((ranks(values) + 0.5) / n_present - 0.5)
+
+
 def sparse_ranks(values: sparse.csc_array) -> tuple[sparse.csc_array, np.ndarray]:
     """The ranks of the stored values, which are not zero, and each column's rank of zero."""
     counts = np.diff(values.indptr)

@@ -1,10 +1,11 @@
 """The usable rows with their groups, times and weights, and how they are split into folds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ class Rows:
     time: np.ndarray | None
     notes: tuple[str, ...]
     warnings: tuple[str, ...] = ()
+    weight_unit: float = 1.0  # What a weight of 1 is in the user's own units.
     # The last step, `with_units`, fills in these two.
     units: np.ndarray = field(default_factory=lambda: np.arange(0))  # Never split between folds.
     blocks: np.ndarray = field(default_factory=lambda: np.arange(0))  # What intervals resample.
@@ -42,7 +44,13 @@ class Rows:
         groups = None if self.groups is None else codes(self.groups[rows])
         time = None if self.time is None else self.time[rows]
         return Rows(
-            self.source_rows[rows], self.weights[rows], groups, time, self.notes, self.warnings
+            self.source_rows[rows],
+            self.weights[rows],
+            groups,
+            time,
+            self.notes,
+            self.warnings,
+            self.weight_unit,
         )
 
     def with_units(self, units: np.ndarray, rng: np.random.Generator) -> "Rows":
@@ -74,12 +82,17 @@ class RowMetadata:
     groups: Any = None
     time: Any = None
     sample_weight: Any = None
+    exposure: Any = None
     notes: tuple[str, ...] = ()
 
     def usable(self, has_target: np.ndarray) -> Rows:
         """Leave out, and count, the rows with no target or no weight."""
         n_rows = len(has_target)
         weights = self._weights(has_target)
+        if self.exposure is not None:
+            weights = weights * self._exposures(has_target & (weights > 0))
+        # With the largest at 1, their unit cannot matter.
+        unit = float(weights[has_target].max(initial=0)) or 1.0
         usable = has_target & (weights > 0)
         left_out = {"no target": ~has_target, "a weight of zero": has_target & ~usable}
         notes = self.notes + tuple(
@@ -95,10 +108,23 @@ class RowMetadata:
         if self.time is not None:
             time = _numbers(as_series(self.time, "time", n_rows), "time")
             _require(~np.isnan(time), usable, "The time is missing")
-        return Rows(np.arange(n_rows), weights, groups, time, notes).take(np.flatnonzero(usable))
+        rows = Rows(np.arange(n_rows), weights / unit, groups, time, notes, weight_unit=unit)
+        return rows.take(np.flatnonzero(usable))
+
+    def exposure_of(self, rows: RowIndex, n_rows: int) -> np.ndarray | None:
+        if self.exposure is None:
+            return None
+        return self._exposures(np.isin(np.arange(n_rows), rows))[rows]
+
+    def _exposures(self, matters: np.ndarray) -> np.ndarray:
+        """One for each row, checked where it `matters` and 1 elsewhere."""
+        given = as_series(self.exposure, "exposure", len(matters))
+        exposures = _numbers(given, "exposure")
+        name = "" if given.name is None else f" `{given.name}`"
+        _require(exposures > 0, matters, f"The exposure{name} is zero, negative or missing")
+        return np.where(matters, exposures, 1.0)
 
     def _weights(self, has_target: np.ndarray) -> np.ndarray:
-        """With the largest at 1, so that their unit cannot matter."""
         if self.sample_weight is None or not has_target.any():
             return np.ones(len(has_target))
         given = as_series(self.sample_weight, "sample_weight", len(has_target))
@@ -106,7 +132,7 @@ class RowMetadata:
         _require(weights >= 0, has_target, "The weight is missing or negative")
         if not weights[has_target].any():
             raise ValueError("sample_weight is zero in every row. Give some rows a weight.")
-        return weights / weights[has_target].max()
+        return weights
 
 
 def _numbers(series: pd.Series, role: str) -> np.ndarray:
@@ -181,8 +207,45 @@ def periods(time: np.ndarray, count: int) -> np.ndarray:
     return codes(np.searchsorted(np.sort(time), time) * count // len(time))
 
 
+@dataclass(frozen=True, eq=False)
+class Gap:
+    """What is left out before each test period: a length of time, or so many `moments`."""
+
+    size: float
+    words: str
+    moments: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, gap: Any, time: Any, rows: Rows) -> "Gap":
+        """A number is in the units of a numeric time, and counts the distinct values of dates."""
+        if time is None or rows.time is None:
+            raise ValueError("gap needs the rows' time. Give time (--time), or no gap.")
+        given = as_series(time, "time", len(time))
+        is_clock = given.dtype.kind == "m" or type_column(given, "time", may_be_codes=False).is_date
+        if isinstance(gap, Real) and not isinstance(gap, np.timedelta64):
+            if (size := float(gap)) > 0 and not is_clock:
+                return cls(size, f"{size:g}")
+            if size > 0 and size.is_integer():
+                return cls(size, counted(int(size), "time step"), np.unique(rows.time))
+        elif is_clock:
+            with suppress(ValueError, TypeError):
+                if (length := pd.Timedelta(gap)) > pd.Timedelta(0):
+                    return cls(length.total_seconds(), str(length).removesuffix(" 00:00:00"))
+        wanted = "a number of steps, or a length such as '7D'" if is_clock else "a number from 0"
+        raise ValueError(f"gap is {gap!r}, but with this time it must be {wanted}.")
+
+    def start_before(self, moment: float) -> float:
+        if self.moments is None:
+            return moment - self.size
+        return float(self.moments[max(int(np.searchsorted(self.moments, moment) - self.size), 0)])
+
+
 def forward_folds(
-    time: np.ndarray, groups: np.ndarray | None, n_folds: int, rng: np.random.Generator
+    time: np.ndarray,
+    groups: np.ndarray | None,
+    n_folds: int,
+    rng: np.random.Generator,
+    gap: Gap | None = None,
 ) -> list[Fold]:
     """Train on the past and test on the next period; with groups, also on unseen groups."""
     # In a short series, a first fold of one period would have too few rows to learn from.
@@ -193,7 +256,9 @@ def forward_folds(
     for now in range(first, period.max() + 1):
         train = np.flatnonzero(period < now)
         test = np.flatnonzero(period == now)
-        if groups is not None:
+        if gap is not None:
+            train = train[time[train] < gap.start_before(time[test].min())]
+        if groups is not None and len(train):
             unseen = rng.permutation(np.unique(groups[test]))
             if np.isin(groups[train], unseen).mean() > 0.5:
                 unseen = unseen[: max(1, len(unseen) // 2)]
@@ -227,6 +292,7 @@ def default_splits(
     n_folds: int,
     n_repeats: int,
     rng: np.random.Generator,
+    gap: Gap | None = None,
 ) -> Splits:
     """Forward in time if there is one; otherwise stratified, and repeated."""
     if n_folds < 2:
@@ -237,14 +303,17 @@ def default_splits(
             "needed to test on unseen groups. Use a finer grouping, or none."
         )
     if rows.time is not None:
-        folds = forward_folds(rows.time, rows.groups, n_folds, rng)
+        folds = forward_folds(rows.time, rows.groups, n_folds, rng, gap)
+        if len(folds) < 2 and gap is not None:
+            raise ValueError(f"A gap of {gap.words} leaves too few rows to train on. Shorten it.")
         if len(folds) < 2:
             raise ValueError(
                 "time has too few distinct values to train on the past and test on the future "
                 "twice. Use a finer time column, or none."
             )
         unseen = "" if rows.groups is None else ", on unseen groups"
-        return Splits(tuple(folds), f"{len(folds)} folds forward in time{unseen}")
+        after = "" if gap is None else f", after a gap of {gap.words}"
+        return Splits(tuple(folds), f"{len(folds)} folds forward in time{unseen}{after}")
     folds = [fold for _ in range(n_repeats) for fold in shuffled_folds(units, strata, n_folds, rng)]
     kind = "stratified folds" if rows.groups is None else "folds by group"
     if rows.groups is None and units.max() + 1 < len(units):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Protocol, runtime_checkable
 
 import narwhals as nw
@@ -13,15 +13,23 @@ import pandas as pd
 from scipy import sparse
 
 from featsieve.data.axes import RowIndex
-from featsieve.data.conversion import as_block, as_narwhals, as_series, feature_axis_of, type_column
+from featsieve.data.conversion import as_block, as_narwhals, feature_axis_of, type_column
 from featsieve.data.dataset import Dataset, make_dataset
 from featsieve.data.names import FeatureGroups, counted, find_columns, given_names, require_choice
 from featsieve.data.order import hash64, rank_hash
 from featsieve.data.padding import Padding
-from featsieve.data.rows import RowMetadata, Rows, UserSplits, as_seed, codes
+from featsieve.data.rows import Gap, RowMetadata, Rows, UserSplits, as_seed, codes
 from featsieve.data.schema import GROUP_LABEL, Schema, infer_schema, lag_columns, with_window_order
 from featsieve.data.table import BLOCK_CELLS, Table, as_table, default_names
-from featsieve.data.target import Target, as_target, is_known, lost_rows_warning
+from featsieve.data.target import (
+    Target,
+    TargetOptions,
+    as_target,
+    is_known,
+    lost_rows_warning,
+    target_columns,
+)
+from featsieve.data.user_columns import UserColumns
 
 MIN_ROWS = 10
 N_FOLDS = 5
@@ -52,14 +60,16 @@ class DataSource:
     y: Any
     metadata: RowMetadata = field(default_factory=RowMetadata)
     _: KW_ONLY
-    task: str = "auto"
+    options: TargetOptions = field(default_factory=TargetOptions)
     feature_axis: int | None = None
     feature_names: Sequence[str] | None = None
     feature_groups: FeatureGroups | None = None
     padding: Any = "auto"
     cv: Any = None
+    gap: Any = 0
     random_state: Any = 0
     always_keep: Any = ()
+    may_reweight: bool = True  # Whether a sample may hold more than its share of a rare class.
 
     def __len__(self) -> int:
         return int(self._data.shape[0]) if self._data.shape else 0
@@ -111,8 +121,12 @@ class DataSource:
         else:
             rows = self.sample(n_rows)
             used = f"Used a sample of {len(rows):,} of the {counted(len(self), 'row')}."
+            largest = rows.weights.max()
             rows = replace(
-                rows, weights=rows.weights / rows.weights.max(), notes=(*rows.notes, used)
+                rows,
+                weights=rows.weights / largest,
+                weight_unit=rows.weight_unit * largest,
+                notes=(*rows.notes, used),
             )
             table = self.table(rows.source_rows, columns)
         if self.padding is not None and not table.is_flat:
@@ -126,6 +140,7 @@ class DataSource:
             feature_groups=feature_groups,
             cv=self._splits,
             n_repeats=int(n_repeats) if self.cv is None and rows.time is None else 1,
+            gap=self._gap,
             seed=self._seed,
         )
 
@@ -145,6 +160,18 @@ class DataSource:
             if len(rows):
                 table = table if len(rows) == len(table) else table.take(rows)
                 yield table, self.target.take(at).encoded(), usable.weights[at]
+
+    def user_columns(self, dataset: Dataset) -> UserColumns:
+        """What turns the dataset's cells back into X's own kind of container and types."""
+        order = np.argsort(dataset.rows.source_rows)
+        columns = self._columns_named(dataset.table.names)
+        return UserColumns(
+            self.names,
+            head=self._part(np.arange(min(len(self), 100)), None),
+            part=self._part(dataset.rows.source_rows[order], sorted(columns)),
+            typed=dataset.table.take(order, np.argsort(columns)),
+            feature_axis=self.feature_axis,
+        )
 
     def _columns_named(self, names: Iterable[str]) -> list[int]:
         place = {name: column for column, name in enumerate(self.names)}
@@ -213,8 +240,18 @@ class DataSource:
             )
         used = self._rows.source_rows
         groups = None if self.metadata.groups is None else np.asarray(self.metadata.groups)[used]
-        splits = self.cv.split(used[:, None], np.asarray(self._labels.iloc[used]), groups)
-        return [(used[train], used[test]) for train, test in splits]
+        y = self.target.kinds if self.target.is_survival else self.target.as_given()
+        return [
+            (used[train], used[test]) for train, test in self.cv.split(used[:, None], y, groups)
+        ]
+
+    @cached_property
+    def _gap(self) -> Gap | None:
+        if self.gap is None or (isinstance(self.gap, Real) and not self.gap):
+            return None
+        if self._n_folds is None:
+            raise ValueError("gap is for our own folds. Give it to your splitter, or leave cv out.")
+        return Gap.of(self.gap, self.metadata.time, self._rows)
 
     def sample(self, n_rows: int) -> Rows:
         """Rows from all groups and times. A rare class gets more than its share, at less weight.
@@ -224,10 +261,14 @@ class DataSource:
         rows, target = self._rows, self.target
         if len(rows) <= n_rows:
             return rows
-        strata = target.values if target.classes else np.zeros(len(target.values), int)
+        strata = np.zeros(len(rows), int) if target.kinds is None else codes(target.kinds)
         sizes = np.bincount(strata)
         fair = sizes * n_rows // sizes.sum()
         quota = np.maximum(fair, sizes.clip(max=min(ROWS_OF_A_RARE_CLASS, n_rows // len(sizes))))
+        if not self.may_reweight:  # Then only more rows of every class can show a rare one.
+            needed = len(rows) * ROWS_OF_A_RARE_CLASS // sizes.min()
+            n_rows = min(max(n_rows, min(needed, self.rows_that_fit())), len(rows))
+            quota = fair = np.maximum(sizes * n_rows // sizes.sum(), 1)
         order = self._shuffled[np.argsort(strata[self._shuffled], kind="stable")]
         place = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
         chosen = np.sort(order[place < np.repeat(quota, sizes)])
@@ -263,23 +304,25 @@ class DataSource:
         return as_block(self.X)
 
     @cached_property
-    def _labels(self) -> pd.Series:
+    def _labels(self) -> list[pd.Series]:
         if self.y is None:
             raise ValueError("Training requires y to be passed, but the target y is None.")
-        return as_series(self.y, "y", len(self))
+        return target_columns(self.y, len(self))
 
     @cached_property
     def _rows(self) -> Rows:
-        metadata, known = self.metadata, is_known(self._labels)
+        each_known = np.array([is_known(column) for column in self._labels])
+        metadata, known = self.metadata, np.logical_and.reduce(each_known)
         splits_freely = (
             metadata.groups is None and metadata.time is None and self._n_folds is not None
         )
         if splits_freely and known.any() and (windows := self._windows()) is not None:
-            metadata = with_window_order(metadata, windows, type_column(self._labels, "y").values)
-        words = getattr(self.y, "attrs", {}).get("gaps", {}).get(self._labels.name)
-        rows = replace(
-            metadata.usable(known), warnings=lost_rows_warning(self._labels, known, words)
-        )
+            metadata = with_window_order(
+                metadata, windows, type_column(self._labels[0], "y").values
+            )
+        emptiest = self._labels[each_known.sum(axis=1).argmin()]
+        words = getattr(self.y, "attrs", {}).get("gaps", {}).get(emptiest.name)
+        rows = replace(metadata.usable(known), warnings=lost_rows_warning(emptiest, known, words))
         if len(rows) < MIN_ROWS:
             raise ValueError(
                 f"Too few rows: {counted(len(rows), 'sample')} with a target, where at "
@@ -300,13 +343,18 @@ class DataSource:
 
     @cached_property
     def target(self) -> Target:
-        labels = self._labels.iloc[self._rows.source_rows]
-        if labels.nunique() == 1 and (n_empty := int((~is_known(self._labels)).sum())):
+        options = self.options.checked(self.y, self.metadata.exposure is not None)
+        used = self._rows.source_rows
+        columns = [column.iloc[used] for column in self._labels]
+        is_constant = len(columns) == 1 and columns[0].nunique() == 1
+        if is_constant and (n_empty := int((~is_known(self._labels[0])).sum())):
             raise ValueError(
-                f"The target is constant: it is {labels.iloc[0]} in {counted(len(labels), 'row')}, "
-                f"and empty, or a mark such as NA, in {n_empty:,}. If that is a class, name it."
+                f"The target is constant: it is {columns[0].iloc[0]} in {counted(len(used), 'row')}"
+                f", and empty, or a mark such as NA, in {n_empty:,}. If that is a class, name it."
             )
-        return as_target(labels, self.task)
+        return as_target(
+            columns, options, self._rows.weights, self.metadata.exposure_of(used, len(self))
+        )
 
     @cached_property
     def _shuffled(self) -> np.ndarray:

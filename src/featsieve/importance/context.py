@@ -12,12 +12,14 @@ import pandas as pd
 from featsieve.adapters.losses import targets_by_head
 from featsieve.adapters.wrapping import WrappedModel, wrap_model
 from featsieve.data.axes import RowIndex
+from featsieve.data.conversion import type_column
 from featsieve.data.inputs import Inputs
 from featsieve.data.names import counted
 from featsieve.data.order import hash64
 from featsieve.data.rows import RowMetadata, Rows, subsample
+from featsieve.data.target import Target, TargetOptions, as_target, target_columns
 from featsieve.results.record import GIVEN_ROWS, Score, Setting
-from featsieve.stats.scoring import USUAL, HeldOutScorer, Loss
+from featsieve.stats.scoring import HeldOutScorer, Loss, usual_metric
 
 MOST_SCORED_CELLS = 200_000
 
@@ -37,6 +39,7 @@ class ModelContext:
     targets: dict[Any, np.ndarray]
     usable: Rows
     rng: np.random.Generator
+    target: Target | None = None  # Where the user named a loss.
 
     @property
     def rows(self) -> RowIndex:
@@ -80,7 +83,8 @@ class ModelContext:
         objective, y_encoded, scores = loss.scorable
         rows = self.sample(max(MOST_SCORED_CELLS // y_encoded.shape[1], 1000))
         scorer = HeldOutScorer(
-            USUAL[objective.metric],
+            usual_metric(objective),
+            objective,
             y_encoded[rows],
             self.weights[rows],
             self.blocks[rows],
@@ -102,16 +106,24 @@ def model_context(
     seed: int,
     *,
     whole_targets: bool = False,
+    options: TargetOptions | None = None,
 ) -> Iterator[ModelContext]:
-    """A row whose target has gaps is usable, unless `whole_targets` are needed."""
+    """A row whose target has gaps is usable, unless `whole_targets` are needed.
+
+    With `options`, y is typed by them, and not matched to the model's outputs.
+    """
     n_rows = len(inputs)
     rng = np.random.default_rng(seed)
     with wrap_model(model, inputs) as wrapped:
-        targets = {} if y is None else targets_by_head(y, wrapped, n_rows)
+        columns = [] if options is None else target_columns(y, n_rows)
+        if columns:
+            targets = {0: np.column_stack([type_column(one, "y").values for one in columns])}
+        else:
+            targets = {} if y is None else targets_by_head(y, wrapped, n_rows)
         known = np.ones(n_rows, dtype=bool)
         for head, y_encoded in targets.items():
             cells = np.isfinite(y_encoded) if y_encoded.dtype.kind == "f" else pd.notna(y_encoded)
-            known &= cells.all(axis=1) if whole_targets else cells.any(axis=1)
+            known &= cells.all(axis=1) if whole_targets or columns else cells.any(axis=1)
             targets[head] = y_encoded if cells.all() else np.where(cells, y_encoded, np.nan)
         usable = metadata.usable(known)
         if len(usable) < 2:
@@ -120,9 +132,19 @@ def model_context(
             )
         stand_in = np.where(known, np.arange(n_rows), usable.source_rows[0])
         targets = {head: y_encoded[stand_in] for head, y_encoded in targets.items()}
+        target = None
+        if options is not None:
+            used = usable.source_rows
+            target = as_target(
+                [one.iloc[used] for one in columns],
+                options,
+                usable.weights,
+                metadata.exposure_of(used, n_rows),
+            )
+            target = target.take(np.searchsorted(used, np.arange(n_rows)).clip(max=len(used) - 1))
         usable = usable.take(usable.order(_content_keys(inputs, targets, usable.source_rows)))
         units = np.arange(len(usable)) if usable.groups is None else usable.groups
-        yield ModelContext(inputs, wrapped, targets, usable.with_units(units, rng), rng)
+        yield ModelContext(inputs, wrapped, targets, usable.with_units(units, rng), rng, target)
 
 
 def _content_keys(inputs: Inputs, targets: dict[Any, np.ndarray], rows: np.ndarray) -> np.ndarray:

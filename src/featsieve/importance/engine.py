@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -108,12 +109,16 @@ class PermutationPlan:
 
 
 class LossIncrease:
-    """Tallies what swapping costs, for each feature, over any number of models and rows."""
+    """Tallies what swapping costs, for each feature, over any number of models and rows.
 
-    def __init__(self, n_features: int, n_blocks: int) -> None:
-        self._n_blocks = n_blocks
-        self._sums, self._weights = np.zeros((2, n_features, n_blocks))
-        self._squares, self._square_weights = np.zeros((2, n_features))
+    With `n_losses`, the loss gives that many along a first axis, and so do the estimates.
+    """
+
+    def __init__(self, n_features: int, n_blocks: int, n_losses: int | None = None) -> None:
+        self._n_blocks, first = n_blocks, () if n_losses is None else (n_losses,)
+        self._sums = np.zeros((*first, n_features, n_blocks))
+        self._weights = np.zeros((n_features, n_blocks))
+        self._squares, self._square_weights = np.zeros((*first, n_features)), np.zeros(n_features)
 
     def add(
         self,
@@ -137,20 +142,20 @@ class LossIncrease:
         )
         for chunk, stretch, after in swaps:
             at = rows[stretch]
-            rise = (loss(after, at) - before[at]) * weights[at]
-            self._sums[places[chunk]] += block_sums(
+            rise = (loss(after, at) - before[..., None, at]) * weights[at]
+            self._sums[..., places[chunk], :] += block_sums(
                 rise, self._n_blocks, blocks[at], blocks[donors[stretch]]
             )
-            self._squares[places[chunk]] += np.einsum("fr,fr->f", rise, rise)
+            self._squares[..., places[chunk]] += np.einsum("...r,...r->...", rise, rise)
         self._weights[places] += block_sums(
             weights[rows], self._n_blocks, blocks[rows], blocks[donors]
         )
         self._square_weights[places] += np.square(weights[rows]).sum()
 
-    @classmethod
-    def pooled(cls, tallies: Sequence["LossIncrease"]) -> "LossIncrease":
-        total = cls(*tallies[0]._sums.shape)
-        for tally in tallies:
+    @staticmethod
+    def pooled(tallies: Sequence["LossIncrease"]) -> "LossIncrease":
+        total = deepcopy(tallies[0])
+        for tally in tallies[1:]:
             total.absorb(tally)
         return total
 

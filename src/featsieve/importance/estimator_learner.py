@@ -12,19 +12,24 @@ from featsieve.adapters.model import Model
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoded
+from featsieve.data.rows import Fold
+from featsieve.data.several import SeveralTargets
+from featsieve.data.user_columns import Restore
 from featsieve.importance.engine import PermutationPlan, loss_increase
 from featsieve.learners.base import Encode, FoldByFoldLearner, FoldData
+from featsieve.learners.estimator_setup import EstimatorSetup
 from featsieve.learners.estimators import (
-    Schedule,
     fit_estimator,
-    fit_module,
     inner_split,
     is_scikit_learn,
 )
+from featsieve.learners.modules import Schedule, fit_module
 from featsieve.stats.scoring import row_loss
 
 RANKING_ROWS = 500
 MOST_REPEATS = 5
+
+Fit = Callable[[np.ndarray, Dataset, Fold, np.random.Generator], Model]
 
 
 class EstimatorLearner(FoldByFoldLearner):
@@ -34,36 +39,50 @@ class EstimatorLearner(FoldByFoldLearner):
         self,
         dataset: Dataset,
         folds: Sequence[FoldData],
-        estimator: Any,
-        feature_axis: int | None,
+        setup: EstimatorSetup,
         device: torch.device,
     ) -> None:
-        self._estimator = estimator
-        self._axis = feature_axis or 1
-        self._device = device
-        self._is_scikit_learn = is_scikit_learn(estimator)
+        self._setup, self._device, self._columns = setup, device, setup.user_columns(dataset)
         super().__init__(dataset, folds)
 
     def encoding(self, data: FoldData) -> Encode:
-        encode = partial(data.encoder.for_network, scaled=not self._is_scikit_learn)
-        return lambda raw: encode(data.table.values if raw is None else raw)
+        return self._setup.encoding(data)
 
     def trainer(self, k: int, positions: np.ndarray) -> Callable[[], tuple[Model, np.ndarray]]:
-        inputs = self.encoded[k].take(positions)
-        inputs = replace(inputs, owner=self._folds[k].feature_of_column[inputs.owner])
-        return partial(_train, self.dataset, k, self._estimator, self._axis, self._device, inputs)
+        setup, data, inputs = self._setup, self._folds[k], self.encoded[k].take(positions)
+        fit: Fit = partial(
+            _fit_module, setup.estimator, setup.source.feature_axis or 1, self._device
+        )
+        if is_scikit_learn(setup.estimator):
+            restore = setup.restorer(self._columns, [data.table.names[c] for c in inputs.owner])
+            fit = partial(_fit_estimator, setup.estimator, restore)
+        inputs = replace(inputs, owner=data.feature_of_column[inputs.owner])
+        return partial(_train, self.dataset, k, fit, inputs)
 
 
-def _train(
-    dataset: Dataset, k: int, estimator: Any, axis: int, device: torch.device, inputs: Encoded
-) -> tuple[Model, np.ndarray]:
+def _fit_estimator(
+    estimator: Any, restore: Restore, values: np.ndarray, dataset: Dataset, split: Fold, _: Any
+) -> Model:
+    return fit_estimator(estimator, values, restore, dataset, split)
+
+
+def _fit_module(
+    make: Any,
+    axis: int,
+    device: torch.device,
+    values: np.ndarray,
+    dataset: Dataset,
+    split: Fold,
+    rng: Any,
+) -> Model:
+    build = partial(_module, make, axis, values.shape[1])
+    return fit_module(build, values, dataset, split, Schedule(), rng, device)
+
+
+def _train(dataset: Dataset, k: int, fit: Fit, inputs: Encoded) -> tuple[Model, np.ndarray]:
     rng = dataset.rng(Stream.ESTIMATOR, k)
     split = inner_split(dataset, dataset.folds[k].train, rng)
-    if is_scikit_learn(estimator):
-        model = fit_estimator(estimator, inputs.values, dataset, split.train)
-    else:
-        make = partial(_module, estimator, axis, inputs.values.shape[1])
-        model = fit_module(make, inputs.values, dataset, split, Schedule(), rng, device)
+    model = fit(inputs.values, dataset, split, rng)
     rows = rng.permutation(split.test)[:RANKING_ROWS]
     held = Batch.encoded(inputs.values[rows], dataset.table.padding)
     weights = dataset.rows.weights[rows]
@@ -71,8 +90,13 @@ def _train(
     features = [np.flatnonzero(owner == feature) for feature in range(len(widths))]
     n_repeats = min(RANKING_ROWS // len(rows), MOST_REPEATS)
     plan = PermutationPlan.draw(weights, np.zeros(len(rows), dtype=int), rng, n_repeats=n_repeats)
-    loss = row_loss(dataset.objective, dataset.y_encoded[rows])
-    rise = loss_increase(model, held, features, loss, model.predict_all(held), plan)
+    objective, y, predictions = dataset.objective, dataset.y_encoded[rows], model.predict_all(held)
+    if isinstance(objective, SeveralTargets):
+        objective = objective.in_units_of(
+            dataset.y_encoded[split.train], dataset.rows.weights[split.train]
+        )
+    loss = row_loss(objective.held_at(y, predictions, weights), y)
+    rise = loss_increase(model, held, features, loss, predictions, plan)
     return model, np.sqrt(np.maximum(rise.value, 0) / widths)[owner]
 
 

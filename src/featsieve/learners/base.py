@@ -21,7 +21,7 @@ from featsieve.data.axes import (
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import ONE_HOT_LEVELS, Encoded, Encoder, level_codes
-from featsieve.data.rows import Fold, assign_folds, codes, periods
+from featsieve.data.rows import Fold, assign_folds, codes, periods, subsample
 from featsieve.data.table import Table
 from featsieve.learners.trees import Trees
 from featsieve.nn.hardware import Workers
@@ -36,21 +36,28 @@ Encode = Callable[[Cells | None], Encoded]
 class FoldData:
     """`table` has the columns that the fold starts with, for all rows.
 
-    For the built-in learners, a category of many levels also gets its levels' mean targets.
+    For the built-in learners, a category of many levels also gets its levels' mean targets. With
+    `as_given`, no cell is changed, since a user's estimator gets them as they were.
     """
 
-    def __init__(self, dataset: Dataset, fold: Fold, features: FeatureIndex) -> None:
+    def __init__(
+        self, dataset: Dataset, fold: Fold, features: FeatureIndex, as_given: bool = False
+    ) -> None:
         self.fold, self._dataset = fold, dataset
         self.columns = dataset.columns_of(features)
         table = dataset.table
         if len(self.columns) < len(table.names):
             table = table.take(columns=self.columns)
         self.table = replace(table, values=table.dense())
-        groups = dataset.rows.groups
+        groups = None if as_given else dataset.rows.groups
         if groups is not None and not np.isin(groups[fold.test], groups[fold.train]).any():
             self.table = _without_private_levels(self.table, groups)
         self.feature_of_column = dataset.feature_of_column[self.columns]
         self.encoder = Encoder(self.table, fold.train)
+
+    def unencoded(self, raw: Cells | None) -> Encoded:
+        columns = np.arange(len(self.columns))
+        return Encoded(self.table.values if raw is None else raw, columns, columns < 0, 0 * columns)
 
     def for_network(self, raw: Cells | None) -> Encoded:
         return self._with_means(raw, "for_network")
@@ -82,14 +89,19 @@ class FoldData:
             return None
         dataset, rows = self._dataset, self.fold.train
         y = dataset.winsorized_y(self.fold)[rows]
-        outputs = np.argsort(-y.mean(axis=0), kind="stable")[:MOST_OUTPUTS]
-        targets = [y[:, outputs]]
+        weights, objective = dataset.rows.weights[rows], dataset.objective
+        residuals = -objective.gradient(y, objective.baseline(y, weights), weights)
+        outputs = subsample(residuals.shape[1], MOST_OUTPUTS)
+        if dataset.target.classes:
+            outputs = np.argsort(-y.mean(axis=0), kind="stable")[:MOST_OUTPUTS]
+        targets = [residuals[:, outputs]]
         if not has_many.all():
             # A few rows of a level say more about it once the other columns' effects are out.
             encoded = self.encoder.for_trees(self.table.values)
             others = encoded.take(np.flatnonzero(~has_many[encoded.owner]))
             trees: Model = Trees.of_dataset(dataset, rows, others, dataset.seed)
-            targets.append((y - trees.predict_all(Batch((others.values,)), rows))[:, outputs])
+            predictions = trees.predict_all(Batch((others.values,)), rows)
+            targets.append(-objective.gradient(y, predictions, weights)[:, outputs])
         if dataset.rows.time is not None:
             inner = periods(dataset.rows.time[rows], INNER_FOLDS)
         else:
@@ -97,7 +109,6 @@ class FoldData:
             inner = assign_folds(
                 units, np.zeros(len(rows)), INNER_FOLDS, dataset.rng(Stream.INNER_FOLDS)
             )
-        weights = dataset.rows.weights[rows]
         return LevelMeans(
             self.table, np.flatnonzero(has_many), rows, np.hstack(targets), weights, inner
         )
@@ -211,7 +222,7 @@ class FoldFit:
         cls, fits: Sequence["FoldFit"], weights: np.ndarray, baseline: np.ndarray
     ) -> "FoldFit":
         """A weighted mean of the fits. The baseline gets the weight that is left over."""
-        used = np.flatnonzero(weights) if weights.any() else np.array([0])
+        used = np.flatnonzero(weights.any(axis=1)) if weights.any() else np.array([0])
         fits = [fits[i] for i in used.tolist()]
         model = Ensemble([fit.model for fit in fits], weights[used], baseline)
         return cls(

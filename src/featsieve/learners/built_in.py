@@ -1,7 +1,7 @@
-"""The three default learners: a gated network, boosted trees and a ridge regression."""
+"""The two flexible default learners: a gated network, and boosted trees."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,20 +10,15 @@ import torch
 from featsieve.adapters.model import Model
 from featsieve.adapters.torch_model import TorchModel
 from featsieve.data.axes import FeatureIndex, PositionIndex
-from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoded
-from featsieve.data.target import Objective
 from featsieve.learners.base import Encode, FoldByFoldLearner, FoldData, FoldFit, Learner
 from featsieve.learners.trees import Trees
 from featsieve.nn.gated import FoldNetworks, default_kl_weight
 from featsieve.nn.hardware import Workers
-from featsieve.stats.uncertainty import effective_rows
 
 FIRST_STEPS = 240
 LATER_STEPS = 36
-PENALTIES = np.logspace(-6, 1, 22)  # For each row, on standardised columns.
-WIDEST_RIDGE = 200  # Above this, its penalty is not searched for.
 
 
 def kl_weight_scale(dataset: Dataset) -> float:
@@ -114,74 +109,3 @@ class TreeLearner(FoldByFoldLearner):
 def _train_trees(dataset: Dataset, k: int, inputs: Encoded) -> tuple[Model, np.ndarray]:
     trees = Trees.of_dataset(dataset, dataset.folds[k].train, inputs, dataset.seed + k)
     return trees, np.sqrt(trees.gain)
-
-
-class RidgeLearner(FoldByFoldLearner):
-    """It follows a straight line into the tails, and needs the fewest rows to see one.
-
-    Importance is the root of the share of the loss that an input clearly explains on its own.
-    """
-
-    is_flexible = False
-
-    def __init__(self, dataset: Dataset, folds: Sequence[FoldData]) -> None:
-        super().__init__(dataset, folds)
-        self._moments = []
-        for data, encoded in zip(folds, self.encoded, strict=True):
-            rows = data.fold.train
-            both = np.hstack([encoded.values[rows], dataset.winsorized_y(data.fold)[rows]])
-            weights = dataset.rows.weights[rows] / dataset.rows.weights[rows].sum()
-            means = weights @ both
-            centred = (both - means) * np.sqrt(weights)[:, None]
-            self._moments.append((means, centred.T @ centred, effective_rows(weights)))
-
-    def encoding(self, data: FoldData) -> Encode:
-        return data.for_linear
-
-    def trainer(self, k: int, positions: PositionIndex) -> Callable[[], tuple[Model, np.ndarray]]:
-        means, covariance, n_rows = self._moments[k]
-        outputs = np.arange(len(self.encoded[k].owner), len(means))
-        at = np.concatenate([positions, outputs])
-        return partial(
-            _solve_ridge,
-            means[at],
-            covariance[np.ix_(at, at)],
-            len(positions),
-            n_rows,
-            self.dataset.objective,
-        )
-
-
-def _solve_ridge(
-    means: np.ndarray, covariance: np.ndarray, width: int, n_rows: float, objective: Objective
-) -> tuple[Model, np.ndarray]:
-    """From the moments of the inputs and then the outputs. The penalty is chosen by GCV."""
-    among, towards = covariance[:width, :width], covariance[:width, width:]
-    total = max(np.trace(covariance[width:, width:]), 1e-300)
-    if width > WIDEST_RIDGE:
-        inverse = np.linalg.inv(among + width / n_rows * np.eye(width))
-    else:
-        variances, axes = np.linalg.eigh(among)
-        shrunk = 1 / (np.maximum(variances, 0) + PENALTIES[:, None])
-        explained = (2 * shrunk - variances * shrunk**2) @ np.square(axes.T @ towards).sum(axis=1)
-        # Counting each degree 1.4 times keeps GCV from its habit of too little penalty.
-        degrees = 1 + 1.4 * shrunk @ variances
-        best = (
-            np.maximum(total - explained, 0) / np.maximum(1 - degrees / n_rows, 1e-9) ** 2
-        ).argmin()
-        inverse = (axes * shrunk[best]) @ axes.T
-    slopes = inverse @ towards
-    loss_without = np.square(slopes).sum(axis=1) / np.diag(inverse) / total
-    luck = 2 * np.log(20 * width) / n_rows
-    model = _Line(slopes, means[width:] - means[:width] @ slopes, objective)
-    return model, np.sqrt(np.maximum(loss_without - luck, 0))
-
-
-@dataclass(frozen=True, eq=False)
-class _Line(Model):
-    slopes: np.ndarray
-    intercept: np.ndarray
-    objective: Objective
-
-    def predict(self, batch: Batch) -> np.ndarray:
-        return self.objective.nearest_valid(batch.parts[0] @ self.slopes + self.intercept)

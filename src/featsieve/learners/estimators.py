@@ -1,43 +1,36 @@
-"""Training the user's kind of model: a scikit-learn-style estimator, or a fresh module."""
+"""Training a clone of the user's scikit-learn-style estimator, and reading its predictions."""
 
-import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
+import pandas as pd
 from scipy import special
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
-from torch import Tensor, nn
+from torch import nn
 
-from featsieve.adapters.model import Model
-from featsieve.adapters.outputs import require_rows_apart
-from featsieve.adapters.torch_model import TorchModel
+from featsieve.adapters.model import Model, SideBySide
 from featsieve.adapters.wrapping import FunctionModel
-from featsieve.data.batches import Batch
-from featsieve.data.conversion import as_array
+from featsieve.data.amounts import Tweedie
 from featsieve.data.dataset import Dataset
 from featsieve.data.rows import Fold, assign_folds, codes
 from featsieve.data.target import Target
+from featsieve.data.user_columns import Restore
+from featsieve.learners.fit_arguments import (
+    comes_from,
+    final_estimator,
+    fit_arguments,
+    fresh_clone,
+    is_ranker,
+)
+from featsieve.learners.modules import GLOBAL_GENERATOR
 from featsieve.nn.hardware import seeded
-from featsieve.nn.training import ParameterGroup, Plateau, draw_batches, train
+from featsieve.stats.calibration import as_amounts, as_log_hazards
 
 VALIDATION_SHARE = 5
-GLOBAL_GENERATOR = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Schedule:
-    rate: float = 5e-3
-    batch: int = 64
-    steps: int = 1500
-    check_every: int = 25
-    halve_after: int = 3
-    patience: int | None = 7
-    balance_classes: bool = False
+LOWEST_RATE = 0.01  # Of the mean: what stands in for a prediction that a deviance cannot take.
 
 
 def inner_split(dataset: Dataset, rows: np.ndarray, rng: np.random.Generator) -> Fold:
@@ -65,125 +58,143 @@ def is_scikit_learn(estimator: Any) -> bool:
     return is_instance
 
 
-def fit_estimator(estimator: Any, values: np.ndarray, dataset: Dataset, rows: np.ndarray) -> Model:
-    """A clone trained on `rows`, giving amounts or class probabilities."""
-    fresh = clone(estimator, safe=False)
-    if hasattr(fresh, "get_params"):
-        unseeded = [
-            n for n, v in fresh.get_params().items() if n.endswith("random_state") and v is None
-        ]
-        fresh.set_params(**dict.fromkeys(unseeded, dataset.seed % 2**31))
-    weights, options = dataset.rows.weights[rows], {}
-    if np.ptp(weights):
-        name, last = fresh.steps[-1] if isinstance(fresh, Pipeline) else ("", fresh)
-        if not has_fit_parameter(last, "sample_weight"):
-            raise ValueError(f"sample_weight was given, but {type(last).__name__}.fit takes none.")
-        options[f"{name}__sample_weight" if name else "sample_weight"] = weights / weights.mean()
-    y, n_outputs = dataset.target.values[rows], dataset.y_encoded.shape[1]
-    present, codes = np.unique(y, return_inverse=True)
-    is_amount = not dataset.target.classes
-    fresh.fit(values[rows].reshape(len(rows), -1), y if is_amount else codes, **options)
+def fit_estimator(
+    estimator: Any, values: np.ndarray, restore: Restore, dataset: Dataset, split: Fold
+) -> Model:
+    """A clone trained on `split.train`, as a model of `values` with the objective's predictions.
 
-    def predict(x: np.ndarray) -> np.ndarray:
-        x = x.reshape(len(x), -1)
-        if is_amount:
-            return np.reshape(fresh.predict(x), (-1, 1))
-        shares = np.zeros((len(x), max(n_outputs, 2)))
-        shares[:, present] = _class_shares(fresh, x, len(present))
-        return shares[:, -n_outputs:]
-
-    return FunctionModel(predict)
-
-
-def _class_shares(classifier: Any, x: np.ndarray, n_classes: int) -> np.ndarray:
-    if hasattr(classifier, "predict_proba"):
-        return classifier.predict_proba(x)
-    if not hasattr(classifier, "decision_function"):
-        return np.eye(n_classes)[np.rint(classifier.predict(x)).astype(int).clip(0, n_classes - 1)]
-    margins = classifier.decision_function(x)
-    return special.softmax(np.c_[-margins, margins] if margins.ndim == 1 else 2 * margins, axis=1)
+    `restore` turns rows of `values` into the estimator's input. `split.test` is for early stopping,
+    and to give a scale to scores that have none. The estimator gets the user's own labels if it
+    takes them; else classes as 0, 1, 2, or one of several targets at a time.
+    """
+    target = dataset.target
+    if target.classes and not np.ptp(target.values[split.train]):
+        return FunctionModel(lambda x: np.tile(dataset.baseline(split), (len(x), 1)))
+    fit = partial(_fit, estimator, values, restore, dataset, split)
+    try:
+        return fit(target)
+    except Exception as error:
+        if not (target.classes or target.parts):
+            raise
+        try:
+            if target.parts:
+                again = partial(fit_estimator, estimator, values, restore, split=split)
+                return SideBySide([again(one) for one in dataset.by_target])
+            present = np.unique(target.values[split.train])
+            labels = np.full(len(target.classes), -1)
+            labels[present] = np.arange(len(present))
+            return fit(replace(target, classes=tuple(labels.tolist())))
+        except Exception as later:
+            raise later if target.parts else error from None
 
 
-def fit_module(
-    make: Callable[[], nn.Module],
+def _fit(
+    estimator: Any,
     values: np.ndarray,
+    restore: Restore,
     dataset: Dataset,
     split: Fold,
-    schedule: Schedule,
-    rng: np.random.Generator,
-    device: torch.device,
+    target: Target,
 ) -> Model:
-    """A fresh module trained on `split.train`, and stopped by `split.test`."""
-    objective, y, weights = dataset.objective, dataset.y_encoded, dataset.rows.weights
-    link = objective.learn_link(y[split.train], weights[split.train])
-    weights = link.training_weights(y, weights)
-    if schedule.balance_classes and dataset.target.classes:
-        labels = dataset.target.values
-        totals = np.bincount(labels[split.train], weights[split.train], labels.max() + 1)
-        weights = weights / np.where(totals > 0, totals, np.inf)[labels]
-    x = torch.tensor(values, device=device)
-    scaled_y = torch.from_numpy(link.scaled(y)).to(device)
-    batches = draw_batches(split.train, weights, schedule.steps, schedule.batch, rng).to(device)
-    checks = draw_batches(split.test, weights + 1e-12, 1, min(2 * len(split.test), 1024), rng)[0]
-    with GLOBAL_GENERATOR, seeded(int(rng.integers(2**31))), torch.enable_grad():
-        module = make()
-        if not isinstance(module, nn.Module):
-            raise ValueError(
-                f"estimator should return a PyTorch module, not {type(module).__name__}."
-            )
-        x = x.to(next(module.parameters(), x).dtype)
-        logits = _as_logits(module.to(device), x[:5], y.shape[1], dataset.target)
-        penalty = getattr(module, "weight_penalty", lambda: 0.0)
+    fresh = fresh_clone(estimator, dataset.seed % 2**31)
+    final = final_estimator(fresh)[1]
+    is_skorch = comes_from(final, "skorch")
 
-        def loss_on(rows: Tensor) -> Tensor:
-            return objective.training_loss(logits(x[rows]), scaled_y[rows])
+    def inputs(x: np.ndarray) -> Any:
+        return _in_single_precision(restore(x)) if is_skorch else restore(x)
 
-        plateau = Plateau(
-            module.train(),
-            torch.no_grad()(lambda: float(loss_on(checks))),
-            every=schedule.check_every,
-            halve_after=schedule.halve_after,
-            patience=schedule.patience,
-        )
-        train(
-            lambda rows: loss_on(rows) + penalty(),
-            batches,
-            [ParameterGroup(module.parameters(), schedule.rate)],
-            plateau,
-        )
-    model = TorchModel(logits, device, x.dtype, link=link, shortcut=False)
-    model.size_passes(Batch((values,)))
+    train, held = split.train, split.test
+    if target.classes:  # Boosters refuse to validate on a class that they have not seen.
+        held = held[np.isin(target.values[held], target.values[train])]
+    if is_ranker(final) and (groups := dataset.rows.groups) is not None:
+        train, held = (rows[np.argsort(groups[rows], kind="stable")] for rows in (train, held))
+    y, X = _labels(final, target), inputs(values[train])
+    arguments = fit_arguments(
+        fresh, dataset.rows, Fold(train, held), X, y, lambda: inputs(values[held])
+    )
+    with ExitStack() as stack:
+        if is_skorch:
+            stack.enter_context(GLOBAL_GENERATOR)
+            stack.enter_context(seeded(dataset.seed % 2**31))
+        fresh.fit(X, y[train], **arguments)
+
+    def predict(x: np.ndarray) -> np.ndarray:
+        with ExitStack() as stack:
+            if is_skorch:  # Its data loader draws a seed.
+                stack.enter_context(GLOBAL_GENERATOR)
+                stack.enter_context(seeded(0))
+            return _predictions(fresh, inputs(x), target, len(x))
+
+    finish = _finisher(final, dataset, Fold(train, held), lambda: predict(values[held]))
+    model = FunctionModel(lambda x: finish(predict(x)))
+    predict(values[train[:2]])  # One that cannot predict such a target fails here.
     return model
 
 
-def _as_logits(
-    module: nn.Module, sample: Tensor, n_outputs: int, target: Target
-) -> Callable[[Tensor], Tensor]:
-    """The module's output as (rows, n_outputs) before any sigmoid or softmax that ends it."""
-    try:
-        output = module.eval()(sample)
-        width = output.reshape(len(sample), -1).shape[1]
-    except Exception as error:
-        raise ValueError(
-            f"The estimator's module was built for {sample.shape[1]} features, and should map a "
-            f"batch of them to one tensor, but {type(error).__name__} was raised: {error}"
-        ) from error
-    if width != n_outputs and not (target.is_binary and width == 2):
-        raise ValueError(
-            f"This {target.objective.task} target needs {n_outputs} outputs per row, but the "
-            f"module gives {width}."
-        )
-    if sample.ndim == 3:
-        require_rows_apart(module, lambda rows: as_array(module(sample[rows])))
-    step = output.grad_fn
-    while step is not None and step.name().startswith(("Squeeze", "View", "Select", "Reshape")):
-        step = step.next_functions[0][0]
-    is_squashed = target.classes and step and step.name().startswith(("Sigmoid", "Softmax"))
+def _in_single_precision(X: Any) -> Any:
+    if isinstance(X, pd.DataFrame):
+        return X.astype(dict.fromkeys(X.select_dtypes(float), np.float32))
+    return X.astype(np.float32) if getattr(X, "dtype", None) == np.float64 else X
 
-    def logits(x: Tensor) -> Tensor:
-        raw = module(x).reshape(len(x), -1).float()
-        if is_squashed:
-            raw = raw.logit(1e-7) if width == 1 else raw.clamp(min=1e-12).log()
-        return raw[:, 1:] - raw[:, :1] if width > n_outputs else raw
 
-    return logits
+def _labels(final: Any, target: Target) -> np.ndarray:
+    y = target.as_given()
+    if target.is_survival and getattr(final, "objective", None) == "survival:cox":  # XGBoost's.
+        return np.where(y["event"], 1, -1) * np.maximum(y["time"], np.finfo(np.float32).tiny)
+    if not comes_from(final, "skorch"):
+        return y
+    if "Binary" in type(final).__name__:
+        return y.astype(np.float32)
+    is_amount = not (target.classes or target.is_survival)
+    return y.astype(np.float32).reshape(len(y), -1) if is_amount else y
+
+
+def _predictions(fitted: Any, X: Any, target: Target, n_rows: int) -> np.ndarray:
+    if target.classes:
+        return _for_classes(_class_shares(fitted, X), getattr(fitted, "classes_", None), target)
+    if not any(part.classes for part in target.parts):
+        return np.reshape(fitted.predict(X), (n_rows, len(target.output_names))).astype(float)
+    shares = fitted.predict_proba(X)
+    if isinstance(shares, list):
+        each = zip(shares, fitted.classes_, target.parts, strict=True)
+        return np.hstack([_for_classes(*one) for one in each])
+    if not all(part.classes == (0, 1) for part in target.parts):
+        raise ValueError("One column for each target needs labels of 0 and 1.")
+    return np.reshape(shares, (n_rows, len(target.parts)))
+
+
+def _class_shares(classifier: Any, X: Any) -> np.ndarray:
+    """In the order of its `classes_`."""
+    if hasattr(classifier, "predict_proba"):
+        return np.asarray(classifier.predict_proba(X))
+    if not hasattr(classifier, "decision_function"):
+        return 1.0 * (np.reshape(classifier.predict(X), (-1, 1)) == classifier.classes_)
+    margins = classifier.decision_function(X)
+    return special.softmax(np.c_[-margins, margins] if margins.ndim == 1 else 2 * margins, axis=1)
+
+
+def _for_classes(shares: np.ndarray, labels: Any, target: Target) -> np.ndarray:
+    """In our order, with no chance for a class that the estimator has not seen."""
+    if labels is None or len(labels) != shares.shape[1]:  # A network has an output for each.
+        labels = sorted(target.classes)
+    ordered = np.zeros((len(shares), len(target.classes)))
+    ordered[:, [target.classes.index(label) for label in np.asarray(labels).tolist()]] = shares
+    return ordered[:, 1:] if target.is_binary else ordered
+
+
+def _finisher(
+    final: Any, dataset: Dataset, split: Fold, predict_held: Callable[[], np.ndarray]
+) -> Callable[[np.ndarray], np.ndarray]:
+    """From the estimator's output to the objective's predictions."""
+    y, weights = dataset.y_encoded, dataset.rows.weights
+    if dataset.target.is_survival or is_ranker(final):
+        calibrate = as_log_hazards if dataset.target.is_survival else as_amounts
+        return calibrate(predict_held(), y[split.test], weights[split.test])
+    lowest, baseline = np.full(y.shape[1], -np.inf), dataset.baseline(split)
+    for objective, at in dataset.objective.parts:
+        if isinstance(objective, Tweedie):
+            amounts = y[split.train, at]
+            lowest[at] = np.minimum(
+                LOWEST_RATE * baseline[at], amounts[amounts > 0].min(initial=np.inf)
+            )
+    return partial(np.maximum, lowest)

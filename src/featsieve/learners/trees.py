@@ -1,5 +1,7 @@
 """A small LightGBM."""
 
+from typing import Any
+
 import lightgbm
 import numpy as np
 
@@ -8,8 +10,8 @@ from featsieve.data.axes import FeaturePositions, Outputs, RowIndex
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
 from featsieve.data.encoding import N_BINS, Encoded
+from featsieve.data.objectives import Link, Objective
 from featsieve.data.rows import subsample
-from featsieve.data.target import Objective
 
 ROUNDS = 40
 RATE = 0.2
@@ -21,7 +23,7 @@ CHECK_EVERY = 8
 
 
 class Trees(Model):
-    """Boosted trees on binned columns. Many classes get fewer rounds, at a higher rate."""
+    """Boosted trees on binned columns. Many outputs get fewer rounds, at a higher rate."""
 
     def __init__(
         self,
@@ -32,19 +34,16 @@ class Trees(Model):
         weights: np.ndarray,
         seed: int,
     ) -> None:
-        n_rows, n_outputs = y_encoded.shape
-        self._link = objective.learn_link(y_encoded, weights)
+        self._links = [one.learn_link(y_encoded[:, at], weights) for one, at in objective.parts]
+        n_rows, n_outputs = len(values), sum(len(link.start) for link in self._links)
         rounds = int(np.clip(TREE_BUDGET // n_outputs, 8, ROUNDS))
         # Many rows can show finer effects.
         rounds = round(rounds * max(1, n_rows / MANY_ROWS) ** 0.2)
         settings = {
-            "objective": objective.lightgbm,
-            "num_class": n_outputs,
             "learning_rate": RATE * max(ROUNDS / rounds, 1) ** 0.4,
             "num_leaves": LEAVES if n_outputs <= 10 else LEAVES // 2,
             "min_data_in_leaf": int(np.clip(n_rows // 15, 2, 20)),
             "min_data_per_group": int(np.clip(n_rows // 20, 5, 100)),
-            "lambda_l2": 1.0,
             # Sampled columns give twins a turn each; few columns must all meet, to interact.
             "feature_fraction": min(1.0, (12 / values.shape[1]) ** 0.4),
             "max_bin": 2 * N_BINS,
@@ -57,24 +56,13 @@ class Trees(Model):
             "seed": seed,
             "verbose": -1,
         }
-        label = y_encoded.argmax(axis=1) if n_outputs > 1 else self._link.scaled(y_encoded)[:, 0]
-        weights = self._link.training_weights(y_encoded, weights)
-        rows = lightgbm.Dataset(
-            values,
-            label,
-            weight=weights / weights.mean(),
-            categorical_feature=np.flatnonzero(is_category).tolist(),
-            params=settings,
-        )
-        self._booster = lightgbm.Booster(settings, rows)
-        for done in range(rounds):
-            if n_rows > MANY_ROWS and done % CHECK_EVERY == 0:
-                # Here, splits that fit noise would cost more than a faint effect gains.
-                noise = self._noise(values, label) if self._link.class_weights is None else 1.0
-                self._booster.reset_parameter({"min_gain_to_split": LUCKY_GAIN * noise})
-            self._booster.update()
-        self._booster.free_dataset()
-        self.gain = self._booster.feature_importance("gain")
+        categories = np.flatnonzero(is_category).tolist()
+        binned = lightgbm.Dataset(values, categorical_feature=categories, params=settings)
+        self._boosters, self.gain = [], np.zeros(values.shape[1])
+        for link, (_, at) in zip(self._links, objective.parts, strict=True):
+            booster = _boost(binned, values, y_encoded[:, at], weights, link, settings, rounds)
+            self._boosters.append(booster)
+            self.gain += booster.feature_importance("gain") / link.dispersion
 
     @classmethod
     def of_dataset(cls, dataset: Dataset, rows: RowIndex, inputs: Encoded, seed: int) -> "Trees":
@@ -85,13 +73,47 @@ class Trees(Model):
         )
         return cls(values, inputs.is_category, y_encoded, dataset.objective, weights, seed % 2**31)
 
-    def _noise(self, values: np.ndarray, label: np.ndarray) -> float:
-        rows = subsample(len(label), 2000)
-        return float(np.var(label[rows] - self._booster.predict(values[rows], num_threads=1)))
-
     def predict(self, batch: Batch) -> np.ndarray:
-        output = self._booster.predict(batch.parts[0], raw_score=True, num_threads=1)
-        return self._link.predictions(np.reshape(output, (len(batch), -1)))
+        each = []
+        for booster, link in zip(self._boosters, self._links, strict=True):
+            raw = booster.predict(batch.parts[0], raw_score=True, num_threads=1)
+            each.append(link.predictions(np.reshape(raw, (len(batch), -1))))
+        return np.hstack(each)
 
     def ignores(self, features: FeaturePositions) -> np.ndarray:
         return np.array([not self.gain[positions].any() for positions in features])
+
+
+def _boost(
+    binned: lightgbm.Dataset,
+    values: np.ndarray,
+    y: Outputs,
+    weights: np.ndarray,
+    link: Link,
+    settings: dict[str, Any],
+    rounds: int,
+) -> lightgbm.Booster:
+    """One target's trees. `binned` holds `values`, and gets this target's labels."""
+    objective, label, weights = link.objective, link.label(y), link.training_weights(y, weights)
+    weights = weights / weights.mean()
+    # `set_weight` would ignore weights that are all 1, and so keep the last target's.
+    binned.set_label(label).construct().set_field("weight", weights if np.ptp(weights) else None)
+    own = {"num_class": len(link.start), "lambda_l2": link.dispersion, **objective.lightgbm}
+    booster = lightgbm.Booster(settings | own, binned)
+
+    def derivatives(raw: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+        predictions = link.predictions(raw[:, None])
+        held = objective.held_at(y, predictions, weights)
+        gradient, hessian = held.gradient(y, predictions), held.hessian(y, predictions)
+        return weights * gradient[:, 0] / 2, weights * hessian[:, 0] / 2
+
+    for done in range(rounds):
+        if len(y) > MANY_ROWS and done % CHECK_EVERY == 0:
+            # Here, splits that fit noise would cost more than a faint effect gains.
+            rows = subsample(len(y), 2000)
+            raw = np.asarray(booster.predict(values[rows], raw_score=True, num_threads=1))
+            booster.reset_parameter(
+                {"min_gain_to_split": LUCKY_GAIN * link.noise(label[rows], raw)}
+            )
+        booster.update(fobj=derivatives if own["objective"] == "none" else None)
+    return booster.free_dataset()

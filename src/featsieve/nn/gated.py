@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from featsieve.data.objectives import Objective
 from featsieve.data.rows import Fold
-from featsieve.data.target import Objective
 from featsieve.nn import convolution
 from featsieve.nn.training import ParameterGroup, draw_batches, train
 
@@ -133,7 +133,7 @@ class FoldNetworks:
         self._row_weights = [link.training_weights(y_encoded, row_weights) for link in self.links]
         scaled = np.vstack([link.scaled(y_encoded) for link in self.links])
         self._scaled_y = torch.from_numpy(scaled).to(device)
-        shapes = list(pairwise([width, *hidden, y_encoded.shape[1]]))
+        shapes = list(pairwise([width, *hidden, len(self.links[0].start)]))
         self._trunk = None
         if self._cells:
             self._trunk = convolution.Trunk(len(folds), self._cells, generator).to(device)
@@ -168,7 +168,7 @@ class FoldNetworks:
                 hidden = self._trunk(hidden.view(n_folds, self._batch, *self._cells, -1))
             for matrix, bias in zip(self._matrices[1:], self._biases[1:], strict=True):
                 hidden = torch.baddbmm(bias, functional.silu(hidden), matrix)
-            scaled_y = self._scaled_y.index_select(0, rows).view(hidden.shape)
+            scaled_y = self._scaled_y.index_select(0, rows).view(*hidden.shape[:2], -1)
             fit = self._objective.training_loss(hidden, scaled_y)
             return torch.add(fit, self._gates.information().sum(), alpha=kl_weight)
 

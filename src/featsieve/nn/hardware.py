@@ -6,8 +6,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Self, TypeVar
 
 import joblib
+import sklearn
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from featsieve.data.table import Table
 
@@ -78,21 +79,29 @@ def cluster_size() -> int:
 def on_cluster(jobs: Sequence[Callable[[], T]]) -> list[T]:
     return list(
         joblib.Parallel(n_jobs=-1, batch_size=1)(
-            joblib.delayed(_on_one_thread)(job) for job in jobs
+            joblib.delayed(_on_one_thread)(job, sklearn.get_config()) for job in jobs
         )
     )
 
 
-def _on_one_thread(job: Callable[[], T]) -> T:
-    with repeatable():
+def _on_one_thread(job: Callable[[], T], config: dict[str, Any]) -> T:
+    with repeatable(), sklearn.config_context(**config):
         return job()
+
+
+def _start_thread(config: dict[str, Any]) -> None:
+    """scikit-learn's configuration and OpenMP's limit are each thread's own."""
+    sklearn.set_config(**config)
+    ThreadpoolController().select(user_api="openmp").limit(limits=1)
 
 
 class Workers:
     """Each job gets one thread, so sums are added in the same order however many there are."""
 
     def __init__(self, n_jobs: int | None) -> None:
-        self._pool = ThreadPoolExecutor(count_workers(n_jobs))
+        self._pool = ThreadPoolExecutor(
+            count_workers(n_jobs), initializer=_start_thread, initargs=(sklearn.get_config(),)
+        )
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:

@@ -18,7 +18,7 @@ from featsieve.results.parts import (
     groups_section,
     others_line,
 )
-from featsieve.results.record import GIVEN_ROWS, Result, Score, Setting
+from featsieve.results.record import GIVEN_ROWS, Result, Score, Setting, score_text
 
 NO_RANKING = "No ranking is claimed: the network is no better than guessing."
 ONLY_CHANCE = (
@@ -69,7 +69,7 @@ def leaders(ranked: Sequence[Any], opening: str) -> str:
 def score_facts(setting: Setting | None, score: Score | None) -> list[str]:
     if setting is None:
         return []
-    figures = f"{score}; {setting.guessing:z.3f} by guessing."
+    figures = f"{score}; {score_text(setting.guessing)} by guessing."
     if setting.validation == GIVEN_ROWS:
         return [f"{setting.metric[:1].upper()}{setting.metric[1:]} on the rows given: {figures}"]
     return [f"Held-out {setting.metric}: {figures}", str(setting)]

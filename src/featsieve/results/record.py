@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 MOST_CLASSES_SHOWN = 6
+USUAL_LOSSES = ("squared error", "Brier score")
 GIVEN_ROWS = "scored on the rows given"
 
 
@@ -42,16 +43,38 @@ def number(value: Any) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
+# A number that may be undefined. JSON has no NaN, so it is saved as null and read back as NaN.
+if TYPE_CHECKING:
+    MaybeNaN = float
+else:
+    MaybeNaN = float | None
+
+
+def null_as_nan(record: Any, *names: str) -> None:
+    for name in names:
+        if number(getattr(record, name)) is None:
+            object.__setattr__(record, name, math.nan)
+
+
+def score_text(value: float, form: str = "z.3f") -> str:
+    return "undefined" if math.isnan(value) else format(value, form)
+
+
 @dataclass(frozen=True)
 class Score:
     """A held-out score and its 95% interval."""
 
-    value: float
-    low: float
-    high: float
+    value: MaybeNaN
+    low: MaybeNaN
+    high: MaybeNaN
+
+    def __post_init__(self) -> None:
+        null_as_nan(self, "value", "low", "high")
 
     def __str__(self) -> str:
         form = "z,.0f" if abs(self.value) >= 100 else "z.3f"
+        if math.isnan(self.low + self.high):
+            return score_text(self.value, form)
         return f"{self.value:{form}} ({self.low:{form}} to {self.high:{form}})"
 
 
@@ -64,8 +87,14 @@ class Setting:
     n_rows: int
     validation: str
     metric: str
-    guessing: float
+    guessing: MaybeNaN
     classes: tuple[tuple[str, int], ...] = ()  # Each with its number of rows.
+    loss: str = ""  # What decided.
+    unit: str = ""  # Of points.
+    targets: tuple[str, ...] = ()  # If there are several.
+
+    def __post_init__(self) -> None:
+        null_as_nan(self, "guessing")
 
     def __str__(self) -> str:
         task = self.task + (" classification" if self.task in ("binary", "multiclass") else "")
@@ -73,7 +102,12 @@ class Setting:
             sizes = [f"{label}: {size:,}" for label, size in self.classes[:MOST_CLASSES_SHOWN]]
             more = "; ..." if len(self.classes) > MOST_CLASSES_SHOWN else ""
             task += f" ({'; '.join(sizes)}{more})"
-        return f"Target `{self.target}`: {task}, {self.n_rows:,} rows, {self.validation}."
+        if self.targets:
+            task = f"{len(self.targets)} targets"
+        if self.loss and not set(self.loss.split(" and ")) <= set(USUAL_LOSSES):
+            task += f", by {self.loss}"
+        named = f"Targets {listed(self.targets)}" if self.targets else f"Target `{self.target}`"
+        return f"{named}: {task}, {self.n_rows:,} rows, {self.validation}."
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

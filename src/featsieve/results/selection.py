@@ -1,12 +1,12 @@
 """The result of a selection."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from math import isnan
 from typing import Any, ClassVar, Literal
 
 from featsieve.data.names import counted, listed
 from featsieve.data.schema import ColumnType
-from featsieve.data.target import OBJECTIVES
 from featsieve.data.transform import keep_columns, with_date_parts
 from featsieve.report.summary import Bars, Detail, DisplayTable, Section, SizeCurve, Sizes, Summary
 from featsieve.results import terms
@@ -21,7 +21,7 @@ from featsieve.results.parts import (
     groups_section,
     others_line,
 )
-from featsieve.results.record import Result, Score, Setting
+from featsieve.results.record import MaybeNaN, Result, Score, Setting, null_as_nan, score_text
 
 MOST_LISTED = 5000
 MOST_ALSO_KEPT = 30
@@ -52,14 +52,31 @@ class SelectedFeature:
     type: ColumnType | None = None
     loss_without: float | None = None  # What the kept set loses, as a share of guessing's loss.
     date_parts: tuple[str, ...] = ()  # Of a kept date, those that matter.
+    serves: tuple[str, ...] = ()  # Of several targets, those that a kept feature clearly helps.
 
 
 @dataclass(frozen=True)
 class SizeScore:
     size: int
-    score: float
-    low: float
-    high: float
+    score: MaybeNaN
+    low: MaybeNaN
+    high: MaybeNaN
+
+    def __post_init__(self) -> None:
+        null_as_nan(self, "score", "low", "high")
+
+
+@dataclass(frozen=True)
+class MetricScore:
+    """A held-out score with the kept features and its 95% interval; None where undefined."""
+
+    metric: str
+    target: str
+    score: float | None
+    low: float | None
+    high: float | None
+    score_all: float | None
+    guessing: float | None
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -90,6 +107,7 @@ class Selection(Result):
     views: ClassVar[dict[str, str]] = {
         "feature": "features",
         "size": "sizes",
+        "score": "scores",
         "group": "groups",
         "point": "curves",
     }
@@ -101,6 +119,7 @@ class Selection(Result):
     score_change: Score
     features: tuple[SelectedFeature, ...]
     sizes: tuple[SizeScore, ...] = ()
+    scores: tuple[MetricScore, ...] = ()
     groups: tuple[CorrelationGroup, ...] = ()
     curves: tuple[CurvePoint, ...] = ()
     feature_axis: int | None = None
@@ -180,8 +199,9 @@ class Selection(Result):
             warnings=self.warnings,
             facts=[
                 f"Held-out {self.setting.metric}: {self.score} after, {self.score_all} before "
-                f"(all features), {self.setting.guessing:z.3f} by guessing. "
+                f"(all features), {score_text(self.setting.guessing)} by guessing. "
                 f"Change: {self.score_change}.",
+                self._other_scores(),
                 str(self.setting),
                 f"Verdicts: {', '.join(f'{n:,} {name}' for name, n in verdicts.items())}.",
             ],
@@ -197,9 +217,20 @@ class Selection(Result):
             terms=self._method_terms() | terms.score_terms(self.setting) | terms.CAUSE,
         )
 
+    def _other_scores(self) -> str:
+        others = [
+            f"{row.metric}{f' of `{row.target}`' * (row.target != self.setting.target)} "
+            + ("undefined" if row.score is None else f"{row.score:z.3f}")
+            for row in self.scores[1 : 1 + TOP_ROWS]
+        ]
+        more = "; ..." if len(self.scores) > 1 + TOP_ROWS else "."
+        return f"With the kept features: {'; '.join(others)}{more}" if others else ""
+
     def _judgement(self) -> str:
         if not self.selected:
             return "With no features, the score is that of guessing."
+        if isnan(self.score_change.low):
+            return "The score is undefined on these rows, so it cannot check the choice."
         opening = "On unseen rows, this many features predicted"
         if self.score.low <= self.setting.guessing:
             return f"{opening} little better than guessing, so treat the choice with care."
@@ -224,11 +255,18 @@ class Selection(Result):
     def _method_terms(self) -> dict[str, str]:
         given = {row.verdict for row in self.features}
         verdicts = {name: meaning for name, meaning in terms.VERDICTS.items() if name in given}
-        return verdicts | terms.FOLD | terms.STABILITY | terms.SHUFFLING | terms.POINTS
+        return (
+            verdicts | terms.FOLD | terms.STABILITY | terms.SHUFFLING | terms.points(self.setting)
+        )
 
     def _evidence(self, ranked: list[SelectedFeature]) -> list[Section]:
         kept = [row.feature for row in ranked if row.kept]
-        return [*self._by_size(), *self._contributions(ranked), *curves_section(self.curves, kept)]
+        return [
+            *self._by_size(),
+            *self._by_metric(),
+            *self._contributions(ranked),
+            *curves_section(self.curves, kept),
+        ]
 
     def _by_size(self) -> list[Section]:
         if not self.sizes:
@@ -247,6 +285,13 @@ class Selection(Result):
             "not seen. The band is a 95% interval."
         )
         return [Section("Score against number of features", caption, curve, sizes=self._choices())]
+
+    def _by_metric(self) -> list[Section]:
+        if len(self.scores) < 2:
+            return []
+        header = ["Score", "Target", "Kept features", "Low", "High", "All features", "Guessing"]
+        grid = DisplayTable(header, [astuple(row) for row in self.scores])
+        return [Section("Every score", "On held-out rows, with 95% intervals.", grid=grid)]
 
     def _choices(self) -> Sizes:
         """With `has_groups`, sizes count a group once, so only the kept set is offered."""
@@ -269,7 +314,7 @@ class Selection(Result):
             low=[100 * (row.low or 0) for row in leading],
             high=[100 * (row.high or 0) for row in leading],
             kinds=[row.verdict for row in leading],
-            axis=f"points of {OBJECTIVES[self.setting.task].unit} lost when shuffled",
+            axis=f"points of {terms.unit_of(self.setting)} lost when shuffled",
         )
         caption = (
             f"What shuffling each of the top {len(leading)} costs on held-out rows, with 95% "

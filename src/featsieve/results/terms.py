@@ -10,16 +10,16 @@ METRICS = {
     "guessing and 1 is perfect.",
     "R²": "The share of the target's variation that is predicted: 0 is guessing and 1 is perfect.",
     "accuracy": "The share of rows whose class is predicted rightly.",
+    "concordance": "Of two rows, how often the one whose event came first was given the higher "
+    "risk: 0.5 is guessing and 1 is perfect.",
+    "D²": "The share of the loss of guessing that the model removes: 0 is guessing and 1 is "
+    "perfect. It is R² for another loss than squared error.",
 }
 HELD_OUT = {"Held-out": "Measured on rows that the model was not trained on."}
 FOLD = {"Fold": "One of several trials, each trained on most of the rows and tested on the rest."}
 STABILITY = {"Stability": "The share of folds that picked the feature, on their training rows."}
 SHUFFLING = {
     "Shuffling": "Giving each row another row's value of a feature, to see what the model loses."
-}
-POINTS = {
-    "Points": "Of R² or, for classes, of Brier skill, which is R² of the predicted chances. A "
-    "model that a shuffled feature misleads can lose more than 100."
 }
 VERDICTS = {
     "needed": "Kept: the kept set clearly predicts worse without it.",
@@ -40,8 +40,22 @@ RECONSTRUCTION = {
 CAUSE = {"Cause": "A feature can predict the target without causing it. Nothing here tests cause."}
 
 
+def unit_of(setting: Setting) -> str:
+    """Results from before 0.4 do not name theirs."""
+    return setting.unit or ("R²" if setting.task == "regression" else "Brier skill")
+
+
+def points(setting: Setting) -> dict[str, str]:
+    loss = setting.loss or "error"
+    each = ", averaged over the targets" if setting.targets else ""
+    return {
+        "Points": f"Of {unit_of(setting)}: one point is 1% of the {loss} of guessing{each}. A "
+        "model that a shuffled feature misleads can lose more than 100."
+    }
+
+
 def score_terms(setting: Setting | None) -> dict[str, str]:
     if setting is None:
         return INTERVAL
-    metric = {name: meaning for name, meaning in METRICS.items() if name == setting.metric}
+    metric = {name: meaning for name, meaning in METRICS.items() if name in setting.metric.split()}
     return metric | ({} if setting.validation == GIVEN_ROWS else HELD_OUT) | INTERVAL

@@ -1,5 +1,6 @@
 """How many features to keep: a pure function of the losses that were measured along the path."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -27,6 +28,7 @@ class PathLosses:
     is_flexible: np.ndarray  # For each learner.
     loss: LossCurves
     rank_loss: LossCurves | None = None  # With a rare class, 1 - AUC.
+    by_target: Sequence[LossCurves] = ()  # Of several targets, whose mean is `loss`.
 
 
 def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> int:
@@ -39,12 +41,17 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
     >>> decide(PathLosses(np.array([1, 2, 3]), np.array([True]), loss), tolerance=0.01)
     2
     """
-    is_exact = losses.loss.means.min(axis=0) <= allowance(0, tolerance, settings)
+    lowest = np.max([one.means.min(axis=0) for one in (losses.loss, *losses.by_target)], axis=0)
+    is_exact = lowest <= allowance(0, tolerance, settings)
+    # Of many noisy curves one is always outside the tolerance by chance, so a target on its own
+    # has to be clearly outside it.
+    criteria = [
+        (losses.loss, settings.window, False),
+        (losses.rank_loss, settings.rank_window, False),
+        *((one, settings.window, True) for one in losses.by_target),
+    ]
     needs = []
-    for measured, window in (
-        (losses.loss, settings.window),
-        (losses.rank_loss, settings.rank_window),
-    ):
+    for measured, window, needs_evidence in criteria:
         if measured is None:
             continue
         curves = _smoothed(measured, losses.sizes, settings)
@@ -52,7 +59,9 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
         explained = 1 - np.array(plateaus)
         is_competent = losses.is_flexible & (explained >= settings.competence * explained.max())
         for learner in np.flatnonzero(is_competent | (explained == explained.max())).tolist():
-            is_enough = _is_enough(curves, learner, plateaus[learner], tolerance, settings)
+            is_enough = _is_enough(
+                curves, learner, plateaus[learner], tolerance, needs_evidence, settings
+            )
             need = measured.means[learner, np.argmax(is_enough | is_exact)]
             # Smoothing must not add features that changed nothing at all.
             needs.append(np.argmax(measured.means[learner] == need))
@@ -72,7 +81,12 @@ def _smoothed(curves: LossCurves, sizes: np.ndarray, settings: Settings) -> Loss
 
 
 def _is_enough(
-    curves: LossCurves, learner: int, best: float, tolerance: float, settings: Settings
+    curves: LossCurves,
+    learner: int,
+    best: float,
+    tolerance: float,
+    needs_evidence: bool,
+    settings: Settings,
 ) -> np.ndarray:
     """For each size: is it within the allowance of the best, and not clearly above the lowest?
 
@@ -80,7 +94,8 @@ def _is_enough(
     """
     sums, means = curves.sums[learner], curves.means[learner]
     gap = block_mean(sums - sums[means.argmin()], curves.weights)
-    by_chance = np.minimum(settings.cap_errors * gap.error, tolerance * (1 - best))
+    most_by_chance = np.inf if needs_evidence else tolerance * (1 - best)
+    by_chance = np.minimum(settings.cap_errors * gap.error, most_by_chance)
     allowed = np.maximum(allowance(best, tolerance, settings), by_chance)
     is_clearly_worse = gap.value > np.maximum(allowed, settings.clearly_worse_errors * gap.error)
     return (means <= best + allowed) & ~is_clearly_worse

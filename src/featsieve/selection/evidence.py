@@ -19,25 +19,25 @@ from featsieve.importance.engine import (
     Sampler,
 )
 from featsieve.importance.sweeps import fold_curves
-from featsieve.learners.base import FoldData, FoldFit
+from featsieve.learners.base import FoldFit
 from featsieve.report.progress import tracked
 from featsieve.results.parts import CorrelationGroup, CurvePoint
 from featsieve.selection.path import (
     ROWS_FOR_CORRELATION,
     EliminationPath,
     LearnerConfig,
-    Step,
     Trial,
 )
 from featsieve.selection.selector import Request
 from featsieve.selection.settings import Settings
+from featsieve.selection.step import Step
 from featsieve.stats.correlation import (
     StandInFinder,
     correlated_features,
     label_association,
     rank_basis,
 )
-from featsieve.stats.scoring import row_loss
+from featsieve.stats.scoring import total_and_each
 from featsieve.stats.uncertainty import Estimate, benjamini_hochberg, block_mean
 
 # Perturbed rows over all folds. Small tables are repeated, and of large ones a sample is taken.
@@ -70,6 +70,7 @@ class Evidence:
     stand_ins: tuple[str, ...] = ()
     predictable: float = 0.0  # From them.
     date_parts: tuple[str, ...] = ()
+    serves: tuple[str, ...] = ()  # Of several targets.
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ class KeptSet:
     def __init__(self, dataset: Dataset, kept: FeatureIndex, config: LearnerConfig) -> None:
         self.dataset = dataset = dataset.unrepeated().with_features(np.sort(kept))
         self._all = np.arange(len(kept))
-        self._folds = [FoldData(dataset, fold, self._all) for fold in dataset.folds]
+        self._folds = [config.fold_data(dataset, fold, self._all) for fold in dataset.folds]
         self._learners = config.learners(dataset, self._folds)
         active = [self._all] * len(self._folds)
         self._step = step = Step.train(dataset, self._learners, active, config.workers)
@@ -114,10 +115,13 @@ class KeptSet:
         # The fainter the signal, the more rows it takes to see a part of it.
         wanted = min(ROWS_PER_KEPT_FEATURE / max(explained, 1e-6), max(n_held, ROWS_FOR_ALL_KEPT))
         self._n_rows = max(affordable, int(wanted))
-        self._workers = config.workers
+        self._workers, self._sees_date_parts = config.workers, not config.gives_own_columns
 
     def contributions(self) -> Estimate:
-        """What shuffling each feature costs, as a share of the baseline's loss."""
+        """(targets, features): what shuffling costs, as a share of the baseline's loss.
+
+        The first row is for all targets together, and the only one unless there are several.
+        """
         return self._shuffled([fit.positions(self._all) for fit in self._fits])
 
     def conditional_contributions(self) -> Estimate:
@@ -153,20 +157,19 @@ class KeptSet:
     def refit_without(self, feature: int) -> Estimate:
         """What the learners lose, as a share of the baseline's loss."""
         dataset, rows = self.dataset, self.dataset.splits.held_out
-        active = [np.delete(self._all, feature)] * len(self._folds)
-        reduced = Step.train(dataset, self._learners, active, self._workers)
-        after, before = (
-            dataset.objective.loss(dataset.held_out_y, step.predictions)
-            for step in (reduced, self._step)
-        )
-        weights = dataset.rows.weights[rows]
-        sums = dataset.rows.block_sums(weights * (after - before), rows)
-        return block_mean(sums / dataset.baseline_loss, dataset.rows.block_sums(weights, rows))
+        reduced = dataset.held_out_baseline
+        if len(self._all) > 1:
+            active = [np.delete(self._all, feature)] * len(self._folds)
+            reduced = Step.train(dataset, self._learners, active, self._workers).predictions
+        after, before = (dataset.held_out_loss(one) for one in (reduced, self._step.predictions))
+        return block_mean(after - before, dataset.rows.block_sums(dataset.held_out_weights, rows))
 
     def date_parts(self) -> dict[str, tuple[str, ...]]:
         """For each date, the parts whose shuffling clearly costs something; at least the best."""
         table, found = self.dataset.table, {}
-        for column in np.flatnonzero([name in table.dates for name in table.names]):
+        for column in np.flatnonzero(
+            [self._sees_date_parts and name in table.dates for name in table.names]
+        ):
             rise = self._shuffled(
                 [
                     [
@@ -175,7 +178,7 @@ class KeptSet:
                     ]
                     for fit in self._fits
                 ]
-            )
+            )[0]
             matters = (rise.low > 0) & (rise.value >= PART_THAT_MATTERS * rise.value.max())
             matters[rise.value.argmax()] = True
             found[table.names[column]] = tuple(np.array(DATE_PARTS)[matters].tolist())
@@ -188,7 +191,7 @@ class KeptSet:
         self, positions: Sequence[FeaturePositions], samplers: Sequence[Sampler] = ()
     ) -> Estimate:
         def in_fold(k: int) -> LossIncrease:
-            tally = LossIncrease(len(positions[k]), self.dataset.rows.n_blocks)
+            tally = _tally(self.dataset, len(positions[k]))
             sampler = samplers[k] if samplers else None
             _shuffle(
                 tally, self.dataset, k, self._fits[k], positions[k], None, self._n_rows, sampler
@@ -236,8 +239,9 @@ def _evidence_from_kept_set(
     settings: Settings,
 ) -> dict[str, Evidence]:
     dataset = kept_set.dataset
-    intervals = _intervals(kept_set.contributions())
-    conditional = kept_set.conditional_contributions()
+    contributions = kept_set.contributions()
+    intervals = _intervals(contributions[0])
+    conditional = kept_set.conditional_contributions()[0]
     # These rows also chose the set, so a feature must also stand out among all that were tried:
     # here, or by its own tie to the target.
     n_others = max(n_tried - len(intervals), 0)
@@ -246,10 +250,13 @@ def _evidence_from_kept_set(
     is_associated = [evidence[name].is_associated for name in dataset.table.names]
     stands_out[dataset.feature_of_column[is_associated]] = True
     is_missed = stands_out & (conditional.p_value < settings.needed_level)
-    # A wrong value costs twice what no value does, unless other features can make up for it.
-    loss_without = conditional.value / 2
+    # In squared error a wrong value costs twice what no value does, unless other features can make
+    # up for it. Other losses have no such rule, and a few rows can hide even a large cost.
+    loss_without, is_squared = conditional.value / 2, dataset.objective.is_least_squares
+    if not is_squared:
+        is_missed |= stands_out & (conditional.value > settings.surely_tried * allowed)
     for feature in tracked(np.flatnonzero(is_missed).tolist(), "Refitting"):
-        if kept_set.has_relatives(feature):
+        if not is_squared or kept_set.has_relatives(feature):
             refit = kept_set.refit_without(feature)
             loss_without[feature] = refit.value
             is_large = refit.value > settings.refit_floor * allowed
@@ -262,9 +269,20 @@ def _evidence_from_kept_set(
             loss_without=float(loss_without[feature]),
             is_missed=bool(is_missed[feature]),
             date_parts=date_parts.get(name, ()),
+            serves=_served(dataset, contributions[1:, feature], settings),
         )
         for name, feature in zip(dataset.table.names, dataset.feature_of_column, strict=True)
     }
+
+
+def _served(dataset: Dataset, by_target: Estimate, settings: Settings) -> tuple[str, ...]:
+    """The targets that clearly lose when a feature is shuffled, the one that loses most first."""
+    if not dataset.target.parts:
+        return ()
+    is_served = benjamini_hochberg(by_target.p_value, 2 * settings.effect_level)
+    is_served &= by_target.value >= PART_THAT_MATTERS * by_target.value.max()
+    order = np.argsort(-by_target.value, kind="stable")
+    return tuple(dataset.target.parts[target].name for target in order[is_served[order]])
 
 
 def _intervals(estimate: Estimate) -> list[tuple[float, float, float]]:
@@ -314,7 +332,7 @@ def path_contributions(path: EliminationPath, smallest: int, wanted: PerFeature)
     """What shuffling costs each `wanted` feature, in each fold's smallest model that holds it,
     down to the `smallest` size. So none is judged on rows that helped to rank it."""
     dataset = path.dataset.unrepeated()
-    tally = LossIncrease(len(wanted), dataset.rows.n_blocks)
+    tally = _tally(dataset, len(wanted))
     sizes = path.sizes[path.sizes >= smallest]
     for below, size in tracked(list(zip([0, *sizes[:-1]], sizes, strict=True)), "Measuring"):
         for k, fit in enumerate(path.steps[size].mixtures[: len(dataset.folds)]):
@@ -322,7 +340,7 @@ def path_contributions(path: EliminationPath, smallest: int, wanted: PerFeature)
             if len(features := features[wanted[features]]):
                 n_rows = max(FEWEST_ROWS, ROWS_PER_LARGER_SIZE // max(len(features), 10))
                 _shuffle(tally, dataset, k, fit, fit.positions(features), features, n_rows)
-    return tally.estimate().over(dataset.baseline_loss)
+    return tally.estimate().over(dataset.baseline_loss)[0]
 
 
 def path_curves(path: EliminationPath, names: Collection[str]) -> dict[str, list[CurvePoint]]:
@@ -332,6 +350,10 @@ def path_curves(path: EliminationPath, names: Collection[str]) -> dict[str, list
         missing = set(names) - curves.keys()
         curves |= fold_curves(path.dataset, k, path.folds[k], fit, missing, CURVE_ROWS_IF_DROPPED)
     return curves
+
+
+def _tally(dataset: Dataset, n_features: int) -> LossIncrease:
+    return LossIncrease(n_features, dataset.rows.n_blocks, 1 + len(dataset.target.parts))
 
 
 def _shuffle(
@@ -346,7 +368,8 @@ def _shuffle(
 ) -> None:
     fold = dataset.folds[k]
     plan = _plan(dataset, fold, n_rows, dataset.rng(Stream.PERMUTATION, k))
-    loss = row_loss(dataset.objective, dataset.winsorized_y(fold)[fold.test])
+    y, weights = dataset.winsorized_y(fold)[fold.test], dataset.rows.weights[fold.test]
+    loss = total_and_each(dataset.objective.held_at(y, fit.predictions, weights), y)
     tally.add(fit.model, fit.held_out, positions, loss, fit.predictions, plan, places, sampler)
 
 

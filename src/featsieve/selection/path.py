@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
-from scipy import optimize
 
 from featsieve.data.axes import FeatureIndex, PerFeature, RowIndex
 from featsieve.data.dataset import Dataset
 from featsieve.data.rows import Fold, subsample
 from featsieve.importance.estimator_learner import EstimatorLearner
 from featsieve.learners.base import FoldData, FoldFit, Learner
-from featsieve.learners.built_in import NetworkLearner, RidgeLearner, TreeLearner
+from featsieve.learners.built_in import NetworkLearner, TreeLearner
+from featsieve.learners.estimator_setup import EstimatorSetup
+from featsieve.learners.ridge import RidgeLearner
 from featsieve.nn.hardware import Workers, device_for
 from featsieve.report.progress import tracked
 from featsieve.selection.decision import LossCurves, PathLosses, allowance
 from featsieve.selection.selector import Request
 from featsieve.selection.settings import DEFAULTS, Settings
+from featsieve.selection.step import Step, rarer_class
 from featsieve.stats.correlation import label_association, rank_basis, unexplained_in_order
-from featsieve.stats.scoring import placements
 from featsieve.stats.uncertainty import SIGNAL_LEVEL
 
 ROWS_FOR_CORRELATION = 2000
@@ -31,100 +31,23 @@ class LearnerConfig:
     """What to train, and where. With no `estimator`, the built-in learners."""
 
     workers: Workers
-    estimator: Any = None
-    feature_axis: int | None = None
+    estimator: EstimatorSetup | None = None
     device: str = "auto"
     settings: Settings = DEFAULTS
+
+    @property
+    def gives_own_columns(self) -> bool:
+        return self.estimator is not None and self.estimator.gets_own_columns
+
+    def fold_data(self, dataset: Dataset, fold: Fold, features: FeatureIndex) -> FoldData:
+        return FoldData(dataset, fold, features, as_given=self.gives_own_columns)
 
     def learners(self, dataset: Dataset, folds: Sequence[FoldData]) -> list[Learner]:
         device = device_for(self.device, dataset.table)
         if self.estimator is not None:
-            return [EstimatorLearner(dataset, folds, self.estimator, self.feature_axis, device)]
+            return [EstimatorLearner(dataset, folds, self.estimator, device)]
         learners = [NetworkLearner(dataset, folds, device), TreeLearner(dataset, folds)]
         return [*learners, RidgeLearner(dataset, folds)] if dataset.table.is_flat else learners
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """The learners' fits at one size, [learner][fold]."""
-
-    dataset: Dataset
-    fits: list[list[FoldFit]]
-
-    @classmethod
-    def train(
-        cls,
-        dataset: Dataset,
-        learners: Sequence[Learner],
-        active: Sequence[FeatureIndex],
-        workers: Workers,
-    ) -> "Step":
-        running = [learner.start([np.sort(one) for one in active], workers) for learner in learners]
-        return cls(dataset, [finish() for finish in running])
-
-    @cached_property
-    def each(self) -> np.ndarray:
-        """(learners, held-out rows, outputs) of predictions."""
-        return np.array([np.concatenate([fit.predictions for fit in f]) for f in self.fits], float)
-
-    @cached_property
-    def loss(self) -> np.ndarray:
-        """(learners, blocks) of squared error, in units of the baseline's.
-
-        Predictions are first shrunk as far as that helps: a learner that overfits many features
-        is overconfident, and that must not make few features look good.
-        """
-        dataset, rows = self.dataset, self.dataset.splits.held_out
-        squares, products = np.diag(self._moments)[:-1], self._moments[-1, :-1]
-        scale = np.clip(products / np.maximum(squares, 1e-300), 0, 1)[:, None, None]
-        baseline = dataset.baselines[dataset.splits.fold_of_held_out]
-        shrunk = baseline + scale * (self.each - baseline)
-        losses = (
-            dataset.objective.loss(dataset.held_out_y, shrunk)
-            * dataset.rows.weights[rows]
-            / dataset.baseline_loss
-        )
-        return dataset.rows.block_sums(losses, rows)
-
-    @cached_property
-    def rank_loss(self) -> np.ndarray:
-        """(learners, blocks), from the rows of the rarer class: 1 - AUC, in units of guessing's."""
-        dataset, rows = self.dataset, self.dataset.splits.held_out
-        rare = _rarer_class(dataset)
-        is_rare, weights = dataset.target.values[rows] == rare, dataset.rows.weights[rows]
-        scores = self.each[..., 0] * (1 if rare else -1)
-        losses = [2 * (1 - placements(one, is_rare, weights)) for one in scores]
-        return dataset.rows.block_sums(np.array(losses) * weights[is_rare], rows[is_rare])
-
-    @cached_property
-    def weights(self) -> np.ndarray:
-        """Of the learners in their best mixture with the baseline. A lone one stays as it is."""
-        if len(self.fits) == 1:
-            return np.ones(1)
-        root = np.linalg.cholesky(self._moments + 1e-9 * np.eye(len(self._moments))).T
-        weights = optimize.nnls(root[:, :-1], root[:, -1])[0]
-        return weights / max(weights.sum(), 1)
-
-    @cached_property
-    def mixtures(self) -> list[FoldFit]:
-        """One for each fold."""
-        folds = zip(zip(*self.fits, strict=True), self.dataset.baselines, strict=True)
-        return [FoldFit.combined(fits, self.weights, baseline) for fits, baseline in folds]
-
-    @cached_property
-    def predictions(self) -> np.ndarray:
-        return np.concatenate([mixture.predictions for mixture in self.mixtures])
-
-    @cached_property
-    def _moments(self) -> np.ndarray:
-        """Of the predictions and then y, about the baseline, as shares of the baseline's loss."""
-        dataset = self.dataset
-        both = np.concatenate([self.each, dataset.held_out_y[None]])
-        both -= dataset.baselines[dataset.splits.fold_of_held_out]
-        both *= np.sqrt(dataset.rows.weights[dataset.splits.held_out])[:, None]
-        flat = both.reshape(len(both), -1)
-        moments = flat @ flat.T
-        return moments / max(moments[-1, -1], 1e-300)
 
 
 class EliminationPath:
@@ -140,7 +63,7 @@ class EliminationPath:
         self.forced = forced[passed]
         self.ranked = [np.searchsorted(passed, start) for start in starts]  # Best first, by fold.
         self.folds = [
-            FoldData(self.dataset, fold, features)
+            config.fold_data(self.dataset, fold, features)
             for fold, features in zip(dataset.folds, self.ranked, strict=True)
         ]
         self.learners = config.learners(self.dataset, self.folds)
@@ -176,20 +99,25 @@ class EliminationPath:
 
         rows, rank_loss = dataset.splits.held_out, None
         if dataset.target.is_binary:
-            is_rare = dataset.target.values[rows] == _rarer_class(dataset)
+            is_rare = dataset.target.values[rows] == rarer_class(dataset)
             share = np.average(is_rare, weights=dataset.rows.weights[rows])
             if 0 < share < self.config.settings.rare_class:
                 rank_loss = curves([step.rank_loss for step in steps], rows[is_rare])
-        return PathLosses(
-            self.sizes, is_flexible, curves([step.loss for step in steps], rows), rank_loss
-        )
+        each = [
+            curves([step.loss_by_target[target] for step in steps], rows)
+            for target in range(len(dataset.target.parts))
+        ]
+        loss = curves([step.loss for step in steps], rows)
+        return PathLosses(self.sizes, is_flexible, loss, rank_loss, each)
 
     def pooled_predictions(self) -> np.ndarray:
         """Of all learners and sizes, each at the same spread, for one test against the baseline."""
         each = np.concatenate([step.each for step in self.steps.values()])
         each -= each.mean(axis=1, keepdims=True)
-        spread = each.std(axis=(1, 2), keepdims=True) + 1e-12 * np.abs(each).max() + 1e-300
-        return (each / spread).mean(axis=0)
+        for _, at in self.dataset.objective.parts:
+            part = each[..., at]
+            part /= part.std(axis=(1, 2), keepdims=True) + 1e-12 * np.abs(part).max() + 1e-300
+        return each.mean(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,10 +183,6 @@ def path_sizes(widest: int, narrowest: int, settings: Settings) -> list[int]:
         share = 0.5 if sizes[-1] > settings.halve_above else settings.share_kept
         sizes.append(max(narrowest, min(sizes[-1] - 1, round(sizes[-1] * share))))
     return sizes
-
-
-def _rarer_class(dataset: Dataset) -> int:
-    return int(dataset.baselines.mean() < 0.5)
 
 
 def screen(dataset: Dataset, fold: Fold, forced: PerFeature, width: int) -> FeatureIndex:

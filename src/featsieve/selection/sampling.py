@@ -20,7 +20,7 @@ from featsieve.stats.uncertainty import benjamini_hochberg
 
 BIN_EDGES = np.linspace(0, 1, 7)
 ROWS_FOR_EDGES = 5000
-MOST_DIRECTIONS = 3
+MOST_DIRECTIONS, MOST_TARGET_DIRECTIONS = 3, 12
 
 
 def second_sample(source: DataSource, first: Trial, settings: Settings) -> Dataset | None:
@@ -33,9 +33,11 @@ def second_sample(source: DataSource, first: Trial, settings: Settings) -> Datas
     n_rows, n_sampled = source.n_usable, len(sample.table)
     gains, chi_squares, p_values = residual_screen(source, sample, kept)
     # A rare class shows in few rows, however many there are.
-    n_telling = np.bincount(source.target.values).min() if sample.target.classes else n_rows
+    kinds = source.target.kinds
+    n_telling = np.inf if kinds is None else np.unique(kinds, return_counts=True)[1].min()
+    is_rare = n_telling < settings.rare_class * n_rows or bool(sample.target.classes)
     bar = settings.worth_a_trial * min(
-        allowed * n_rows, tolerance * n_telling if sample.target.classes else np.inf
+        allowed * n_rows, tolerance * n_telling if is_rare else np.inf
     )
     passed = np.flatnonzero(benjamini_hochberg(p_values, settings.screen_level) & (gains >= bar))
     passed = passed[np.argsort(-gains[passed], kind="stable")][: settings.most_candidates]
@@ -100,16 +102,25 @@ class _Residual:
         if len(kept):
             self._data = FoldData(sample, everything, kept)
             self._trees = Trees.of_dataset(sample, everything.train, self._data.for_trees(None), 0)
-        centred = sample.y_encoded - self._baseline
-        self._directions = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :MOST_DIRECTIONS]
+        y, weights, objective = sample.y_encoded, sample.rows.weights, sample.objective
+        predictions = self._predict(sample.table.take(columns=sample.columns_of(kept)).dense())
+        self._objective = objective.held_at(y, predictions, weights)
+        residuals = objective.gradient(y, self._baseline, weights)
+        # Several targets count alike, and each has a direction of its own.
+        units = residuals.std(axis=0) + 1e-100 if sample.target.parts else np.ones(1)
+        axes = np.linalg.eigh((residuals / units).T @ (residuals / units))[1] / units[:, None]
+        n_directions = np.clip(len(sample.target.parts), MOST_DIRECTIONS, MOST_TARGET_DIRECTIONS)
+        self._directions = axes[:, ::-1][:, :n_directions]
         self.n_directions = self._directions.shape[1]
 
     def of(self, raw: Cells, y: Outputs) -> np.ndarray:
         """(directions, rows)."""
-        predictions = self._baseline
-        if self._trees:
-            predictions = self._trees.predict_all(Batch((self._data.for_trees(raw).values,)))
-        return ((y - predictions) @ self._directions).T
+        return (self._objective.gradient(y, self._predict(raw)) @ self._directions).T
+
+    def _predict(self, raw: Cells) -> Outputs:
+        if self._trees is None:
+            return self._baseline
+        return self._trees.predict_all(Batch((self._data.for_trees(raw).values,)))
 
 
 class _Bins:

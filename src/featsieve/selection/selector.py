@@ -16,6 +16,7 @@ from featsieve.data.axes import PerFeature
 from featsieve.data.conversion import as_array, is_uniform_pandas
 from featsieve.data.dataset import Dataset
 from featsieve.data.names import find_columns
+from featsieve.learners.fit_arguments import final_estimator, is_ranker
 from featsieve.results.record import raise_warnings
 from featsieve.results.selection import Selection
 
@@ -25,13 +26,24 @@ class Selector(SelectorMixin, BaseEstimator):
     task: str
 
     def _task(self) -> str:
-        """A classifier or a regressor settles the task."""
-        is_tagged = hasattr(self.estimator, "__sklearn_tags__")
-        if self.task != "auto" or not is_tagged or isinstance(self.estimator, type):
-            return self.task
-        if is_classifier(self.estimator):
-            return "classification"
-        return "regression" if is_regressor(self.estimator) else "auto"
+        """A classifier, a regressor or a ranker settles the task."""
+        estimator, kind = self.estimator, "auto"
+        if hasattr(estimator, "fit") and not isinstance(estimator, type):
+            final = final_estimator(estimator)[1]
+            is_tagged = hasattr(estimator, "__sklearn_tags__")
+            if getattr(final, "objective", None) == "survival:cox":  # XGBoost's.
+                kind = "survival"
+            elif is_tagged and is_classifier(estimator):
+                kind = "classification"
+            elif is_ranker(final) or (is_tagged and is_regressor(estimator)):
+                kind = "regression"
+        asked = "classification" if self.task in ("binary", "multiclass") else self.task
+        if "auto" not in (kind, asked) and kind != asked:
+            raise ValueError(
+                f"{type(estimator).__name__} is for {kind}, but task is {self.task!r}. Use an "
+                "estimator that suits the target."
+            )
+        return kind if self.task == "auto" else self.task
 
     def _store(self, X: Any, result: Selection) -> None:
         self.__dict__.pop("feature_names_in_", None)

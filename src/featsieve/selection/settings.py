@@ -47,6 +47,7 @@ class Settings:
     stand_in_share: float = 0.5  # Of a column's variance, which its stand-ins must predict.
     needed_level: float = 0.1  # For a feature that has passed one of the stricter tests below.
     refit_floor: float = 0.5  # Of the allowance. Training alone moves a refit by nearly this much.
+    surely_tried: float = 5.0  # Allowances: a shuffle that costs so much always earns a refit.
     effect_level: float = 0.025  # False discovery rates: of a shuffled effect,
     association_level: float = 0.01  # and of a correlation with the target.
 

@@ -9,6 +9,8 @@ from featsieve.data.dataset import Dataset
 from featsieve.data.names import FeatureGroups, in_order
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
+from featsieve.data.target import TargetOptions
+from featsieve.learners.estimator_setup import set_up
 from featsieve.nn.hardware import Workers
 from featsieve.report.progress import showing_progress
 from featsieve.selection.decision import decide, size_to_try
@@ -16,8 +18,9 @@ from featsieve.selection.evidence import gather_evidence
 from featsieve.selection.path import EliminationPath, LearnerConfig, Trial, fit_path, vote
 from featsieve.selection.sampling import second_sample
 from featsieve.selection.selector import Request, Selector
-from featsieve.selection.settings import DEFAULTS
+from featsieve.selection.settings import DEFAULTS, Settings
 from featsieve.selection.verdicts import build_result, without_training
+from featsieve.stats.scorers import metrics_for
 from featsieve.stats.scoring import HeldOutScorer
 from featsieve.stats.uncertainty import SIGNAL_LEVEL
 
@@ -42,14 +45,28 @@ class FeatureSieve(Selector):
         LightGBM and a ridge regression are trained.
     feature_axis : int, optional
         The axis that holds the features, when X has more than two.
-    task : {"auto", "classification", "binary", "multiclass", "regression"}
+    task : {"auto", "classification", "binary", "multiclass", "regression", "survival"}
         With "auto", text, booleans and consecutive, well-filled integers are classes.
-    scoring : str or scorer, optional
-        The scikit-learn metric to report, in place of AUC, accuracy or R². The choice of features
-        rests on the Brier score or squared error, which are less noisy; with a rare class, on
-        AUC too.
+    loss : str
+        What the learners train on, and what decides the set: "squared_error", "absolute_error",
+        "quantile", "poisson", "gamma" or "tweedie" for amounts, or "log_loss" for classes. "auto"
+        is squared error, Poisson with an exposure, and for classes the Brier score (with a rare
+        class, AUC too).
+    power : float
+        Of the Tweedie loss, from 1 to 2.
+    quantile : float
+        Of the quantile loss.
+    scoring : str or scorer, or a list or dict of them, optional
+        The scikit-learn metrics to report, in place of the usual one. The first leads, and
+        `result_.to_frame(by="score")` has all. They do not change what is kept.
+    pos_label : optional
+        The positive one of two classes: by default the larger number, or the rarer text. For
+        survival, the value that marks an event.
     cv : int, splitter or list of splits, optional
         By default 5 folds: stratified, by group, or forward in time.
+    gap : number or timedelta
+        How much `time` to leave out between training and testing. With dates, a number counts
+        distinct times, and text such as "7D" is a length.
     device : str
         Where networks train. "auto" takes a CUDA device if there is one, for sequences,
         images and wide tables.
@@ -93,8 +110,13 @@ class FeatureSieve(Selector):
         estimator: Any = None,
         feature_axis: int | None = None,
         task: str = "auto",
+        loss: str = "auto",
+        power: float = 1.5,
+        quantile: float = 0.5,
         scoring: Any = None,
+        pos_label: Any = None,
         cv: Any = None,
+        gap: Any = 0,
         device: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -109,8 +131,13 @@ class FeatureSieve(Selector):
         self.estimator = estimator
         self.feature_axis = feature_axis
         self.task = task
+        self.loss = loss
+        self.power = power
+        self.quantile = quantile
         self.scoring = scoring
+        self.pos_label = pos_label
         self.cv = cv
+        self.gap = gap
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -119,20 +146,29 @@ class FeatureSieve(Selector):
         self.padding = padding
 
     def fit(
-        self, X: Any, y: Any, groups: Any = None, time: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        time: Any = None,
+        sample_weight: Any = None,
+        exposure: Any = None,
     ) -> Self:
         """Select features.
 
         Parameters
         ----------
         X : frame, array, sparse matrix or tensor
-        y : one value per row
-            Rows where it is missing are left out.
+        y : one value per row, or several columns
+            Rows where any is missing are left out. For survival, a structured array of event and
+            time, or the two columns (time, event) with `task="survival"`.
         groups : one label per row, optional
             Rows of one subject, which are never split between training and testing.
         time : one number or date per row, optional
             Models then train on the past and are tested on the future.
         sample_weight : one number per row, optional
+        exposure : one number per row, optional
+            How long each row was at risk, for counts or costs. Models predict y per unit of it.
 
         Returns
         -------
@@ -149,28 +185,32 @@ class FeatureSieve(Selector):
         source = DataSource(
             X,
             y,
-            RowMetadata(groups, time, sample_weight),
-            task=self._task(),
+            RowMetadata(groups, time, sample_weight, exposure),
+            options=TargetOptions(
+                self._task(), self.loss, self.power, self.quantile, self.pos_label
+            ),
             feature_axis=self.feature_axis,
             feature_names=self.feature_names,
             padding=self.padding,
             feature_groups=self.feature_groups,
             cv=self.cv,
+            gap=self.gap,
+            may_reweight=self.estimator is None,
             random_state=self.random_state,
             always_keep=self.always_keep,
         )
         with showing_progress(self.verbose), Workers(self.n_jobs) as workers:
-            config = LearnerConfig(
-                workers, self.estimator, self.feature_axis, self.device, DEFAULTS
-            )
-            dataset = _first_sample(source, config)
+            dataset = _first_sample(source, DEFAULTS, may_repeat=self.estimator is None)
             request = Request.checked(
                 dataset, self.tolerance, self.n_features_to_select, self.always_keep
             )
-            scorer = HeldOutScorer.of_dataset(dataset, self.scoring)
-            scorer.value(scorer.baseline)  # A bad `scoring` fails now, not after training.
+            metrics = metrics_for(
+                dataset.target, self.scoring, dataset.rows.weights, self.pos_label
+            )
+            setup = None if self.estimator is None else set_up(self.estimator, source, dataset)
+            config = LearnerConfig(workers, setup, self.device, DEFAULTS)
             if not dataset.features:
-                result = without_training(dataset, request, scorer)
+                result = without_training(dataset, request, metrics)
             else:
                 trials, n_checked = [run_trial(dataset, request, config)], 0
                 if dataset.table.is_flat and len(dataset.table) < source.n_usable:
@@ -178,18 +218,17 @@ class FeatureSieve(Selector):
                     if larger := second_sample(source, trials[0], config.settings):
                         trials.append(run_trial(larger, request, config))
                 findings = gather_evidence(trials, request)
-                result = build_result(trials, findings, request, self.scoring, n_checked)
+                result = build_result(trials, findings, request, metrics, n_checked)
         self._store(X, replace(result, feature_axis=self.feature_axis))
         return self
 
 
-def _first_sample(source: DataSource, config: LearnerConfig) -> Dataset:
+def _first_sample(source: DataSource, settings: Settings, may_repeat: bool) -> Dataset:
     """All rows, unless the table is long. Small tables need more folds for a steady answer, and
     are cheap for the built-in learners."""
-    settings = config.settings
     wanted = round(settings.rows_to_repeat_up_to / source.n_usable)
     affordable = settings.cells_to_repeat_up_to // max(source.n_usable * source.cells_per_row, 1)
-    n_repeats = min(wanted, affordable, settings.most_repeats if config.estimator is None else 1)
+    n_repeats = min(wanted, affordable, settings.most_repeats if may_repeat else 1)
     n_rows = source.rows_that_fit(settings.first_cells, most=settings.most_first_rows)
     return source.dataset(n_rows, n_repeats=max(n_repeats, 1))
 

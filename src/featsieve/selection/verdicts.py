@@ -2,22 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
-from typing import Any
 
+from featsieve.data.axes import Outputs
 from featsieve.data.dataset import Dataset
 from featsieve.data.names import counted, in_order, listed
 from featsieve.diagnostics import diagnose
 from featsieve.importance.sweeps import MOST_CURVES
 from featsieve.results.parts import CorrelationGroup
 from featsieve.results.record import number
-from featsieve.results.selection import SelectedFeature, Selection, SizeScore, Verdict
+from featsieve.results.selection import MetricScore, SelectedFeature, Selection, SizeScore, Verdict
 from featsieve.selection.evidence import Evidence, Findings, path_curves
 from featsieve.selection.path import Trial
 from featsieve.selection.selector import Request
-from featsieve.stats.scoring import HeldOutScorer
+from featsieve.stats.scoring import HeldOutScorer, Metric, usual_metric
 from featsieve.stats.uncertainty import SIGNAL_LEVEL
 
 NEARLY_ALL = 0.9
+MOST_SERVED = 6
 NOTHING_TO_LEARN = "Every column is constant or an identifier, so there is nothing to learn from."
 
 
@@ -32,7 +33,11 @@ class VerdictContext:
 
 
 def build_result(
-    trials: Sequence[Trial], findings: Findings, request: Request, scoring: Any, n_checked: int
+    trials: Sequence[Trial],
+    findings: Findings,
+    request: Request,
+    metrics: Sequence[Metric],
+    n_checked: int,
 ) -> Selection:
     """`n_checked` is the number of rows that a sample's dropped columns were checked on."""
     first, last, kept_set = trials[0], trials[-1], findings.kept_set
@@ -46,7 +51,7 @@ def build_result(
     ranks = column_ranks(dataset, [*last.ranked, *first.ranked])
     rows = _feature_rows(dataset, last.kept, findings.evidence, context, ranks, findings.groups)
 
-    scorer = HeldOutScorer.of_dataset(path.dataset, scoring)
+    scorer = HeldOutScorer.of_dataset(path.dataset, metrics[0])
     after = path.steps[last.size].predictions if last.size else scorer.baseline
     before = path.steps[path.sizes[-1]].predictions
     sizes = _size_scores(dataset, last, scorer, ranks)
@@ -63,6 +68,7 @@ def build_result(
         score_change=scorer.change(after, before),
         features=rows,
         sizes=sizes,
+        scores=_scores(path.dataset, metrics, after, before),
         groups=findings.groups,
         curves=tuple(point for name in drawn for point in curves.get(name, ())),
         warnings=diagnose(first.path.dataset.unrepeated(), last.has_signal)
@@ -71,8 +77,9 @@ def build_result(
     )
 
 
-def without_training(dataset: Dataset, request: Request, scorer: HeldOutScorer) -> Selection:
+def without_training(dataset: Dataset, request: Request, metrics: Sequence[Metric]) -> Selection:
     """The result when every column is set aside."""
+    scorer = HeldOutScorer.of_dataset(dataset, metrics[0])
     names = sorted(dataset.members)
     kept = request.forced if request.n_columns is None else request.fill(dataset, names)
     ranks = column_ranks(dataset, sorted(kept))
@@ -85,6 +92,7 @@ def without_training(dataset: Dataset, request: Request, scorer: HeldOutScorer) 
         score_all=scorer.score(scorer.baseline),
         score_change=scorer.change(scorer.baseline, scorer.baseline),
         features=tuple(rows),
+        scores=_scores(dataset, metrics, scorer.baseline, scorer.baseline),
         warnings=(*diagnose(dataset, has_signal=False), NOTHING_TO_LEARN),
         notes=dataset.notes,
     )
@@ -129,8 +137,26 @@ def _feature_rows(
             type=dataset.schema.types[name],
             date_parts=column.date_parts,
             loss_without=number(column.loss_without),
+            serves=column.serves,
         )
     return tuple(rows[name] for name in dataset.names)
+
+
+def _scores(
+    dataset: Dataset, metrics: Sequence[Metric], after: Outputs, before: Outputs
+) -> tuple[MetricScore, ...]:
+    """By each metric and then, of several targets, for each by its usual one."""
+    wanted = [(dataset, metric, slice(None)) for metric in metrics]
+    if dataset.target.parts:
+        pairs = zip(dataset.by_target, dataset.objective.parts, strict=True)
+        wanted += [(part, usual_metric(objective), at) for part, (objective, at) in pairs]
+    found = []
+    for part, metric, at in wanted:
+        scorer = HeldOutScorer.of_dataset(part, metric)
+        score = astuple(scorer.score(after[:, at]))
+        others = scorer.value(before[:, at]), scorer.guessing
+        found.append(MetricScore(metric.name, part.target.name, *map(number, (*score, *others))))
+    return tuple(found)
 
 
 def _size_scores(
@@ -171,6 +197,8 @@ def _no_signal(trial: Trial, scores_well: bool) -> tuple[str, ...]:
 def _notes(trials: Sequence[Trial], n_checked: int) -> tuple[str, ...]:
     first, last = trials[0], trials[-1]
     notes = [*last.dataset.notes, *first.dataset.schema.notes]
+    if (estimator := last.path.config.estimator) is not None:
+        notes += estimator.notes
     if (widest := int(first.path.sizes[-1])) < len(first.dataset.features):
         notes.append(
             f"Each fold began with the {counted(widest, 'feature')} most tied to the target in "
@@ -206,6 +234,8 @@ def explain(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     if not column.kept:
         return _why_dropped(column, context)
     verdict, reason = _why_kept(column, context)
+    if column.serves:
+        reason += f" It serves {listed(column.serves, MOST_SERVED)}."
     if column.date_parts:
         reason += f" What matters is its {listed(column.date_parts).replace('`', '')}."
     if column.stand_ins:

@@ -82,8 +82,7 @@ def label_association(
     The test also compares a number's sixths, and so sees U shapes and steps. With `time`, the
     rows are in its order.
     """
-    y = target.encoded()
-    outcomes = unit_columns(ranks(y) if target.is_ordered else y, weights)
+    outcomes = unit_columns(target.objective.scores(target.encoded()), weights)
     spanned = linalg.orth(outcomes, rcond=1e-6)
     n_outcomes = spanned.shape[1]
     if not n_outcomes:

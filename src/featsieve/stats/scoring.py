@@ -1,26 +1,23 @@
 """How good predictions are: losses row by row, and metrics with intervals."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer
 
 from featsieve.data.dataset import Dataset
+from featsieve.data.objectives import Objective
 from featsieve.data.rows import Fold
-from featsieve.data.target import Objective, Target
+from featsieve.data.several import SeveralTargets
 from featsieve.results.record import Score, Setting
+from featsieve.stats.concordance import concordance
 from featsieve.stats.uncertainty import SIGNAL_LEVEL, Estimate, baseline_p_value, jackknife
 
 RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From predictions (..., rows, outputs) and those rows' numbers to losses (..., rows)."""
-
-SHARES = re.compile("accuracy|balanced|top_k|roc_auc|average_precision|f1|precision|recall|jaccard")
 
 WeightedScore = Callable[[np.ndarray], float]
 
@@ -43,6 +40,24 @@ class Loss:
 
 def row_loss(objective: Objective, y_encoded: np.ndarray) -> RowLoss:
     return lambda predictions, rows: objective.loss(y_encoded[rows], predictions)
+
+
+def mean_loss_name(objective: Objective) -> str:
+    if isinstance(objective, SeveralTargets):
+        return f"the targets' mean {objective.name}, each as a share of guessing's"
+    return f"mean {objective.name}"
+
+
+def total_and_each(objective: Objective, y_encoded: np.ndarray) -> RowLoss:
+    """Along a new first axis: the loss and then, if there are several targets, each one's."""
+
+    def losses(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if not isinstance(objective, SeveralTargets):
+            return objective.loss(y_encoded[rows], predictions)[None]
+        each = objective.losses(y_encoded[rows], predictions)
+        return np.concatenate([each.mean(axis=0)[None], each])
+
+    return losses
 
 
 def mean_squared_error(y_encoded: np.ndarray) -> RowLoss:
@@ -78,10 +93,11 @@ def log_loss(y_encoded: np.ndarray, *, logits: bool = False, exclusive: bool = T
 
 @dataclass(frozen=True)
 class Metric:
-    """`prepare` takes y and the predictions, both (rows, outputs). Higher is better."""
+    """`prepare` takes y, the predictions and the rows' weights. Its result takes those weights, or
+    the same with some set to zero. Higher is better."""
 
     name: str
-    prepare: Callable[[np.ndarray, np.ndarray], WeightedScore]
+    prepare: Callable[[np.ndarray, np.ndarray, np.ndarray], WeightedScore]
     worst: float = -np.inf
     best: float = np.inf
     rests_on_rare_class: bool = False  # Whether it is only as certain as that class has rows.
@@ -94,7 +110,7 @@ def placements(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray)
     return ((np.cumsum(others) - others / 2) / others.sum())[level[is_positive]]
 
 
-def _auc(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
+def _auc(y_encoded: np.ndarray, predictions: np.ndarray, _: np.ndarray) -> WeightedScore:
     level, positive = np.unique(predictions[:, 0], return_inverse=True)[1], y_encoded[:, 0]
 
     def score(weights: np.ndarray) -> float:
@@ -106,12 +122,12 @@ def _auc(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
     return score
 
 
-def _accuracy(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
+def _accuracy(y_encoded: np.ndarray, predictions: np.ndarray, _: np.ndarray) -> WeightedScore:
     right = y_encoded.argmax(axis=1) == predictions.argmax(axis=1)
     return lambda weights: float(weights @ right / max(weights.sum(), 1e-300))
 
 
-def _r2(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
+def _r2(y_encoded: np.ndarray, predictions: np.ndarray, _: np.ndarray) -> WeightedScore:
     error = np.square(y_encoded - predictions).sum(axis=1)
 
     def score(weights: np.ndarray) -> float:
@@ -122,63 +138,36 @@ def _r2(y_encoded: np.ndarray, predictions: np.ndarray) -> WeightedScore:
     return score
 
 
+def _d2(
+    objective: Objective, y_encoded: np.ndarray, predictions: np.ndarray, all_weights: np.ndarray
+) -> WeightedScore:
+    loss = objective.loss(y_encoded, predictions)
+    guessing = objective.loss(y_encoded, objective.baseline(y_encoded, all_weights))
+    return lambda weights: float(1 - weights @ loss / of) if (of := weights @ guessing) else 0.0
+
+
 USUAL = {
     "AUC": Metric("AUC", _auc, 0, 1, rests_on_rare_class=True),
     "accuracy": Metric("accuracy", _accuracy, 0, 1),
     "R²": Metric("R²", _r2, best=1),
+    "concordance": Metric("concordance", concordance, 0, 1, rests_on_rare_class=True),
 }
 
 
-def choose_metric(target: Target, scoring: Any = None) -> Metric:
-    """The task's usual metric, or a scikit-learn scorer or its name."""
-    if scoring is None:
-        return USUAL[target.objective.metric]
-    name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "custom score")
-    prepare = scikit_learn_scorer(scoring, np.array(target.classes))
-    known = scoring if isinstance(scoring, str) else ""
-    if SHARES.match(known):
-        return Metric(name, prepare, 0, 1, not known.startswith(("accuracy", "top_k")))
-    return Metric(name, prepare, best=0 if known.startswith("neg_") else 1 if known else np.inf)
+def usual_metric(objective: Objective) -> Metric:
+    """For several targets, the mean of their own."""
+    if objective.metric in USUAL:
+        return USUAL[objective.metric]
+    if objective.metric == "D²":
+        return Metric(objective.unit, partial(_d2, objective), best=1)
+    each = [(usual_metric(one), at) for one, at in objective.parts]
 
+    def prepare(y: np.ndarray, predictions: np.ndarray, all_weights: np.ndarray) -> WeightedScore:
+        scores = [one.prepare(y[:, at], predictions[:, at], all_weights) for one, at in each]
+        return lambda weights: sum(score(weights) for score in scores) / len(scores)
 
-class _Amounts(RegressorMixin, BaseEstimator):
-    def predict(self, predictions: np.ndarray) -> np.ndarray:
-        return predictions[:, 0]
-
-
-class _Classes(ClassifierMixin, BaseEstimator):
-    classes_: np.ndarray
-
-    def predict_proba(self, predictions: np.ndarray) -> np.ndarray:
-        if predictions.shape[1] == 1:
-            return np.hstack([1 - predictions, predictions])
-        return predictions / predictions.sum(axis=1, keepdims=True)
-
-    def predict(self, predictions: np.ndarray) -> np.ndarray:
-        return self.classes_[self.predict_proba(predictions).argmax(axis=1)]
-
-
-def scikit_learn_scorer(
-    scoring: Any, labels: np.ndarray
-) -> Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], float]]:
-    """The scorer gets an estimator whose input is its own output."""
-    scorer = get_scorer(scoring)
-    echo: Any = _Amounts()
-    if len(labels):
-        echo = _Classes()
-        echo.classes_ = labels
-
-    def prepare(y_encoded: np.ndarray, predictions: np.ndarray) -> Callable[[np.ndarray], float]:
-        y = echo.predict(y_encoded)
-
-        def score(weights: np.ndarray) -> float:
-            rows = weights > 0
-            weighting = {"sample_weight": weights[rows]} if np.ptp(weights[rows]) else {}
-            return float(scorer(echo, predictions[rows], y[rows], **weighting))
-
-        return score
-
-    return prepare
+    names = " and ".join(dict.fromkeys(one.name for one, _ in each))
+    return Metric(f"mean {names}", prepare, min(one.worst for one, _ in each), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,6 +175,7 @@ class HeldOutScorer:
     """Scores predictions for some rows. With repeated folds, a row is listed more than once."""
 
     metric: Metric
+    objective: Objective
     y_encoded: np.ndarray
     weights: np.ndarray
     blocks: np.ndarray
@@ -196,7 +186,7 @@ class HeldOutScorer:
 
     @classmethod
     def of_dataset(
-        cls, dataset: Dataset, scoring: Any = None, folds: Sequence[Fold] | None = None
+        cls, dataset: Dataset, metric: Metric | None = None, folds: Sequence[Fold] | None = None
     ) -> "HeldOutScorer":
         """For the held-out rows of these folds, by default all, one fold after another."""
         folds = dataset.folds if folds is None else folds
@@ -205,7 +195,8 @@ class HeldOutScorer:
         is_timed = dataset.rows.time is not None
         has_groups = dataset.rows.groups is not None or not is_timed
         return cls(
-            metric=choose_metric(dataset.target, scoring),
+            metric=metric or usual_metric(dataset.objective),
+            objective=dataset.objective,
             y_encoded=dataset.y_encoded[rows],
             weights=dataset.rows.weights[rows],
             blocks=dataset.rows.blocks[rows],
@@ -217,9 +208,7 @@ class HeldOutScorer:
 
     @cached_property
     def baseline(self) -> np.ndarray:
-        return np.tile(
-            np.average(self.y_encoded, axis=0, weights=self.weights), (len(self.y_encoded), 1)
-        )
+        return np.tile(self.objective.baseline(self.y_encoded, self.weights), (len(self.rows), 1))
 
     @cached_property
     def guessing(self) -> float:
@@ -237,14 +226,17 @@ class HeldOutScorer:
             metric=self.metric.name,
             guessing=self.guessing,
             classes=dataset.target.class_sizes(),
+            loss=dataset.objective.name,
+            unit=dataset.objective.unit,
+            targets=tuple(part.name for part in dataset.target.parts),
         )
 
     def value(self, predictions: np.ndarray) -> float:
-        return self.metric.prepare(self.y_encoded, predictions)(self.weights)
+        return self._prepared(predictions)(self.weights)
 
     def score(self, predictions: np.ndarray) -> Score:
         """With an interval that stays inside the metric's range, and is never a point."""
-        found = self._estimate(self.metric.prepare(self.y_encoded, predictions), predictions)
+        found = self._estimate(self._prepared(predictions), predictions)
         value, best, worst = float(found.value), self.metric.best, self.metric.worst
         t, error = found.critical_value, float(found.error)
         if not worst <= value <= best or np.isinf(best):
@@ -266,24 +258,32 @@ class HeldOutScorer:
         )
 
     def change(self, after: np.ndarray, before: np.ndarray) -> Score:
-        new, old = (self.metric.prepare(self.y_encoded, p) for p in (after, before))
+        new, old = self._prepared(after), self._prepared(before)
         return as_score(self._estimate(lambda weights: new(weights) - old(weights), after))
 
     def p_value(self, predictions: np.ndarray) -> float:
         """Against the baseline, with the predictions for each row averaged."""
         _, first, row = np.unique(self.rows, return_index=True, return_inverse=True)
         means = np.transpose([np.bincount(row, p) / np.bincount(row) for p in predictions.T])
-        return baseline_p_value(
-            means,
-            self.y_encoded[first],
-            self.weights[first],
+        scores = self.objective.scores(self.y_encoded[first])
+        test = partial(
+            baseline_p_value,
+            weights=self.weights[first],
             groups=None if self.groups is None else self.groups[first],
             periods=None if self.periods is None else self.periods[first],
             cross_validated=self.cross_validated,
         )
+        if len(parts := self.objective.parts) == 1:
+            return test(means, scores)
+        # Half the level is for each target alone, or many without signal would hide one with it.
+        alone = min(test(means[:, at], scores[:, at]) for _, at in parts)
+        return min(2 * test(means, scores), 2 * len(parts) * alone, 1)
 
     def beats_baseline(self, predictions: np.ndarray) -> bool:
         return self.p_value(predictions) < SIGNAL_LEVEL
+
+    def _prepared(self, predictions: np.ndarray) -> WeightedScore:
+        return self.metric.prepare(self.y_encoded, predictions, self.weights)
 
     def _estimate(self, statistic: Any, predictions: np.ndarray) -> Estimate:
         """Folds train on each other's test rows. With no signal, that doubles the variance; the
@@ -291,8 +291,10 @@ class HeldOutScorer:
         found = jackknife(statistic, self.weights, self.blocks)
         if not self.cross_validated:
             return found
-        loss = self.weights @ np.square(self.y_encoded - predictions).sum(axis=1)
-        baseline_loss = self.weights @ np.square(self.y_encoded - self.baseline).sum(axis=1)
+        loss, baseline_loss = (
+            self.objective.mean_loss(self.y_encoded, one, self.weights)
+            for one in (predictions, self.baseline)
+        )
         unexplained = min(loss / max(baseline_loss, 1e-300), 1)
         return replace(found, error=found.error * np.sqrt(1 + unexplained))
 
@@ -302,7 +304,10 @@ class HeldOutScorer:
         first = np.unique(self.rows, return_index=True)[1]
         if not self.metric.rests_on_rare_class:
             return len(first)
-        share = self.y_encoded[first].mean(axis=0).min()
+        if self.metric.name == "concordance":
+            return max(3 * self.y_encoded[first, 1].sum(), 1)
+        shares = self.y_encoded[first].mean(axis=0)
+        share = shares[shares > 0].min(initial=1)
         return max(3 * len(first) * share * (1 - share), 1)
 
 

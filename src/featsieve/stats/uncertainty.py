@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import fft, special, stats
 
-from featsieve.data.order import ranks
+from featsieve.data.order import centred_ranks
 from featsieve.data.rows import codes
 
 SIGNAL_LEVEL = 0.01
@@ -30,6 +30,11 @@ class Estimate:
     def joined(cls, parts: Sequence["Estimate"]) -> "Estimate":
         fields = [np.broadcast_arrays(part.value, part.error, part.n_blocks) for part in parts]
         return cls(*map(np.concatenate, zip(*fields, strict=True)))
+
+    def __getitem__(self, at: Any) -> "Estimate":
+        return Estimate(
+            *(f[at] for f in np.broadcast_arrays(self.value, self.error, self.n_blocks))
+        )
 
     def over(self, unit: float) -> "Estimate":
         return Estimate(self.value / unit, self.error / unit, self.n_blocks)
@@ -90,7 +95,8 @@ def jackknife(
 ) -> Estimate:
     """A statistic of row weights, with its error from leaving out one block at a time."""
     left_out = np.array([statistic(weights * (blocks != block)) for block in np.unique(blocks)])
-    error = np.sqrt(np.nanvar(left_out, axis=0) * (len(left_out) - 1))
+    variance = np.ma.filled(np.ma.masked_invalid(left_out).var(axis=0), np.nan)
+    error = np.sqrt(variance * (len(left_out) - 1))
     return Estimate(statistic(weights), error, len(left_out))
 
 
@@ -101,7 +107,7 @@ def benjamini_hochberg(p_values: np.ndarray, rate: float = 0.05) -> np.ndarray:
 
 def baseline_p_value(
     predictions: np.ndarray,
-    y: np.ndarray,
+    scores: np.ndarray,
     weights: np.ndarray,
     *,
     groups: np.ndarray | None = None,
@@ -110,27 +116,22 @@ def baseline_p_value(
 ) -> float:
     """The chance that predictions, (rows, outputs), would follow an unrelated y this closely.
 
-    It works on ranks, so that a rare class or a skewed amount costs no power. The predictions'
-    sizes count as well, since ranks hide a large effect in a few rows. With `periods`, rows are in
-    order of time, and each is compared only with others of its period.
+    `scores` are y's, as `Objective.scores` gives them: mostly ranks, so that a rare class or a
+    skewed amount costs no power. The predictions count by rank and by size, since ranks hide a
+    large effect in a few rows. With `periods`, rows are in order of time, and each is compared
+    only with others of its period.
     """
-    a, b = _centred_ranks(predictions), _centred_ranks(y)
+    a, b = centred_ranks(predictions), scores
     a = a + _clipped_scores(predictions) * a.std(axis=0)
     # In cross-validation each pair of rows meets twice, once on each side of a split.
     inflation = 2.0 if cross_validated and periods is None else 1.0
-    strata = np.zeros(len(y), dtype=int) if periods is None else codes(periods)
+    strata = np.zeros(len(b), dtype=int) if periods is None else codes(periods)
     a, b = (side - _means(side, strata, weights)[strata] for side in (a, b))
     p_values = [] if periods is None else [_in_time(a, b, weights)]
     if groups is not None or periods is None:
-        groups = np.arange(len(y)) if groups is None else codes(groups)
+        groups = np.arange(len(b)) if groups is None else codes(groups)
         p_values.append(_by_group(a, b, weights, groups, inflation))
     return max(p_values)
-
-
-def _centred_ranks(values: np.ndarray) -> np.ndarray:
-    """From -1/2 to 1/2, with 0 for a gap."""
-    n_present = np.maximum((~np.isnan(values)).sum(axis=0), 1)
-    return np.nan_to_num((ranks(values) + 0.5) / n_present - 0.5)
 
 
 def _clipped_scores(values: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 from featsieve.data.inputs import as_inputs
 from featsieve.data.rows import RowMetadata, as_seed
 from featsieve.data.source import DataSource
+from featsieve.data.target import TargetOptions
 from featsieve.importance.bottleneck.built_in_network import reconstruct_from_built_in_network
 from featsieve.importance.bottleneck.user_network import reconstruct_from_user_network
 from featsieve.importance.built_in import dataset_of
@@ -89,7 +90,7 @@ def bottleneck_importance(
         X,
         y,
         metadata,
-        task=task,
+        options=TargetOptions(task),
         feature_axis=feature_axis,
         feature_names=feature_names,
         padding=padding,

@@ -17,7 +17,7 @@ from featsieve.learners.built_in import NetworkLearner
 from featsieve.report.progress import tracked
 from featsieve.results.importance import Importance, best_first, stands_out
 from featsieve.stats.correlation import correlated_features, rank_basis
-from featsieve.stats.scoring import HeldOutScorer, log_loss, mean_squared_error
+from featsieve.stats.scoring import HeldOutScorer, log_loss, mean_loss_name, row_loss
 
 ROWS_FOR_CORRELATION = 5000
 TRAINING_STEPS = 500
@@ -33,18 +33,23 @@ def permute_built_in_network(dataset: Dataset, n_repeats: int, device: torch.dev
         dataset.table.take(sample), dataset.rows.weights[sample], dataset.target.take(sample)
     )
     sets = correlated_features(basis, dataset.feature_of_column)
-    is_amount = not dataset.target.classes
+    objective, has_classes = dataset.objective, bool(dataset.target.classes)
     tally = LossIncrease(len(number) + len(sets), dataset.rows.n_blocks)
     for k, fold in enumerate(tracked(dataset.folds, "Perturbing")):
         one = fitted[k]
         features = [*one.positions(everything), *(np.concatenate(one.positions(s)) for s in sets)]
-        loss = (mean_squared_error if is_amount else log_loss)(dataset.y_encoded[fold.test])
         weights, blocks = dataset.rows.weights[fold.test], dataset.rows.blocks[fold.test]
+        y = dataset.y_encoded[fold.test]
+        loss = (
+            log_loss(y)
+            if has_classes
+            else row_loss(objective.held_at(y, one.predictions, weights), y)
+        )
         plan = PermutationPlan.draw(
             weights, blocks, dataset.rng(Stream.PERMUTATION, k), n_repeats=n_repeats
         )
         tally.add(one.model, one.held_out, features, loss, one.predictions, plan)
-    measure = f"rise in {'mean squared error' if is_amount else 'log loss'}"
+    measure = f"rise in {'log loss' if has_classes else mean_loss_name(objective)}"
     places = [number.get(name) for name in dataset.members]
     result = tabulate(list(dataset.members), places, sets, tally.estimate(), measure)
     scorer = HeldOutScorer.of_dataset(dataset)

@@ -12,6 +12,7 @@ from featsieve.data.inputs import as_inputs
 from featsieve.data.names import FeatureGroups
 from featsieve.data.rows import RowMetadata, as_seed
 from featsieve.data.source import MOST_CELLS, DataSource
+from featsieve.data.target import TargetOptions
 from featsieve.importance.built_in import dataset_of
 from featsieve.importance.context import model_context
 from featsieve.importance.perturbation import partitioned
@@ -33,11 +34,15 @@ def perturbation_importance(
     feature_names: Sequence[str] | None = None,
     padding: str | None = "auto",
     n_repeats: int = 5,
-    loss: Callable[..., Any] | None = None,
+    loss: str | Callable[..., Any] | None = None,
+    power: float = 1.5,
+    quantile: float = 0.5,
+    pos_label: Any = None,
     outputs: str = "auto",
     groups: Any = None,
     time: Any = None,
     sample_weight: Any = None,
+    exposure: Any = None,
     task: str = "auto",
     device: str = "auto",
     random_state: Any = 0,
@@ -52,7 +57,8 @@ def perturbation_importance(
         For a Dask dataframe, `y`, `groups`, `time` and `sample_weight` name its columns.
     y : optional
         With it, importance is the rise in loss; without, the mean squared change in the output.
-        For a model with several outputs: columns, a tuple or a dict.
+        For a model with several outputs: columns, a tuple or a dict. For survival, as in
+        `FeatureSieve.fit`; your model's risk scores may have any scale.
     model : optional
         A trained PyTorch module, Keras model, scikit-learn-style estimator, or function from a
         batch to predictions. It is left as found. By default the built-in network is trained in
@@ -68,9 +74,12 @@ def perturbation_importance(
         their lengths or their mask is passed through.
     n_repeats : int
         Shuffles per feature.
-    loss : callable, optional
-        `loss(y, predictions)`, giving one value per row or one in all, or a PyTorch loss. By
-        default log loss for classes and mean squared error for amounts.
+    loss : str or callable, optional
+        One of `FeatureSieve`'s, which the built-in network also trains on. For your own model,
+        also `loss(y, predictions)`, giving one value per row or one in all, or a PyTorch loss. By
+        default log loss for classes, mean squared error for amounts, and Cox's for survival.
+    power, quantile, pos_label, exposure
+        As in `FeatureSieve`. With an exposure, your model should predict y per unit of it.
     outputs : {"auto", "logits", "probabilities", "values"}
         What the model returns. "auto" takes outputs within [0, 1] for probabilities.
     groups, time, sample_weight, task, device, random_state, verbose
@@ -91,24 +100,38 @@ def perturbation_importance(
     """
     if not (isinstance(n_repeats, int | np.integer) and n_repeats >= 1):
         raise ValueError(f"n_repeats is {n_repeats!r}, but must be a whole number from 1.")
-    if loss is not None and (y is None or model is None):
+    named, loss = (loss, None) if isinstance(loss, str) else ("auto", loss)
+    if (loss is not None and model is None) or (y is None and (loss or named) != "auto"):
         raise ValueError(
             "loss applies to your own model's predictions of y. Give both, or no loss."
         )
-    metadata = RowMetadata(groups, time, sample_weight)
+    metadata = RowMetadata(groups, time, sample_weight, exposure)
+    target = TargetOptions(task, named, power, quantile, pos_label).checked(y, exposure is not None)
     naming: dict[str, Any] = {
         "feature_axis": feature_axis,
         "feature_names": feature_names,
         "feature_groups": feature_groups,
         "padding": padding,
     }
-    options = PermutationOptions(n_repeats, loss, task, outputs)
+    options = PermutationOptions(n_repeats, loss, target, outputs)
     seed = as_seed(random_state)
     with showing_progress(verbose):
         if nw.dependencies.is_dask_dataframe(X):
             table = partitioned.with_roles(
-                X, {"y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
+                X,
+                {
+                    "y": y,
+                    "groups": groups,
+                    "time": time,
+                    "sample_weight": sample_weight,
+                    "exposure": exposure,
+                },
             )
+            if model is not None and options.has_objective:
+                raise ValueError(
+                    "With a Dask dataframe and your own model, only the default losses can be "
+                    "summed. Take a sample with X.sample(frac=...).compute()."
+                )
             if model is not None:
                 job = partitioned.PartitionJob(model, options, naming, seed)
                 return raise_warnings(partitioned.of_partitions(table, job))
@@ -117,10 +140,19 @@ def perturbation_importance(
         if model is not None:
             inputs = as_inputs(X, numeric=is_network(model), **naming)
             opened = partial(
-                model_context, model, inputs, y, metadata, seed, whole_targets=loss is not None
+                model_context,
+                model,
+                inputs,
+                y,
+                metadata,
+                seed,
+                whole_targets=loss is not None,
+                options=target if options.has_objective else None,
             )
             return raise_warnings(permute_user_model(opened, options))
         with repeatable():
-            dataset = dataset_of(DataSource(X, y, metadata, task=task, random_state=seed, **naming))
+            dataset = dataset_of(
+                DataSource(X, y, metadata, options=target, random_state=seed, **naming)
+            )
             chosen_device = device_for(device, dataset.table)
             return raise_warnings(permute_built_in_network(dataset, n_repeats, chosen_device))

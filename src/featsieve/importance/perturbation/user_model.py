@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from featsieve.adapters.losses import usual_loss
+from featsieve.adapters.losses import objective_loss, usual_loss
 from featsieve.data.axes import FeaturePositions
+from featsieve.data.target import TargetOptions
 from featsieve.importance.context import ModelContext, ModelScore
 from featsieve.importance.engine import PermutationPlan, loss_increase
 from featsieve.importance.perturbation.tabulation import tabulate
@@ -33,12 +34,24 @@ class PermutationOptions:
 
     n_repeats: int
     loss: Any
-    task: str
+    target: TargetOptions
     outputs: str
 
+    @property
+    def has_objective(self) -> bool:
+        """Whether the user named the loss, so that it is not read off the model's outputs."""
+        is_named = self.target.loss not in ("auto", "log_loss", "squared_error")
+        return self.loss is None and (is_named or self.target.task == "survival")
+
     def row_loss(self, context: ModelContext, baseline: np.ndarray) -> Loss:
+        if context.target is not None:
+            loss = objective_loss(context.target, baseline, context.rows, context.weights)
+            return replace(loss, name=f"rise in {loss.name}")
         if context.targets:
-            usual = usual_loss(context.targets, baseline, context.wrapped, self.task, self.outputs)
+            task = self.target.task
+            if task == "auto" and self.target.loss != "auto":
+                task = "classification" if self.target.loss == "log_loss" else "regression"
+            usual = usual_loss(context.targets, baseline, context.wrapped, task, self.outputs)
             return replace(usual, name=f"rise in {usual.name}")
         if context.wrapped.outputs.labels:
             return Loss("share of changed labels", error_rate(baseline))

@@ -13,13 +13,10 @@ from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.encoding import Encoder
 from featsieve.data.rows import Fold
 from featsieve.importance.sweeps import sweep
-from featsieve.learners.estimators import (
-    Schedule,
-    fit_estimator,
-    fit_module,
-    inner_split,
-    is_scikit_learn,
-)
+from featsieve.learners.estimator_setup import flattened
+from featsieve.learners.estimators import fit_estimator, inner_split, is_scikit_learn
+from featsieve.learners.fit_arguments import needs_validation
+from featsieve.learners.modules import Schedule, fit_module
 from featsieve.nn.featurex import LAYOUTS, PaperNetwork
 
 NARROW = Schedule(steps=600, check_every=20, patience=6, balance_classes=True)
@@ -72,12 +69,13 @@ class FeatureXModel:
                 return estimator(values.shape[1])
             return PaperNetwork(estimator, values.shape[1], dataset.y_encoded.shape[1], spec.width)
 
+        split = inner_split(dataset, fold.train, rng := dataset.rng(Stream.INNER_FOLDS))
         if self._scaled:
-            split = inner_split(dataset, fold.train, rng := dataset.rng(Stream.INNER_FOLDS))
             schedule = spec.schedule(len(split.train))
             self.model = fit_module(make, values, dataset, split, schedule, rng, spec.device)
         else:
-            self.model = fit_estimator(estimator, values, dataset, fold.train)
+            split = split if needs_validation(estimator) else Fold(fold.train, split.test)
+            self.model = fit_estimator(estimator, values, flattened, dataset, split)
 
     def predict(self, raw: np.ndarray) -> np.ndarray:
         """For scoring: a network that was trained on balanced classes gets their shares back."""

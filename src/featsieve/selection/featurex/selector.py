@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
+from featsieve.data.target import TargetOptions
 from featsieve.nn.hardware import choose_device, count_workers, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.selection.featurex.contribution import NetworkSpec
@@ -12,7 +13,7 @@ from featsieve.selection.featurex.grid import check_grid
 from featsieve.selection.featurex.procedure import select
 from featsieve.selection.selector import Request, Selector
 from featsieve.selection.verdicts import without_training
-from featsieve.stats.scoring import HeldOutScorer
+from featsieve.stats.scoring import usual_metric
 
 NARROW_WIDTH = 0.125
 
@@ -106,17 +107,23 @@ class FeatureX(Selector):
             X,
             y,
             metadata,
-            task=self._task(),
+            options=TargetOptions(self._task()),
             random_state=self.random_state,
             always_keep=self.always_keep,
+            may_reweight=isinstance(self.estimator, str),
         )
         with showing_progress(self.verbose), repeatable(count_workers(self.n_jobs or 1)):
+            if source.target.parts or source.target.is_survival:
+                raise ValueError(
+                    "FeatureX is for one class or one amount. For survival or several targets, "
+                    "use FeatureSieve (--method sieve)."
+                )
             dataset = source.dataset()
             request = Request.checked(dataset, 0, None, self.always_keep)
             if dataset.features:
                 self._store(X, select(dataset, request, spec, self.grid, self.anchors))
             else:
                 self._store(
-                    X, without_training(dataset, request, HeldOutScorer.of_dataset(dataset))
+                    X, without_training(dataset, request, [usual_metric(dataset.objective)])
                 )
         return self

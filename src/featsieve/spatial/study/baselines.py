@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from featsieve.data.batches import Batch
-from featsieve.data.target import Regression
+from featsieve.data.objectives import Regression
+from featsieve.data.order import centred_ranks
 from featsieve.learners.trees import Trees
 from featsieve.results.record import Score
 from featsieve.spatial.study import calendar
@@ -45,7 +46,9 @@ class Scores:
         added = np.where(is_known, predictions - baseline, np.nan)[:, cells]
         left, n_times = (self._target - baseline)[:, cells], len(added)
         return (
-            baseline_p_value(added, left, np.ones(n_times), periods=np.zeros(n_times))
+            baseline_p_value(
+                added, centred_ranks(left), np.ones(n_times), periods=np.zeros(n_times)
+            )
             < SIGNAL_LEVEL
         )
 
