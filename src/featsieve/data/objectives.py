@@ -1,6 +1,7 @@
 """Objectives: all that differs between kinds of target. These are for classes and plain amounts."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -42,7 +43,7 @@ class Objective(ABC):
 
     @property
     def lightgbm(self) -> dict[str, Any]:
-        """LightGBM's settings. With the objective "none", it asks for `gradient` and `hessian`."""
+        """LightGBM's settings. With the objective "none", it asks for `derivatives`."""
         return {"objective": "none"}
 
     @property
@@ -85,8 +86,9 @@ class Objective(ABC):
         """Of `loss`, in what `inverse_link` takes; for least squares, in the predictions."""
         return 2 * (predictions - y)
 
-    def hessian(self, y: Outputs, predictions: Outputs, weights: Weights = None) -> Outputs:
-        return np.full(predictions.shape, 2.0)
+    def derivatives(self, y: Outputs, weights: np.ndarray) -> Callable[[np.ndarray], Any]:
+        """For a loss that LightGBM lacks: from raw outputs to weighted gradients and Hessians."""
+        raise NotImplementedError
 
     def held_at(self, y: Outputs, predictions: Outputs, weights: np.ndarray) -> "Objective":
         """Where a row's loss depends on other rows: the objective with those rows held as here."""

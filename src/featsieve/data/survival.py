@@ -4,8 +4,9 @@ The loss is the deviance of the partial likelihood, with Breslow's rule for ties
 hazard, it is a sum over rows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,15 +31,20 @@ class Hazard:
     def of(cls, y: Outputs, predictions: Outputs, weights: Weights) -> "Hazard":
         weights = np.ones(len(y)) if weights is None else weights
         times, moment = np.unique(y[:, 0], return_inverse=True)
-        risks = np.bincount(moment, weights * _ratios(predictions))
-        events = np.bincount(moment, weights * y[:, 1])
-        at_risk = risks[::-1].cumsum()[::-1]
-        return cls(times[events > 0], events[events > 0] / at_risk[events > 0])
+        jumps = _jumps(
+            moment, np.bincount(moment, weights * y[:, 1]), weights * _ratios(predictions)
+        )
+        return cls(times[jumps > 0], jumps[jumps > 0])
 
     def up_to(self, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cumulative hazard, and its latest jump."""
         place = np.searchsorted(self.times, time, "right")
-        return np.r_[0, self.jumps.cumsum()][place], np.r_[1, self.jumps][place]
+        return np.append(0, self.jumps.cumsum())[place], np.append(1, self.jumps)[place]
+
+
+def _jumps(moment: np.ndarray, events: np.ndarray, risks: np.ndarray) -> np.ndarray:
+    """At each distinct time: its events, over the risks of the rows that lasted so long."""
+    return events / np.bincount(moment, risks)[::-1].cumsum()[::-1]
 
 
 def _ratios(predictions: Outputs) -> np.ndarray:
@@ -54,6 +60,11 @@ class Cox(Objective):
     @property
     def name(self) -> str:
         return "Cox deviance"
+
+    @property
+    def lightgbm(self) -> dict[str, Any]:
+        """A censored time says little, so larger trees only fit noise."""
+        return {"objective": "none", "num_leaves": 4, "lambda_l2": 10.0, "max_delta_step": 3.0}
 
     def learn_link(self, y: Outputs, weights: np.ndarray) -> Link:
         share = max(float(np.average(y[:, 1], weights=weights)), 1 / len(y))
@@ -82,11 +93,20 @@ class Cox(Objective):
         return 2 * (cumulative * _ratios(predictions) - y[:, 1] * (log_hazard + 1))
 
     def gradient(self, y: Outputs, predictions: Outputs, weights: Weights = None) -> Outputs:
-        return self.hessian(y, predictions, weights) - 2 * y[:, 1:]
+        expected = self._hazard_at(y, predictions, weights)[0] * _ratios(predictions)
+        return 2 * (expected - y[:, 1])[:, None]
 
-    def hessian(self, y: Outputs, predictions: Outputs, weights: Weights = None) -> Outputs:
-        """With the baseline hazard held: twice the number of events that a row should have had."""
-        return 2 * (self._hazard_at(y, predictions, weights)[0] * _ratios(predictions))[:, None]
+    def derivatives(self, y: Outputs, weights: np.ndarray) -> Callable[[np.ndarray], Any]:
+        """The Hessian holds the baseline hazard. The times are sorted once, for all rounds."""
+        moment, happened = np.unique(y[:, 0], return_inverse=True)[1], weights * y[:, 1]
+        events = np.bincount(moment, happened)
+
+        def of(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            risks = weights * np.exp(raw)
+            expected = risks * _jumps(moment, events, risks).cumsum()[moment]
+            return expected - happened, expected
+
+        return of
 
     def scores(self, y: Outputs) -> Outputs:
         """Log-rank scores. Their mean is zero whatever the censoring, unlike their ranks'."""

@@ -41,7 +41,7 @@ class Trees(Model):
         rounds = round(rounds * max(1, n_rows / MANY_ROWS) ** 0.2)
         settings = {
             "learning_rate": RATE * max(ROUNDS / rounds, 1) ** 0.4,
-            "num_leaves": LEAVES if n_outputs <= 10 else LEAVES // 2,
+            "num_leaves": LEAVES if n_outputs <= 10 and len(self._links) == 1 else LEAVES // 2,
             "min_data_in_leaf": int(np.clip(n_rows // 15, 2, 20)),
             "min_data_per_group": int(np.clip(n_rows // 20, 5, 100)),
             # Sampled columns give twins a turn each; few columns must all meet, to interact.
@@ -100,13 +100,7 @@ def _boost(
     binned.set_label(label).construct().set_field("weight", weights if np.ptp(weights) else None)
     own = {"num_class": len(link.start), "lambda_l2": link.dispersion, **objective.lightgbm}
     booster = lightgbm.Booster(settings | own, binned)
-
-    def derivatives(raw: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-        predictions = link.predictions(raw[:, None])
-        held = objective.held_at(y, predictions, weights)
-        gradient, hessian = held.gradient(y, predictions), held.hessian(y, predictions)
-        return weights * gradient[:, 0] / 2, weights * hessian[:, 0] / 2
-
+    derivatives = objective.derivatives(y, weights) if own["objective"] == "none" else None
     for done in range(rounds):
         if len(y) > MANY_ROWS and done % CHECK_EVERY == 0:
             # Here, splits that fit noise would cost more than a faint effect gains.
@@ -115,5 +109,5 @@ def _boost(
             booster.reset_parameter(
                 {"min_gain_to_split": LUCKY_GAIN * link.noise(label[rows], raw)}
             )
-        booster.update(fobj=derivatives if own["objective"] == "none" else None)
+        booster.update(fobj=derivatives and (lambda raw, _: derivatives(raw)))
     return booster.free_dataset()

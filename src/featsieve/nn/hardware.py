@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import joblib
@@ -77,11 +78,9 @@ def cluster_size() -> int:
 
 
 def on_cluster(jobs: Sequence[Callable[[], T]]) -> list[T]:
-    return list(
-        joblib.Parallel(n_jobs=-1, batch_size=1)(
-            joblib.delayed(_on_one_thread)(job, sklearn.get_config()) for job in jobs
-        )
-    )
+    # joblib would scatter a large argument to one worker, and wait forever if that one died.
+    bound = [partial(_on_one_thread, job, sklearn.get_config()) for job in jobs]
+    return list(joblib.Parallel(n_jobs=-1, batch_size=1)(joblib.delayed(job)() for job in bound))
 
 
 def _on_one_thread(job: Callable[[], T], config: dict[str, Any]) -> T:

@@ -44,7 +44,7 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
     lowest = np.max([one.means.min(axis=0) for one in (losses.loss, *losses.by_target)], axis=0)
     is_exact = lowest <= allowance(0, tolerance, settings)
     # Of many noisy curves one is always outside the tolerance by chance, so a target on its own
-    # has to be clearly outside it.
+    # has to be clearly outside it, for its best learner.
     criteria = [
         (losses.loss, settings.window, False),
         (losses.rank_loss, settings.rank_window, False),
@@ -58,6 +58,7 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
         plateaus = [_plateau(curve, window, settings) for curve in curves.means]
         explained = 1 - np.array(plateaus)
         is_competent = losses.is_flexible & (explained >= settings.competence * explained.max())
+        is_competent &= not needs_evidence
         for learner in np.flatnonzero(is_competent | (explained == explained.max())).tolist():
             is_enough = _is_enough(
                 curves, learner, plateaus[learner], tolerance, needs_evidence, settings

@@ -16,6 +16,7 @@ class Settings:
     rows_to_repeat_up_to: int = 2500  # Folds are repeated until about so many rows are tested,
     most_repeats: int = 5  # but no more often than this,
     cells_to_repeat_up_to: int = 400_000  # and only while the table is cheap.
+    most_pooled: int = 3  # Up to so many targets each stand for a share of those repeats.
 
     # The path.
     widest: int = 1000  # Features that a fold starts with.

@@ -5,6 +5,8 @@ from dataclasses import replace
 from math import ceil
 from typing import Any, Self
 
+import numpy as np
+
 from featsieve.data.dataset import Dataset
 from featsieve.data.names import FeatureGroups, in_order
 from featsieve.data.rows import RowMetadata
@@ -229,6 +231,8 @@ def _first_sample(source: DataSource, settings: Settings, may_repeat: bool) -> D
     wanted = round(settings.rows_to_repeat_up_to / source.n_usable)
     affordable = settings.cells_to_repeat_up_to // max(source.n_usable * source.cells_per_row, 1)
     n_repeats = min(wanted, affordable, settings.most_repeats if may_repeat else 1)
+    # Several targets cost more, and their mean loss is steadier than any one's.
+    n_repeats = ceil(n_repeats / np.clip(len(source.target.parts), 1, settings.most_pooled))
     n_rows = source.rows_that_fit(settings.first_cells, most=settings.most_first_rows)
     return source.dataset(n_rows, n_repeats=max(n_repeats, 1))
 
