@@ -2,7 +2,7 @@
 
 from featsieve.results.featurex import PublishedSelection
 
-KEPT = {"needed", "uncertain", "forced"}
+KEPT = {"needed", "uncertain", "relevant", "forced"}
 
 
 def check_consistency(result):
@@ -21,7 +21,15 @@ def check_consistency(result):
     for row in rows:
         if row.verdict == "needed":
             assert has_signal and row.loss_without > 0 and row.stability > 0, row
-        if row.verdict == "redundant":
+        if row.q_value is not None:
+            assert 0 <= row.p_value <= row.q_value * (1 + 1e-12) and row.q_value <= 1, row
+            is_related = row.q_value <= (result.fdr or 0.05)
+            assert is_related or row.verdict not in ("needed", "relevant", "weak", "costly"), row
+            assert not is_related or row.verdict != "irrelevant", row
+            assert not result.fdr or row.kept == is_related or row.verdict == "forced", row
+        if row.verdict == "costly":
+            assert row.cost > 0 and kept.issuperset(row.stand_ins), row
+        elif row.verdict == "redundant":
             assert row.stand_ins and kept.issuperset(row.stand_ins), row
         elif row.kept:
             assert kept.isdisjoint(row.stand_ins), row
@@ -33,7 +41,10 @@ def check_consistency(result):
         assert bool(row.date_parts) <= (row.kept and row.type == "date"), row
     scores = {one.size: one.score for one in result.sizes}
     assert list(scores) == sorted(scores) and len(scores) == len(result.sizes)
-    if any(row.loss_without is not None for row in rows):
+    if result.cost is not None:
+        assert result.budget is None or result.cost <= result.budget * (1 + 1e-6)
+        assert not result.costs or result.score.value in [one.score for one in result.costs]
+    elif any(row.kept and row.contribution is not None for row in rows):
         assert repr(scores[n_kept]) == repr(result.score.value)  # It may be undefined.
     else:
         assert repr(result.score.value) == repr(result.setting.guessing)

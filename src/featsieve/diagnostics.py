@@ -19,7 +19,7 @@ from featsieve.data.schema import ID_NAME, YEARS
 from featsieve.data.table import Table
 from featsieve.data.target import Target
 from featsieve.learners.trees import Trees
-from featsieve.stats.correlation import label_association
+from featsieve.stats.association import label_association
 from featsieve.stats.scoring import HeldOutScorer
 
 MOST_TARGETS = 12
@@ -93,7 +93,7 @@ def _telling_identifiers(dataset: Dataset) -> list[str]:
     labels = dataset.row_labels
     if not labels.names:
         return []
-    correlations, p_values = label_association(labels, dataset.target, dataset.rows.weights)
+    correlations, p_values, _ = label_association(labels, dataset.target, dataset.rows.weights)
     return [
         f"`{name}` was set aside as an identifier, but it goes with the target (correlation "
         f"{correlation:.2f}). If it is a measure, and not just the order of the file, include it "
@@ -107,7 +107,7 @@ def _length_warning(dataset: Dataset) -> list[str]:
     if (padding := dataset.table.padding) is None:
         return []
     lengths = Table(("length",), padding.lengths(dataset.table.values)[:, None].astype(float))
-    (correlation,), (p_value,) = label_association(lengths, dataset.target, dataset.rows.weights)
+    (correlation,), (p_value,), _ = label_association(lengths, dataset.target, dataset.rows.weights)
     if abs(correlation) < TELLING_LENGTH or p_value > 0.001:
         return []
     return [

@@ -1,5 +1,6 @@
 """From the files and columns that are named on the command line to the arguments of a method."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle
@@ -10,9 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from featsieve.cli.options import Reading, Roles, pairs
-from featsieve.data.names import counted, find_column, find_columns
+from featsieve.data.names import counted, find_column, find_columns, fold_name
 from featsieve.data.transform import date_part_columns
 from featsieve.io import reading
+from featsieve.io.column_types import typed_frame
 from featsieve.io.footer import numbered
 from featsieve.io.large import LargeTable
 from featsieve.io.table_file import ReadOptions, TableFile
@@ -70,6 +72,38 @@ def feature_groups(given: list[str], names: Sequence[str]) -> dict[str, list[str
             raise ValueError(f"--feature-group takes NAME=COLUMN,COLUMN, but was given {text!r}.")
         groups.setdefault(name, []).extend([columns] if columns in names else columns.split(","))
     return groups
+
+
+def read_costs(path: Path, roles: Roles) -> dict[str, float]:
+    """The header is optional. A price for a column that is no feature here is left out."""
+    file = reading.open_table(path, ReadOptions(footer=0))
+    if len(file.names) != 2:
+        raise ValueError(
+            f"{path} has {counted(len(file.names), 'column')}, but needs two: a name and a price."
+        )
+    cells = pa.concat_tables(file.batches([0, 1])).cast(
+        pa.schema(dict.fromkeys(file.names, pa.string()))
+    )
+    if re.fullmatch(r"\W*\d[\d.,' ]*\D*", file.names[1]):  # The first line is a price too.
+        cells = pa.concat_tables([pa.table({name: [name] for name in file.names}), cells])
+    prices: dict[str, float] = {}
+    for name, text, price in zip(
+        *cells.to_pydict().values(), typed_frame(cells, file).iloc[:, 1], strict=True
+    ):
+        if pd.isna(price := pd.to_numeric(price, errors="coerce")):
+            raise ValueError(f"In {path}, the price of `{name}` is {text!r}, but must be a number.")
+        if prices.setdefault(name.strip(), price) != price:
+            raise ValueError(f"{path} gives `{name}` two prices. Keep one.")
+    others = [
+        *roles.target,
+        *(roles.ignore or ()),
+        roles.event,
+        roles.group,
+        roles.weight,
+        roles.exposure,
+    ]
+    unused = {fold_name(name) for name in others if name}
+    return {name: price for name, price in prices.items() if fold_name(name) not in unused}
 
 
 def read_pair(paths: Sequence[Path], given: Reading, sheets: Sequence[str]) -> list[FileTable]:

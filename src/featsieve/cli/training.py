@@ -35,6 +35,9 @@ def select(
     keep: Columns = None,
     n_features: int | None = None,
     tolerance: float | None = None,
+    fdr: float | None = None,
+    costs: Path | None = None,
+    budget: float | None = None,
     feature_group: Columns = None,
     scoring: Columns = None,
     cv: int | None = None,
@@ -59,6 +62,13 @@ def select(
         Keep exactly this many. By default the number is found.
     tolerance
         The share of the explained loss that may be given up for fewer features; 0.01 by default.
+    fdr
+        Keep every feature that is related to the target, at this false discovery rate.
+    costs
+        A file of two columns: each column's or feature group's name, and its price. The cheapest
+        good set is kept.
+    budget
+        With --costs, keep the best set that this buys.
     feature_group
         NAME=COLUMN,COLUMN: columns that are kept or dropped together. May be repeated.
     scoring
@@ -83,6 +93,9 @@ def select(
         "feature_group": feature_group,
         "scoring": scoring,
         "cv": cv,
+        "fdr": fdr,
+        "costs": costs,
+        "budget": budget,
         "gap": gap,
     }
     options = {name: value for name, value in options.items() if value is not None}
@@ -99,14 +112,18 @@ def select(
     if method == "featurex":
         selector: Any = fs.FeatureX(network or "cnn", grid or "quantile", **shared)
     else:
-        from featsieve.cli.tables import feature_groups
+        from featsieve.cli.tables import feature_groups, read_costs
 
+        groups = feature_groups(feature_group or [], list(X.columns))
         given: dict[str, Any] = {} if tolerance is None else {"tolerance": tolerance}
         selector = fs.FeatureSieve(
             n_features,
-            feature_groups=feature_groups(feature_group or [], list(X.columns)),
+            feature_groups=groups,
             scoring=scoring,
             cv=cv,
+            fdr=fdr,
+            costs=None if costs is None else read_costs(costs, roles),
+            budget=budget,
             gap=0 if gap is None else float(gap) if re.fullmatch(r"-?\d*\.?\d+", gap) else gap,
             **given,
             **shared,

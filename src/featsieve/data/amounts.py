@@ -21,7 +21,7 @@ EXPECTED_LEFT = 0.25  # Of the baseline's deviance: what a network's loss is mea
 class Quantile(Regression):
     level: float = 0.5
 
-    metric = "D²"
+    metric, is_ranked = "D²", False
     _factor = 1
 
     @property
@@ -83,7 +83,7 @@ class Tweedie(Regression):
 
     power: float = 1.5
 
-    metric = "D²"
+    metric, is_ranked = "D²", False
 
     @property
     def family(self) -> str:

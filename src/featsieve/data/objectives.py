@@ -25,6 +25,7 @@ class Objective(ABC):
 
     task: ClassVar[str]  # Its name in results.
     metric: ClassVar[str]  # The one that is reported by default.
+    is_ranked: ClassVar[bool] = True  # Whether `scores` are y's plain ranks.
 
     @property
     def name(self) -> str:
@@ -86,7 +87,7 @@ class Objective(ABC):
         """Of `loss`, in what `inverse_link` takes; for least squares, in the predictions."""
         return 2 * (predictions - y)
 
-    def derivatives(self, y: Outputs, weights: np.ndarray) -> Callable[[np.ndarray], Any]:
+    def derivatives(self, y: Outputs, weights: np.ndarray) -> Callable[..., Any]:
         """For a loss that LightGBM lacks: from raw outputs to weighted gradients and Hessians."""
         raise NotImplementedError
 

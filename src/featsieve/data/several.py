@@ -22,7 +22,7 @@ class SeveralTargets(Objective):
     widths: tuple[int, ...]  # Their numbers of outputs.
     baseline_losses: tuple[float, ...] = ()
 
-    task, metric = "several targets", "mean"
+    task, metric, is_ranked = "several targets", "mean", False
 
     def in_units_of(self, y: Outputs, weights: np.ndarray) -> "SeveralTargets":
         """With the baselines' losses measured on these rows."""

@@ -55,7 +55,7 @@ def _ratios(predictions: Outputs) -> np.ndarray:
 class Cox(Objective):
     hazard: Hazard | None = None  # By default, estimated from the rows at hand.
 
-    task, metric = "survival", "concordance"
+    task, metric, is_ranked = "survival", "concordance", False
 
     @property
     def name(self) -> str:
@@ -96,12 +96,12 @@ class Cox(Objective):
         expected = self._hazard_at(y, predictions, weights)[0] * _ratios(predictions)
         return 2 * (expected - y[:, 1])[:, None]
 
-    def derivatives(self, y: Outputs, weights: np.ndarray) -> Callable[[np.ndarray], Any]:
+    def derivatives(self, y: Outputs, weights: np.ndarray) -> Callable[..., Any]:
         """The Hessian holds the baseline hazard. The times are sorted once, for all rounds."""
         moment, happened = np.unique(y[:, 0], return_inverse=True)[1], weights * y[:, 1]
         events = np.bincount(moment, happened)
 
-        def of(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def of(raw: np.ndarray, _: Any = None) -> tuple[np.ndarray, np.ndarray]:
             risks = weights * np.exp(raw)
             expected = risks * _jumps(moment, events, risks).cumsum()[moment]
             return expected - happened, expected

@@ -19,12 +19,14 @@ from featsieve.data.axes import (
 )
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
+from featsieve.data.rows import Fold
 from featsieve.report.progress import tracked
 from featsieve.stats.correlation import rank_basis
 from featsieve.stats.scoring import RowLoss
 from featsieve.stats.uncertainty import Estimate, block_mean, block_sums
 
 FEWEST_ROWS_PER_PASS = 16
+MOST_REPEATS = 5
 
 
 class Sampler(ABC):
@@ -239,3 +241,16 @@ class ConditionalSampler(Sampler):
     def sample(self, rows: RowIndex, donors: RowIndex) -> Batch:
         pairs = self.held_out[rows], self.held_out[donors]
         return self.encode(self.regression.draw(self.raw, *pairs, self.rng))
+
+
+def fold_plan(
+    dataset: Dataset, fold: Fold, n_rows: int, rng: np.random.Generator
+) -> PermutationPlan:
+    """This fold's share of `n_rows` pairs, which together weigh as much as its held-out rows."""
+    weights, n_held = dataset.rows.weights[fold.test], len(fold.test)
+    n_rows = max(ceil(n_rows * n_held / len(dataset.splits.held_out)), 2)
+    n_repeats = min(ceil(n_rows / n_held), MOST_REPEATS)
+    drawn = PermutationPlan.draw(
+        weights, dataset.rows.blocks[fold.test], rng, n_repeats=n_repeats, most_rows=n_rows
+    )
+    return replace(drawn, weights=weights * n_held / len(drawn.rows))

@@ -55,7 +55,7 @@ class NetworkLearner(Learner):
             device,
         )
         self._untrained = (networks, [np.arange(len(one.owner)) for one in encoded])
-        self._trained: dict[int, tuple[FoldNetworks, list[np.ndarray]]] = {}  # By size.
+        self._trained: dict[int, tuple[FoldNetworks, list[np.ndarray], Sequence[FeatureIndex]]] = {}
         # More rows can pay for more steps.
         self._effort = float(np.clip((len(folds[0].fold.train) / 1500) ** 0.4, 0.5, 2.5))
         self._kl_weight_scale = kl_weight_scale(dataset)
@@ -66,9 +66,13 @@ class NetworkLearner(Learner):
         return workers.here(partial(self.fit, active))
 
     def fit(self, active: Sequence[FeatureIndex]) -> list[FoldFit]:
-        size = len(active[0])
-        larger = [other for other in self._trained if other > size]
-        networks, positions = self._trained[min(larger)] if larger else self._untrained
+        size = max(map(len, active))
+        larger = [
+            other
+            for other, (_, _, held) in self._trained.items()
+            if other > size and all(np.isin(*pair).all() for pair in zip(active, held, strict=True))
+        ]
+        networks, positions = self._trained[min(larger)][:2] if larger else self._untrained
         kept = [
             np.flatnonzero(np.isin(data.feature_of_column[encoded.owner[at]], features))
             for data, encoded, at, features in zip(
@@ -78,11 +82,15 @@ class NetworkLearner(Learner):
         networks = networks.narrowed(kept)
         positions = [old[new] for old, new in zip(positions, kept, strict=True)]
         # The first size ends like the later ones, or its training alone would set it apart.
-        for steps in [LATER_STEPS] if larger else [self._first_steps, LATER_STEPS]:
+        rounds = [self._first_steps, LATER_STEPS]
+        if larger:  # A set that was bought may have lost most of what its network leaned on.
+            is_near = size >= 0.45 * min(larger) and size not in self._trained
+            rounds = [LATER_STEPS * (1 if is_near or min(larger) == size + 1 else 3)]
+        for steps in rounds:
             networks.train(
                 round(steps * self._effort), self._kl_weight_scale * default_kl_weight(size)
             )
-        self._trained[size] = (networks, positions)
+        self._trained.setdefault(size, (networks, positions, active))
         return [
             FoldFit.of(
                 TorchModel(networks.frozen(k), self._device, link=networks.links[k]),

@@ -1,7 +1,7 @@
 """Training a clone of the user's scikit-learn-style estimator, and reading its predictions."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,8 +25,7 @@ from featsieve.learners.fit_arguments import (
     fresh_clone,
     is_ranker,
 )
-from featsieve.learners.modules import GLOBAL_GENERATOR
-from featsieve.nn.hardware import seeded
+from featsieve.learners.modules import own_generator
 from featsieve.stats.calibration import as_amounts, as_log_hazards
 
 VALIDATION_SHARE = 5
@@ -112,17 +111,11 @@ def _fit(
     arguments = fit_arguments(
         fresh, dataset.rows, Fold(train, held), X, y, lambda: inputs(values[held])
     )
-    with ExitStack() as stack:
-        if is_skorch:
-            stack.enter_context(GLOBAL_GENERATOR)
-            stack.enter_context(seeded(dataset.seed % 2**31))
+    with own_generator(dataset.seed % 2**31) if is_skorch else nullcontext():
         fresh.fit(X, y[train], **arguments)
 
     def predict(x: np.ndarray) -> np.ndarray:
-        with ExitStack() as stack:
-            if is_skorch:  # Its data loader draws a seed.
-                stack.enter_context(GLOBAL_GENERATOR)
-                stack.enter_context(seeded(0))
+        with own_generator(0) if is_skorch else nullcontext():  # Its data loader draws a seed.
             return _predictions(fresh, inputs(x), target, len(x))
 
     finish = _finisher(final, dataset, Fold(train, held), lambda: predict(values[held]))

@@ -1,7 +1,8 @@
 """Training a fresh PyTorch module: the user's, or FeatureX's."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,13 @@ class Schedule:
     balance_classes: bool = False
 
 
+@contextmanager
+def own_generator(seed: int) -> Iterator[None]:
+    """torch's global generator, seeded, for this thread alone, and put back afterwards."""
+    with GLOBAL_GENERATOR, seeded(seed):
+        yield
+
+
 def fit_module(
     make: Callable[[], nn.Module],
     values: np.ndarray,
@@ -54,7 +62,7 @@ def fit_module(
     scaled_y = torch.from_numpy(link.scaled(y)).to(device)
     batches = draw_batches(split.train, weights, schedule.steps, schedule.batch, rng).to(device)
     checks = draw_batches(split.test, weights + 1e-12, 1, min(2 * len(split.test), 1024), rng)[0]
-    with GLOBAL_GENERATOR, seeded(int(rng.integers(2**31))), torch.enable_grad():
+    with own_generator(int(rng.integers(2**31))), torch.enable_grad():
         module = make()
         if not isinstance(module, nn.Module):
             raise ValueError(

@@ -109,5 +109,5 @@ def _boost(
             booster.reset_parameter(
                 {"min_gain_to_split": LUCKY_GAIN * link.noise(label[rows], raw)}
             )
-        booster.update(fobj=derivatives and (lambda raw, _: derivatives(raw)))
+        booster.update(fobj=derivatives)
     return booster.free_dataset()

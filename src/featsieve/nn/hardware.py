@@ -78,7 +78,6 @@ def cluster_size() -> int:
 
 
 def on_cluster(jobs: Sequence[Callable[[], T]]) -> list[T]:
-    # joblib would scatter a large argument to one worker, and wait forever if that one died.
     bound = [partial(_on_one_thread, job, sklearn.get_config()) for job in jobs]
     return list(joblib.Parallel(n_jobs=-1, batch_size=1)(joblib.delayed(job)() for job in bound))
 

@@ -21,6 +21,7 @@ from featsieve.report.canvas import (
     ORANGE,
     PINK,
     SKY,
+    VERMILION,
     WIDE,
     Drawing,
     canvas,
@@ -51,6 +52,8 @@ KIND_COLOURS = {
     "forced": GREEN,
     "redundant": ORANGE,
     "weak": PINK,
+    "relevant": BLUE,
+    "costly": VERMILION,
 }
 STYLE: Any = {
     "text.parse_math": False,  # A `$` in a column's name is a dollar.
@@ -134,10 +137,13 @@ def _size_curve(chart: SizeCurve) -> Figure:
         axes.plot(size, score, "o", color=BLUE, markersize=5, gid=f"size-{size}-of-{width():.0f}")
     axes.axhline(chart.guessing, color=GREY, linestyle=":", label="guessing")
     if chart.chosen:
-        axes.axvline(chart.chosen, color=ORANGE, linewidth=2, label=f"kept: {chart.chosen}")
-    axes.set(xscale="log", xlabel="number of features", ylabel=chart.axis)
+        axes.axvline(chart.chosen, color=ORANGE, linewidth=2, label=f"kept: {shown(chart.chosen)}")
+    axes.set(xscale="log", xlabel=chart.x_axis, ylabel=chart.axis)
+    least = min(filter(None, chart.sizes), default=1)
+    if not chart.sizes[0]:  # Some features are free.
+        axes.set_xscale("symlog", linthresh=least, linscale=0.3)
     # Sizes crowd around the chosen one, so each label needs its room on the log axis.
-    room, ticks = (chart.sizes[-1] / chart.sizes[0]) ** (1 / (2.5 * width())), [chart.sizes[0]]
+    room, ticks = (chart.sizes[-1] / least) ** (1 / (2.5 * width())), [chart.sizes[0]]
     for size in chart.sizes[1:]:
         if size >= room * ticks[-1]:
             ticks.append(size)

@@ -32,9 +32,10 @@ class SizeCurve:
     scores: Numbers
     low: Numbers
     high: Numbers
-    chosen: int
+    chosen: float
     guessing: float
     axis: str
+    x_axis: str = "number of features"
 
 
 @dataclass(frozen=True)

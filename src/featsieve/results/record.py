@@ -56,6 +56,10 @@ def null_as_nan(record: Any, *names: str) -> None:
             object.__setattr__(record, name, math.nan)
 
 
+def amount(price: float) -> str:
+    return f"{price:,.2f}".removesuffix(".00") if price >= 1 else f"{price:.3g}"
+
+
 def score_text(value: float, form: str = "z.3f") -> str:
     return "undefined" if math.isnan(value) else format(value, form)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from math import isnan
 from typing import Any, ClassVar, Literal
 
@@ -21,7 +22,15 @@ from featsieve.results.parts import (
     groups_section,
     others_line,
 )
-from featsieve.results.record import MaybeNaN, Result, Score, Setting, null_as_nan, score_text
+from featsieve.results.record import (
+    MaybeNaN,
+    Result,
+    Score,
+    Setting,
+    amount,
+    null_as_nan,
+    score_text,
+)
 
 MOST_LISTED = 5000
 MOST_ALSO_KEPT = 30
@@ -30,7 +39,16 @@ MOST_IN_DOUBT = 8
 STEADY = 0.8  # Of the folds.
 
 Verdict = Literal[
-    "needed", "uncertain", "forced", "redundant", "weak", "irrelevant", "constant", "identifier"
+    "needed",
+    "uncertain",
+    "relevant",
+    "forced",
+    "costly",
+    "redundant",
+    "weak",
+    "irrelevant",
+    "constant",
+    "identifier",
 ]
 
 
@@ -53,11 +71,27 @@ class SelectedFeature:
     loss_without: float | None = None  # What the kept set loses, as a share of guessing's loss.
     date_parts: tuple[str, ...] = ()  # Of a kept date, those that matter.
     serves: tuple[str, ...] = ()  # Of several targets, those that a kept feature clearly helps.
+    p_value: float | None = None  # Of being unrelated to the target.
+    q_value: float | None = None
+    cost: float | None = None  # Its price, or its feature group's.
 
 
 @dataclass(frozen=True)
 class SizeScore:
     size: int
+    score: MaybeNaN
+    low: MaybeNaN
+    high: MaybeNaN
+
+    def __post_init__(self) -> None:
+        null_as_nan(self, "score", "low", "high")
+
+
+@dataclass(frozen=True)
+class CostScore:
+    """The held-out score of the sets that the folds bought for at most `cost`."""
+
+    cost: float
     score: MaybeNaN
     low: MaybeNaN
     high: MaybeNaN
@@ -90,6 +124,8 @@ class Selection(Result):
     score, score_all, score_change : Score
         Held out: with the kept features, with all, and the difference. Each has a `value`, and
         a 95% interval from `low` to `high`.
+    cost : float or None
+        With `costs`, the price of the kept features.
     in_doubt : tuple of str
         The kept features that might give way to others on other rows.
     warnings, notes : tuple of str
@@ -108,6 +144,7 @@ class Selection(Result):
         "feature": "features",
         "size": "sizes",
         "score": "scores",
+        "cost": "costs",
         "group": "groups",
         "point": "curves",
     }
@@ -120,6 +157,10 @@ class Selection(Result):
     features: tuple[SelectedFeature, ...]
     sizes: tuple[SizeScore, ...] = ()
     scores: tuple[MetricScore, ...] = ()
+    costs: tuple[CostScore, ...] = ()
+    fdr: float | None = None
+    budget: float | None = None
+    cost: float | None = None  # Of the kept features.
     groups: tuple[CorrelationGroup, ...] = ()
     curves: tuple[CurvePoint, ...] = ()
     feature_axis: int | None = None
@@ -157,7 +198,8 @@ class Selection(Result):
     @property
     def in_doubt(self) -> tuple[str, ...]:
         """The kept features that more than a fifth of the folds did not pick, best first."""
-        measured = (row for row in self.features if row.kept and row.stability is not None)
+        chosen = (row for row in self.features if row.kept and row.verdict != "relevant")
+        measured = (row for row in chosen if row.stability is not None)
         shaky = (row for row in measured if (row.stability or 0) < STEADY)
         return tuple(row.feature for row in sorted(shaky, key=lambda row: row.rank))
 
@@ -194,8 +236,8 @@ class Selection(Result):
             rest = f"Also kept: {listed(also, MOST_ALSO_KEPT)}."
         return Summary(
             title=f"Feature selection for {self.setting.target}",
-            answer=f"Kept {len(kept):,} of {counted(len(ranked), 'feature')}.",
-            trust=f"{self._judgement()}{self._steadiness()}",
+            answer=f"Kept {len(kept):,} of {counted(len(ranked), 'feature')}{self._goal()}.",
+            trust=f"{self._false_ones()}{self._judgement()}{self._steadiness()}",
             warnings=self.warnings,
             facts=[
                 f"Held-out {self.setting.metric}: {self.score} after, {self.score_all} before "
@@ -217,6 +259,21 @@ class Selection(Result):
             terms=self._method_terms() | terms.score_terms(self.setting) | terms.CAUSE,
         )
 
+    def _goal(self) -> str:
+        if self.fdr is not None:
+            return f", at a false discovery rate of {100 * self.fdr:g}%"
+        of_budget = "" if self.budget is None else f" of a budget of {amount(self.budget)}"
+        return "" if self.cost is None else f", which cost {amount(self.cost)}{of_budget}"
+
+    def _false_ones(self) -> str:
+        n_passed = sum(row.verdict == "relevant" for row in self.features)
+        if self.fdr is None or not n_passed:
+            return ""
+        return (
+            f"Of the {n_passed:,} that passed the test, expect at most about "
+            f"{self.fdr * n_passed:,.1f} to be false, that is, unrelated to the target. "
+        )
+
     def _other_scores(self) -> str:
         others = [
             f"{row.metric}{f' of `{row.target}`' * (row.target != self.setting.target)} "
@@ -231,7 +288,8 @@ class Selection(Result):
             return "With no features, the score is that of guessing."
         if isnan(self.score_change.low):
             return "The score is undefined on these rows, so it cannot check the choice."
-        opening = "On unseen rows, this many features predicted"
+        chosen = "this many features" if self.cost is None else "sets at this cost"
+        opening = f"On unseen rows, {chosen} predicted"
         if self.score.low <= self.setting.guessing:
             return f"{opening} little better than guessing, so treat the choice with care."
         if self.score_change.low > 0:
@@ -245,7 +303,7 @@ class Selection(Result):
         return f"{opening} as well as all of them."
 
     def _steadiness(self) -> str:
-        if not any(row.kept and row.stability is not None for row in self.features):
+        if self.fdr or not any(row.kept and row.stability is not None for row in self.features):
             return ""
         if not self.in_doubt:
             return " Trials on different rows agreed on which to keep."
@@ -255,14 +313,25 @@ class Selection(Result):
     def _method_terms(self) -> dict[str, str]:
         given = {row.verdict for row in self.features}
         verdicts = {name: meaning for name, meaning in terms.VERDICTS.items() if name in given}
+        tests = terms.Q_VALUE if self._is_tested else {}
         return (
-            verdicts | terms.FOLD | terms.STABILITY | terms.SHUFFLING | terms.points(self.setting)
+            verdicts
+            | tests
+            | terms.FOLD
+            | terms.STABILITY
+            | terms.SHUFFLING
+            | terms.points(self.setting)
         )
+
+    @cached_property
+    def _is_tested(self) -> bool:
+        return any(row.q_value is not None for row in self.features)
 
     def _evidence(self, ranked: list[SelectedFeature]) -> list[Section]:
         kept = [row.feature for row in ranked if row.kept]
         return [
             *self._by_size(),
+            *self._by_cost(),
             *self._by_metric(),
             *self._contributions(ranked),
             *curves_section(self.curves, kept),
@@ -285,6 +354,18 @@ class Selection(Result):
             "not seen. The band is a 95% interval."
         )
         return [Section("Score against number of features", caption, curve, sizes=self._choices())]
+
+    def _by_cost(self) -> list[Section]:
+        if not self.costs:
+            return []
+        costs, scores, low, high = zip(*map(astuple, self.costs), strict=True)
+        spent, metric = self.cost or 0, self.setting.metric
+        curve = SizeCurve(costs, scores, low, high, spent, self.setting.guessing, metric, "cost")
+        caption = (
+            "For each amount, each fold buys the best set that it can find on its training rows, "
+            "and is scored on rows that it has not seen. The band is a 95% interval."
+        )
+        return [Section("Score against cost", caption, curve)]
 
     def _by_metric(self) -> list[Section]:
         if len(self.scores) < 2:
@@ -326,6 +407,8 @@ class Selection(Result):
     def _numbers(self, row: SelectedFeature) -> dict[str, float | None]:
         """The table's columns of numbers."""
         return {
+            **({} if self.cost is None else {"Cost": row.cost}),
+            **({"q": row.q_value} if self._is_tested else {}),
             "Points": None if row.contribution is None else 100 * row.contribution,
             "Correlation with target": row.label_correlation,
             "Stability": row.stability,

@@ -21,12 +21,18 @@ STABILITY = {"Stability": "The share of folds that picked the feature, on their 
 SHUFFLING = {
     "Shuffling": "Giving each row another row's value of a feature, to see what the model loses."
 }
+Q_VALUE = {
+    "q": "If you take all features whose q is at most 0.05, then on average at most 5% of them are "
+    "unrelated to the target; and likewise for any other level."
+}
 VERDICTS = {
     "needed": "Kept: the kept set clearly predicts worse without it.",
     "uncertain": "Kept: the kept set is not clearly worse without it, but smaller sets did worse.",
+    "relevant": "Kept: it passed the test for a tie to the target. It may not be needed.",
     "forced": "Kept because it was asked for.",
     "redundant": "Dropped: kept features predict at least half of it. It may matter in itself.",
-    "weak": "Dropped: tied to the target or used in larger sets, but not needed by the kept set.",
+    "costly": "Dropped: it would have been kept if it were free.",
+    "weak": "Dropped: related to the target, but not needed by the kept set.",
     "irrelevant": "Dropped: no tie to the target was found.",
     "constant": "Set aside: the same in every row.",
     "identifier": "Set aside: it names or numbers the rows.",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -24,14 +25,14 @@ class LossCurves:
 
 @dataclass(frozen=True, eq=False)
 class PathLosses:
-    sizes: np.ndarray  # Ascending.
+    sizes: np.ndarray  # Ascending. With prices, the amounts that were spent.
     is_flexible: np.ndarray  # For each learner.
     loss: LossCurves
     rank_loss: LossCurves | None = None  # With a rare class, 1 - AUC.
     by_target: Sequence[LossCurves] = ()  # Of several targets, whose mean is `loss`.
 
 
-def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> int:
+def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> Any:
     """The smallest size that is enough for every competent learner.
 
     A learner that is not flexible needs more features to say the same, so it counts only where it
@@ -66,12 +67,13 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
             need = measured.means[learner, np.argmax(is_enough | is_exact)]
             # Smoothing must not add features that changed nothing at all.
             needs.append(np.argmax(measured.means[learner] == need))
-    return int(losses.sizes[max(needs)])
+    return losses.sizes[max(needs)].item()
 
 
 def _smoothed(curves: LossCurves, sizes: np.ndarray, settings: Settings) -> LossCurves:
     """By a local line in log size. A loss that is clearly off that line, as at a knee, stays."""
-    distance = np.log(sizes) - np.log(sizes)[:, None]  # (sizes, neighbours)
+    logs = np.log(sizes + 1e-3 * sizes.max() * (sizes.min() == 0) + 1e-300)
+    distance = logs - logs[:, None]  # (sizes, neighbours)
     nearness = np.exp(-0.5 * (distance / settings.smoothing) ** 2)
     first, second = ((nearness * distance**n).sum(axis=1, keepdims=True) for n in (1, 2))
     weights = nearness * (second - distance * first + 1e-12)
@@ -119,6 +121,19 @@ def _plateau(curve: np.ndarray, window: float, settings: Settings) -> float:
     width = max(ceil(window * len(curve)), 1)
     lowest_mean = np.convolve(curve, np.ones(width) / width, "valid").min()
     return float(min(lowest_mean, (1 + settings.most_luck) * curve.min()))
+
+
+def cheapest_enough(
+    losses: Sequence[float], costs: Sequence[Any], tolerance: float, settings: Settings = DEFAULTS
+) -> int:
+    """The place of the cheapest set whose loss is within the allowance of the lowest.
+
+    >>> cheapest_enough([0.4, 0.402, 0.5], costs=[9, 5, 1], tolerance=0.01)
+    1
+    """
+    limit = min(losses) + allowance(min(losses), tolerance, settings)
+    enough = (place for place, loss in enumerate(losses) if loss <= limit)
+    return min(enough, key=lambda place: (costs[place], losses[place]))
 
 
 def size_to_try(sizes: np.ndarray, chosen: int) -> int | None:

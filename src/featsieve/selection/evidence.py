@@ -3,38 +3,37 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import ceil
 
 import numpy as np
 
 from featsieve.data.axes import FeatureIndex, FeaturePositions, PerFeature
 from featsieve.data.dataset import Dataset, Stream
 from featsieve.data.dates import DATE_PARTS
-from featsieve.data.rows import Fold, subsample
+from featsieve.data.rows import subsample
 from featsieve.importance.engine import (
     ConditionalSampler,
     LossIncrease,
-    PermutationPlan,
     RankRegression,
     Sampler,
+    fold_plan,
 )
 from featsieve.importance.sweeps import fold_curves
 from featsieve.learners.base import FoldFit
 from featsieve.report.progress import tracked
 from featsieve.results.parts import CorrelationGroup, CurvePoint
+from featsieve.selection.decision import decide
 from featsieve.selection.path import (
     ROWS_FOR_CORRELATION,
     EliminationPath,
     LearnerConfig,
-    Trial,
 )
-from featsieve.selection.selector import Request
+from featsieve.selection.request import Request
 from featsieve.selection.settings import Settings
 from featsieve.selection.step import Step
+from featsieve.selection.trial import Trial
 from featsieve.stats.correlation import (
     StandInFinder,
     correlated_features,
-    label_association,
     rank_basis,
 )
 from featsieve.stats.scoring import total_and_each
@@ -45,7 +44,6 @@ ROWS_PER_KEPT_FEATURE = 1500
 ROWS_FOR_ALL_KEPT = 40_000
 ROWS_PER_LARGER_SIZE = 15_000
 FEWEST_ROWS = 150
-MOST_REPEATS = 5
 PART_THAT_MATTERS = 0.05  # Of what the date's strongest part is worth.
 CURVE_ROWS_IF_DROPPED = 12
 ROWS_FOR_STAND_INS = (1000, 5000)
@@ -54,7 +52,7 @@ CELLS_FOR_STAND_INS = 1_000_000
 
 @dataclass(frozen=True)
 class Evidence:
-    """What was measured about one column. Tests allow for how many features were tried."""
+    """What was measured about one column."""
 
     kept: bool = False
     forced: bool = False
@@ -62,11 +60,14 @@ class Evidence:
     n_folds: int = 0
     n_folds_kept: int = 0
     contribution: tuple[float, float, float] | None = None  # Of shuffling it, with its interval.
-    stands_out: bool = False
     loss_without: float | None = None  # What the kept set would lose.
     is_missed: bool = False  # Whether that is clearly above zero.
     correlation: float | None = None
-    is_associated: bool = False
+    p_value: float = 1.0  # Of being unrelated to the target.
+    q_value: float = 1.0
+    is_related: bool = False
+    price: float | None = None
+    is_priced_out: bool = False  # Whether most folds would have kept it, were it not for prices.
     stand_ins: tuple[str, ...] = ()
     predictable: float = 0.0  # From them.
     date_parts: tuple[str, ...] = ()
@@ -86,13 +87,14 @@ def gather_evidence(trials: Sequence[Trial], request: Request) -> Findings:
     config, settings = last.path.config, last.path.config.settings
     evidence: dict[str, Evidence] = {}
     for trial in trials:
-        evidence |= _evidence_from_path(trial, request, settings)
+        evidence |= _evidence_from_path(trial, last, request, settings)
     kept_set = None
     if last.size:
         kept_set = KeptSet(last.path.dataset, np.flatnonzero(last.is_kept), config)
-        n_tried = len(dataset.features)
-        evidence |= _evidence_from_kept_set(kept_set, evidence, n_tried, last.allowance, settings)
+        evidence |= _evidence_from_kept_set(kept_set, evidence, request, last.allowance, settings)
     stand_ins, groups = _stand_ins(dataset, evidence, settings)
+    if request.fdr is not None:  # Twins are then kept together, so none stands in for another.
+        stand_ins = {}
     return Findings(evidence | stand_ins, groups, kept_set)
 
 
@@ -202,16 +204,16 @@ class KeptSet:
         return LossIncrease.pooled(tallies).estimate().over(self.dataset.baseline_loss)
 
 
-def _evidence_from_path(trial: Trial, request: Request, settings: Settings) -> dict[str, Evidence]:
+def _evidence_from_path(
+    trial: Trial, last: Trial, request: Request, settings: Settings
+) -> dict[str, Evidence]:
     dataset, path = trial.dataset, trial.path
-    correlations, p_values = label_association(
-        dataset.table, dataset.target, dataset.rows.weights, dataset.rows.units, dataset.rows.time
-    )
-    is_associated = benjamini_hochberg(p_values, settings.association_level)
     shuffled = path_contributions(path, max(trial.size, 1), ~trial.is_kept)
-    stands_out = benjamini_hochberg(shuffled.p_value, settings.effect_level)
     intervals = _intervals(shuffled)
-    n_folds_kept = (path.places < trial.size).sum(axis=0)
+    picked = np.concatenate(trial.step.active) if trial.step else np.arange(0)
+    n_folds_kept = np.bincount(picked, minlength=len(path.forced))
+    size_if_free = decide(path.losses(), request.tolerance, settings) if trial.purchase else 0
+    is_wanted = (path.places < size_if_free).mean(axis=0) > 0.5
     number_in_path = {name: feature for feature, name in enumerate(path.dataset.features)}
     kept, found = set(trial.kept), {}
     for column, name in enumerate(dataset.table.names):
@@ -224,9 +226,12 @@ def _evidence_from_path(trial: Trial, request: Request, settings: Settings) -> d
             n_folds=len(path.folds),
             n_folds_kept=0 if at is None else int(n_folds_kept[at]),
             contribution=None if at is None or shuffled.n_blocks[at] < 1 else intervals[at],
-            stands_out=at is not None and bool(stands_out[at]),
-            correlation=float(correlations[column]),
-            is_associated=bool(is_associated[column]),
+            correlation=float(trial.correlations[column]),
+            p_value=last.p_values[feature],
+            q_value=last.q_values[feature],
+            is_related=last.q_values[feature] <= (request.fdr or settings.related_level),
+            price=request.prices.get(feature),
+            is_priced_out=at is not None and bool(is_wanted[at]),
         )
     return found
 
@@ -234,52 +239,63 @@ def _evidence_from_path(trial: Trial, request: Request, settings: Settings) -> d
 def _evidence_from_kept_set(
     kept_set: KeptSet,
     evidence: dict[str, Evidence],
-    n_tried: int,
+    request: Request,
     allowed: float,
     settings: Settings,
 ) -> dict[str, Evidence]:
-    dataset = kept_set.dataset
-    contributions = kept_set.contributions()
-    intervals = _intervals(contributions[0])
+    dataset, contributions = kept_set.dataset, kept_set.contributions()
+    intervals, date_parts = _intervals(contributions[0]), kept_set.date_parts()
+    found = {
+        name: replace(
+            evidence[name],
+            contribution=intervals[feature],
+            date_parts=date_parts.get(name, ()),
+            serves=_served(dataset, contributions[1:, feature], settings),
+        )
+        for name, feature in zip(dataset.table.names, dataset.feature_of_column, strict=True)
+    }
+    if request.fdr is not None:  # Among all related features, few are needed, and none has to be.
+        return found
+    is_related = (
+        np.bincount(dataset.feature_of_column, [one.is_related for one in found.values()]) > 0
+    )
+    loss_without, is_missed = _losses_without(kept_set, is_related, allowed, settings)
+    return {
+        name: replace(
+            found[name],
+            loss_without=float(loss_without[feature]),
+            is_missed=bool(is_missed[feature]),
+        )
+        for name, feature in zip(dataset.table.names, dataset.feature_of_column, strict=True)
+    }
+
+
+def _losses_without(
+    kept_set: KeptSet, is_related: PerFeature, allowed: float, settings: Settings
+) -> tuple[PerFeature, PerFeature]:
+    """What the kept set loses without each feature, and whether that is clear."""
     conditional = kept_set.conditional_contributions()[0]
-    # These rows also chose the set, so a feature must also stand out among all that were tried:
-    # here, or by its own tie to the target.
-    n_others = max(n_tried - len(intervals), 0)
-    p_values = np.pad(conditional.p_value, (0, n_others), constant_values=1)
-    stands_out = benjamini_hochberg(p_values, settings.effect_level)[: len(intervals)]
-    is_associated = [evidence[name].is_associated for name in dataset.table.names]
-    stands_out[dataset.feature_of_column[is_associated]] = True
-    is_missed = stands_out & (conditional.p_value < settings.needed_level)
+    # These rows also chose the set, so a feature must stand out among all that were tried as well.
+    is_missed = is_related & (conditional.p_value < settings.needed_level)
     # In squared error a wrong value costs twice what no value does, unless other features can make
     # up for it. Other losses have no such rule, and a few rows can hide even a large cost.
-    loss_without, is_squared = conditional.value / 2, dataset.objective.is_least_squares
+    loss_without, is_squared = conditional.value / 2, kept_set.dataset.objective.is_least_squares
     if not is_squared:
-        is_missed |= stands_out & (conditional.value > settings.surely_tried * allowed)
+        is_missed |= is_related & (conditional.value > settings.surely_tried * allowed)
     for feature in tracked(np.flatnonzero(is_missed).tolist(), "Refitting"):
         if not is_squared or kept_set.has_relatives(feature):
             refit = kept_set.refit_without(feature)
             loss_without[feature] = refit.value
             is_large = refit.value > settings.refit_floor * allowed
             is_missed[feature] = is_large and refit.p_value < settings.needed_level
-    date_parts = kept_set.date_parts()
-    return {
-        name: replace(
-            evidence[name],
-            contribution=intervals[feature],
-            loss_without=float(loss_without[feature]),
-            is_missed=bool(is_missed[feature]),
-            date_parts=date_parts.get(name, ()),
-            serves=_served(dataset, contributions[1:, feature], settings),
-        )
-        for name, feature in zip(dataset.table.names, dataset.feature_of_column, strict=True)
-    }
+    return loss_without, is_missed
 
 
 def _served(dataset: Dataset, by_target: Estimate, settings: Settings) -> tuple[str, ...]:
     """The targets that clearly lose when a feature is shuffled, the one that loses most first."""
     if not dataset.target.parts:
         return ()
-    is_served = benjamini_hochberg(by_target.p_value, 2 * settings.effect_level)
+    is_served = benjamini_hochberg(by_target.p_value, settings.related_level)
     is_served &= by_target.value >= PART_THAT_MATTERS * by_target.value.max()
     order = np.argsort(-by_target.value, kind="stable")
     return tuple(dataset.target.parts[target].name for target in order[is_served[order]])
@@ -367,18 +383,7 @@ def _shuffle(
     sampler: Sampler | None = None,
 ) -> None:
     fold = dataset.folds[k]
-    plan = _plan(dataset, fold, n_rows, dataset.rng(Stream.PERMUTATION, k))
+    plan = fold_plan(dataset, fold, n_rows, dataset.rng(Stream.PERMUTATION, k))
     y, weights = dataset.winsorized_y(fold)[fold.test], dataset.rows.weights[fold.test]
     loss = total_and_each(dataset.objective.held_at(y, fit.predictions, weights), y)
     tally.add(fit.model, fit.held_out, positions, loss, fit.predictions, plan, places, sampler)
-
-
-def _plan(dataset: Dataset, fold: Fold, n_rows: int, rng: np.random.Generator) -> PermutationPlan:
-    """This fold's share of `n_rows` pairs, which together weigh as much as its held-out rows."""
-    weights, n_held = dataset.rows.weights[fold.test], len(fold.test)
-    n_rows = max(ceil(n_rows * n_held / len(dataset.splits.held_out)), 2)
-    n_repeats = min(ceil(n_rows / n_held), MOST_REPEATS)
-    drawn = PermutationPlan.draw(
-        weights, dataset.rows.blocks[fold.test], rng, n_repeats=n_repeats, most_rows=n_rows
-    )
-    return replace(drawn, weights=weights * n_held / len(drawn.rows))

@@ -1,8 +1,9 @@
 """The elimination path: in each fold, train, rank the features, drop the weakest, and repeat."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,12 @@ from featsieve.learners.estimator_setup import EstimatorSetup
 from featsieve.learners.ridge import RidgeLearner
 from featsieve.nn.hardware import Workers, device_for
 from featsieve.report.progress import tracked
-from featsieve.selection.decision import LossCurves, PathLosses, allowance
-from featsieve.selection.selector import Request
+from featsieve.selection.decision import LossCurves, PathLosses
+from featsieve.selection.request import Request
 from featsieve.selection.settings import DEFAULTS, Settings
 from featsieve.selection.step import Step, rarer_class
-from featsieve.stats.correlation import label_association, rank_basis, unexplained_in_order
-from featsieve.stats.uncertainty import SIGNAL_LEVEL
+from featsieve.stats.association import label_association
+from featsieve.stats.correlation import rank_basis, unexplained_in_order
 
 ROWS_FOR_CORRELATION = 2000
 
@@ -88,8 +89,11 @@ class EliminationPath:
             in_fold[ranked] = np.arange(len(ranked))
         return places
 
-    def losses(self) -> PathLosses:
-        dataset, steps = self.dataset, [self.steps[size] for size in self.sizes]
+    def losses(self, by_amount: Mapping[float, Step] | None = None) -> PathLosses:
+        """Of the path's own steps, or of others with the same learners."""
+        given: Mapping[Any, Step] = self.steps if by_amount is None else by_amount
+        sizes = np.array(sorted(given))
+        dataset, steps = self.dataset, [given[size] for size in sizes]
         is_flexible = np.array([learner.is_flexible for learner in self.learners])
 
         def curves(sums: list[np.ndarray], rows: RowIndex) -> LossCurves:
@@ -108,7 +112,7 @@ class EliminationPath:
             for target in range(len(dataset.target.parts))
         ]
         loss = curves([step.loss for step in steps], rows)
-        return PathLosses(self.sizes, is_flexible, loss, rank_loss, each)
+        return PathLosses(sizes, is_flexible, loss, rank_loss, each)
 
     def pooled_predictions(self) -> np.ndarray:
         """Of all learners and sizes, each at the same spread, for one test against the baseline."""
@@ -118,39 +122,6 @@ class EliminationPath:
             part = each[..., at]
             part /= part.std(axis=(1, 2), keepdims=True) + 1e-12 * np.abs(part).max() + 1e-300
         return each.mean(axis=0)
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """One path, and the set that was chosen from it. Lists hold features' names."""
-
-    dataset: Dataset
-    path: EliminationPath
-    tolerance: float
-    p_value: float  # Against the baseline.
-    kept: list[str]
-    ranked: list[str]  # All, beginning with the kept ones.
-
-    @property
-    def has_signal(self) -> bool:
-        return self.p_value < SIGNAL_LEVEL
-
-    @property
-    def best_loss(self) -> float:
-        return float(self.path.losses().loss.means.min()) if self.has_signal else 1.0
-
-    @cached_property
-    def allowance(self) -> float:
-        return allowance(self.best_loss, self.tolerance, self.path.config.settings)
-
-    @cached_property
-    def is_kept(self) -> PerFeature:
-        """For each of the path's features."""
-        return np.isin(self.path.dataset.features, self.kept)
-
-    @property
-    def size(self) -> int:
-        return min(int(self.is_kept.sum()), int(self.path.sizes[-1]))
 
 
 def fit_path(dataset: Dataset, request: Request, config: LearnerConfig) -> EliminationPath:
@@ -166,7 +137,9 @@ def fit_path(dataset: Dataset, request: Request, config: LearnerConfig) -> Elimi
     if len(path.forced) > settings.halve_above:
         is_clear = np.array(config.workers.map(partial(clear_ties, path.dataset), dataset.folds))
         is_clear &= is_clear.mean(axis=1, keepdims=True) <= settings.few_ties
-    sizes = path_sizes(len(path.ranked[0]), max(1, int(path.forced.sum())), settings)
+    # Only the fewest features are read off the path. Other goals need just its ranking.
+    steps = replace(settings, share_kept=0.5) if request.fdr or request.prices else settings
+    sizes = path_sizes(len(path.ranked[0]), max(1, int(path.forced.sum())), steps)
     for size in tracked(sizes, "Dropping features"):
         step = path.train(size)
         scores = settings.memory * scores + settings.tie_vote * is_clear / size
@@ -204,7 +177,7 @@ def clear_ties(dataset: Dataset, fold: Fold) -> PerFeature:
 
 def _association_in_training(dataset: Dataset, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
     table, target = dataset.table.take(fold.train), dataset.target.take(fold.train)
-    return label_association(table, target, dataset.rows.weights[fold.train])
+    return label_association(table, target, dataset.rows.weights[fold.train])[:2]
 
 
 def importance_share(fit: FoldFit, n_features: int, is_flexible: bool) -> PerFeature:

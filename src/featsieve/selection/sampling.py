@@ -14,8 +14,8 @@ from featsieve.data.source import DataSource
 from featsieve.data.table import Table
 from featsieve.learners.base import FoldData
 from featsieve.learners.trees import Trees
-from featsieve.selection.path import Trial
-from featsieve.selection.settings import Settings
+from featsieve.selection.request import Request
+from featsieve.selection.trial import Trial
 from featsieve.stats.uncertainty import benjamini_hochberg
 
 BIN_EDGES = np.linspace(0, 1, 7)
@@ -23,12 +23,13 @@ ROWS_FOR_EDGES = 5000
 MOST_DIRECTIONS, MOST_TARGET_DIRECTIONS = 3, 12
 
 
-def second_sample(source: DataSource, first: Trial, settings: Settings) -> Dataset | None:
+def second_sample(source: DataSource, first: Trial, request: Request) -> Dataset | None:
     """More rows but fewer features: those kept, and those that explain what the kept ones leave.
 
     None if the first sample has settled it.
     """
     sample, kept, tolerance = first.dataset, first.kept, first.tolerance
+    settings = first.path.config.settings
     allowed = first.allowance / max(first.best_loss, 1e-12)  # Of the residual.
     n_rows, n_sampled = source.n_usable, len(sample.table)
     gains, chi_squares, p_values = residual_screen(source, sample, kept)
@@ -39,8 +40,11 @@ def second_sample(source: DataSource, first: Trial, settings: Settings) -> Datas
     bar = settings.worth_a_trial * min(
         allowed * n_rows, tolerance * n_telling if is_rare else np.inf
     )
+    bar = -np.inf if request.fdr else bar  # However faint, it is then wanted.
     passed = np.flatnonzero(benjamini_hochberg(p_values, settings.screen_level) & (gains >= bar))
-    passed = passed[np.argsort(-gains[passed], kind="stable")][: settings.most_candidates]
+    passed = passed[np.argsort(-gains[passed], kind="stable")][
+        : None if request.fdr else settings.most_candidates
+    ]
     candidates = [sample.feature_named[sample.table.names[column]] for column in passed]
     features = in_order(kept, candidates)
     wanted = settings.clear_chi_square / allowed

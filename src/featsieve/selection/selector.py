@@ -1,8 +1,5 @@
-"""What our selectors share: scikit-learn's contract, and what the user asked them for."""
+"""What our selectors share: scikit-learn's contract."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
 import narwhals as nw
@@ -12,10 +9,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from featsieve.data.axes import PerFeature
 from featsieve.data.conversion import as_array, is_uniform_pandas
-from featsieve.data.dataset import Dataset
-from featsieve.data.names import find_columns
 from featsieve.learners.fit_arguments import final_estimator, is_ranker
 from featsieve.results.record import raise_warnings
 from featsieve.results.selection import Selection
@@ -110,72 +104,3 @@ def _has_names(X: Any) -> bool:
     is_table = nw.dependencies.is_pyarrow_table(X)
     names = X.column_names if is_table else getattr(X, "columns", [None])
     return all(isinstance(name, str) for name in names)
-
-
-@dataclass(frozen=True)
-class Request:
-    tolerance: float
-    n_columns: int | None
-    forced: frozenset[str]  # Feature names.
-
-    @classmethod
-    def checked(
-        cls, dataset: Dataset, tolerance: Any, n_wanted: Any, always_keep: Any
-    ) -> "Request":
-        names = dataset.names
-        if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < 1):
-            raise ValueError(f"tolerance is {tolerance!r}, but must be a share from 0 to below 1.")
-        columns = find_columns(always_keep, names, "a column to keep")
-        forced = {dataset.feature_named[names[column]] for column in columns}
-        if isinstance(n_wanted, float | np.floating) and 0 < n_wanted <= 1:
-            n_wanted = max(1, round(n_wanted * len(names)))
-        if n_wanted is None:
-            return cls(float(tolerance), None, frozenset(forced))
-        if not (isinstance(n_wanted, Integral) and 1 <= int(n_wanted) <= len(names)):
-            raise ValueError(
-                f"The number of features to select is {n_wanted!r}, but must be from 1 to "
-                f"{len(names)}, as there are {len(names)} feature(s)."
-            )
-        request = cls(float(tolerance), int(n_wanted), frozenset(forced))
-        request.fill(dataset, list(dataset.members))  # Fails now, not after training.
-        return request
-
-    def fill(self, dataset: Dataset, ranked: Sequence[str]) -> list[str]:
-        """The best features that make up exactly `n_columns`, with groups kept whole."""
-        assert self.n_columns is not None
-        room = self.n_columns - sum(len(dataset.members[name]) for name in self.forced)
-        if room < 0:
-            raise ValueError(
-                f"{self.n_columns - room} columns must always be kept, but only {self.n_columns} "
-                "are to be selected. Raise that number, or keep fewer."
-            )
-        free = [name for name in ranked if name not in self.forced]
-        widths = [len(dataset.members[name]) for name in free]
-        last_start = _last_starts(widths, room)
-        if last_start[room] < 0:
-            raise ValueError(
-                f"No set of whole feature groups has exactly {self.n_columns} columns. "
-                "Ask for another number of features."
-            )
-        chosen = [name for name in ranked if name in self.forced]
-        for place, (name, width) in enumerate(zip(free, widths, strict=True)):
-            if width <= room and last_start[room - width] > place:
-                chosen.append(name)
-                room -= width
-        return chosen
-
-    def is_forced(self, dataset: Dataset) -> PerFeature:
-        return np.array([name in self.forced for name in dataset.features], dtype=bool)
-
-
-def _last_starts(widths: Sequence[int], most: int) -> np.ndarray:
-    """For each total up to `most`: the last place from which widths can add up to it, or -1."""
-    last_start = np.full(most + 1, -1)
-    last_start[0] = len(widths)
-    for place in reversed(range(len(widths))):
-        totals = np.flatnonzero(last_start >= 0) + widths[place]
-        totals = totals[totals <= most]
-        last_start[totals] = np.maximum(last_start[totals], place)
-        if last_start.min() >= 0:
-            break
-    return last_start

@@ -44,13 +44,21 @@ class Settings:
     error_floor: float = 0.1  # but at least this many of the baseline's, for noise-free targets.
     rare_class: float = 0.2  # Below this share, AUC has a say too.
 
+    # Prices.
+    n_amounts: int = 8  # That are tried, between the cheapest feature and all; half with a budget.
+    n_candidates: int = 10  # Sets that the learners compare, at the chosen amount.
+    tie_share: float = 0.25  # Of the tolerance: so close to the best of them, the cheaper wins.
+
+    # Relevance. Shares of the level: alone, against residuals, in pairs, and in the path's models.
+    test_shares: tuple[float, float, float, float] = (0.35, 0.35, 0.2, 0.1)
+    certain_level: float = 0.02  # Over all features: those that residuals are taken from.
+    related_level: float = 0.05  # The false discovery rate of verdicts, unless `fdr` is given.
+
     # Verdicts.
     stand_in_share: float = 0.5  # Of a column's variance, which its stand-ins must predict.
-    needed_level: float = 0.1  # For a feature that has passed one of the stricter tests below.
+    needed_level: float = 0.1  # For a feature that is known to be related to the target.
     refit_floor: float = 0.5  # Of the allowance. Training alone moves a refit by nearly this much.
     surely_tried: float = 5.0  # Allowances: a shuffle that costs so much always earns a refit.
-    effect_level: float = 0.025  # False discovery rates: of a shuffled effect,
-    association_level: float = 0.01  # and of a correlation with the target.
 
 
 DEFAULTS = Settings()

@@ -8,23 +8,22 @@ from typing import Any, Self
 import numpy as np
 
 from featsieve.data.dataset import Dataset
-from featsieve.data.names import FeatureGroups, in_order
+from featsieve.data.names import FeatureGroups
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 from featsieve.data.target import TargetOptions
 from featsieve.learners.estimator_setup import set_up
 from featsieve.nn.hardware import Workers
 from featsieve.report.progress import showing_progress
-from featsieve.selection.decision import decide, size_to_try
 from featsieve.selection.evidence import gather_evidence
-from featsieve.selection.path import EliminationPath, LearnerConfig, Trial, fit_path, vote
+from featsieve.selection.path import LearnerConfig
+from featsieve.selection.request import Request
 from featsieve.selection.sampling import second_sample
-from featsieve.selection.selector import Request, Selector
+from featsieve.selection.selector import Selector
 from featsieve.selection.settings import DEFAULTS, Settings
+from featsieve.selection.trial import run_trial
 from featsieve.selection.verdicts import build_result, without_training
 from featsieve.stats.scorers import metrics_for
-from featsieve.stats.scoring import HeldOutScorer
-from featsieve.stats.uncertainty import SIGNAL_LEVEL
 
 
 class FeatureSieve(Selector):
@@ -37,6 +36,13 @@ class FeatureSieve(Selector):
     tolerance : float
         How much of the loss that the best set explains may be given up for a smaller set. The
         error may rise by at most ten times this share.
+    fdr : float, optional
+        Keep every feature that is related to the target, twins included, at this false discovery
+        rate.
+    costs : dict, optional
+        A price for each column or feature group. The cheapest set within `tolerance` is kept.
+    budget : float, optional
+        With `costs`, keep the best set that this buys.
     always_keep : names or positions
         Columns that are kept whatever they are worth.
     feature_groups : dict of name to columns, or list of columns
@@ -107,6 +113,9 @@ class FeatureSieve(Selector):
         n_features_to_select: int | float | None = None,
         *,
         tolerance: float = 0.01,
+        fdr: float | None = None,
+        costs: Any = None,
+        budget: float | None = None,
         always_keep: Sequence[Any] = (),
         feature_groups: FeatureGroups | None = None,
         estimator: Any = None,
@@ -128,6 +137,9 @@ class FeatureSieve(Selector):
     ) -> None:
         self.n_features_to_select = n_features_to_select
         self.tolerance = tolerance
+        self.fdr = fdr
+        self.costs = costs
+        self.budget = budget
         self.always_keep = always_keep
         self.feature_groups = feature_groups
         self.estimator = estimator
@@ -202,10 +214,11 @@ class FeatureSieve(Selector):
             always_keep=self.always_keep,
         )
         with showing_progress(self.verbose), Workers(self.n_jobs) as workers:
-            dataset = _first_sample(source, DEFAULTS, may_repeat=self.estimator is None)
+            is_plain = self.estimator is None and self.fdr is None and self.costs is None
+            dataset = _first_sample(source, DEFAULTS, may_repeat=is_plain)
             request = Request.checked(
                 dataset, self.tolerance, self.n_features_to_select, self.always_keep
-            )
+            ).with_goal(dataset, self.fdr, self.costs, self.budget)
             metrics = metrics_for(
                 dataset.target, self.scoring, dataset.rows.weights, self.pos_label
             )
@@ -214,11 +227,11 @@ class FeatureSieve(Selector):
             if not dataset.features:
                 result = without_training(dataset, request, metrics)
             else:
-                trials, n_checked = [run_trial(dataset, request, config)], 0
-                if dataset.table.is_flat and len(dataset.table) < source.n_usable:
-                    n_checked = source.n_usable
-                    if larger := second_sample(source, trials[0], config.settings):
-                        trials.append(run_trial(larger, request, config))
+                is_sample = dataset.table.is_flat and len(dataset.table) < source.n_usable
+                trials = [run_trial(dataset, request, config, None, is_sample)]
+                if is_sample and (larger := second_sample(source, trials[0], request)):
+                    trials.append(run_trial(larger, request, config, trials[0], is_sample))
+                n_checked = source.n_usable if is_sample else 0
                 findings = gather_evidence(trials, request)
                 result = build_result(trials, findings, request, metrics, n_checked)
         self._store(X, replace(result, feature_axis=self.feature_axis))
@@ -226,7 +239,7 @@ class FeatureSieve(Selector):
 
 
 def _first_sample(source: DataSource, settings: Settings, may_repeat: bool) -> Dataset:
-    """All rows, unless the table is long. Small tables need more folds for a steady answer, and
+    """All rows, unless the table is long. Small tables need more folds for a steady size, and
     are cheap for the built-in learners."""
     wanted = round(settings.rows_to_repeat_up_to / source.n_usable)
     affordable = settings.cells_to_repeat_up_to // max(source.n_usable * source.cells_per_row, 1)
@@ -235,37 +248,3 @@ def _first_sample(source: DataSource, settings: Settings, may_repeat: bool) -> D
     n_repeats = ceil(n_repeats / np.clip(len(source.target.parts), 1, settings.most_pooled))
     n_rows = source.rows_that_fit(settings.first_cells, most=settings.most_first_rows)
     return source.dataset(n_rows, n_repeats=max(n_repeats, 1))
-
-
-def run_trial(dataset: Dataset, request: Request, config: LearnerConfig) -> Trial:
-    """Fit the elimination path, choose a size, and let the folds vote on a set of that size."""
-    path = fit_path(dataset, request, config)
-    p_value = HeldOutScorer.of_dataset(dataset).p_value(path.pooled_predictions())
-    size = _choose_size(path, request, has_signal=p_value < SIGNAL_LEVEL)
-    order = vote(path.dataset, path.places, max(size, 1), path.forced, config.settings)
-    voted = [path.dataset.features[feature] for feature in order]
-    ranked = in_order(voted, sorted(dataset.members))  # Those never trained on come last.
-    if request.n_columns is None:
-        kept = in_order(voted[:size], sorted(request.forced))
-    else:
-        kept = request.fill(dataset, ranked)
-    trial = Trial(dataset, path, request.tolerance, p_value, kept, in_order(kept, ranked))
-    if trial.size:
-        path.train(trial.size)  # For its score, if a size was asked for.
-    return trial
-
-
-def _choose_size(path: EliminationPath, request: Request, has_signal: bool) -> int:
-    """In features, each of which may have several columns."""
-    settings = path.config.settings
-    if request.n_columns is not None:
-        mean_width = len(path.dataset.table.names) / len(path.dataset.features)
-        return min(ceil(request.n_columns / mean_width), int(path.sizes[-1]))
-    if not has_signal:
-        return int(path.forced.sum())
-    size = decide(path.losses(), request.tolerance, settings)
-    for _ in range(settings.refinements):
-        if finer := size_to_try(path.sizes, size):
-            path.train(finer)
-            size = decide(path.losses(), request.tolerance, settings)
-    return size

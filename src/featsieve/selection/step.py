@@ -20,6 +20,7 @@ class Step:
 
     dataset: Dataset
     fits: list[list[FoldFit]]
+    active: Sequence[FeatureIndex]  # Each fold's features.
 
     @classmethod
     def train(
@@ -30,7 +31,7 @@ class Step:
         workers: Workers,
     ) -> "Step":
         running = [learner.start([np.sort(one) for one in active], workers) for learner in learners]
-        return cls(dataset, [finish() for finish in running])
+        return cls(dataset, [finish() for finish in running], [one.copy() for one in active])
 
     @cached_property
     def each(self) -> np.ndarray:
@@ -86,6 +87,13 @@ class Step:
     @cached_property
     def predictions(self) -> np.ndarray:
         return np.concatenate([mixture.predictions for mixture in self.mixtures])
+
+    @cached_property
+    def mixed_loss(self) -> float:
+        """Of `predictions`, as a share of the baseline's."""
+        return float(
+            self.dataset.held_out_loss(self.predictions).sum() / self.dataset.held_out_weights.sum()
+        )
 
     @property
     def _by_target(self) -> list[tuple[Dataset, np.ndarray]]:

@@ -1,7 +1,8 @@
 """From the chosen set to the result: a verdict and a reason for each column, and the scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
+from typing import Any
 
 from featsieve.data.axes import Outputs
 from featsieve.data.dataset import Dataset
@@ -9,16 +10,24 @@ from featsieve.data.names import counted, in_order, listed
 from featsieve.diagnostics import diagnose
 from featsieve.importance.sweeps import MOST_CURVES
 from featsieve.results.parts import CorrelationGroup
-from featsieve.results.record import number
-from featsieve.results.selection import MetricScore, SelectedFeature, Selection, SizeScore, Verdict
+from featsieve.results.record import amount, number
+from featsieve.results.selection import (
+    CostScore,
+    MetricScore,
+    SelectedFeature,
+    Selection,
+    SizeScore,
+    Verdict,
+)
 from featsieve.selection.evidence import Evidence, Findings, path_curves
-from featsieve.selection.path import Trial
-from featsieve.selection.selector import Request
+from featsieve.selection.request import Request
+from featsieve.selection.trial import Trial
 from featsieve.stats.scoring import HeldOutScorer, Metric, usual_metric
 from featsieve.stats.uncertainty import SIGNAL_LEVEL
 
 NEARLY_ALL = 0.9
 MOST_SERVED = 6
+TELLING_CORRELATION = 0.1
 NOTHING_TO_LEARN = "Every column is constant or an identifier, so there is nothing to learn from."
 
 
@@ -30,6 +39,8 @@ class VerdictContext:
     has_signal: bool
     n_asked_for: int | None
     stand_in_share: float  # Of a column's variance, which its stand-ins must predict.
+    fdr: float | None = None
+    budget: float | None = None
 
 
 def build_result(
@@ -47,15 +58,20 @@ def build_result(
         has_signal=last.has_signal,
         n_asked_for=request.n_columns,
         stand_in_share=path.config.settings.stand_in_share,
+        fdr=request.fdr,
+        budget=request.budget,
     )
     ranks = column_ranks(dataset, [*last.ranked, *first.ranked])
     rows = _feature_rows(dataset, last.kept, findings.evidence, context, ranks, findings.groups)
 
     scorer = HeldOutScorer.of_dataset(path.dataset, metrics[0])
-    after = path.steps[last.size].predictions if last.size else scorer.baseline
+    after = last.step.predictions if last.step else scorer.baseline
     before = path.steps[path.sizes[-1]].predictions
-    sizes = _size_scores(dataset, last, scorer, ranks)
-    with_signal = [row for row in rows if row.kept or row.verdict in ("redundant", "weak")]
+    sizes = () if request.prices else _size_scores(dataset, last, scorer, ranks)
+    by_amount = last.purchase.steps.items() if last.purchase else ()
+    with_signal = [
+        row for row in rows if row.kept or row.verdict in ("redundant", "weak", "costly")
+    ]
     drawn = [row.feature for row in sorted(with_signal, key=lambda row: row.rank)[:MOST_CURVES]]
     curves = kept_set.curves(drawn) if kept_set else {}
     for trial in reversed(trials):
@@ -68,6 +84,10 @@ def build_result(
         score_change=scorer.change(after, before),
         features=rows,
         sizes=sizes,
+        costs=tuple(
+            CostScore(a, *astuple(scorer.score(step.predictions))) for a, step in by_amount
+        ),
+        **_goal(request, last.kept),
         scores=_scores(path.dataset, metrics, after, before),
         groups=findings.groups,
         curves=tuple(point for name in drawn for point in curves.get(name, ())),
@@ -92,10 +112,16 @@ def without_training(dataset: Dataset, request: Request, metrics: Sequence[Metri
         score_all=scorer.score(scorer.baseline),
         score_change=scorer.change(scorer.baseline, scorer.baseline),
         features=tuple(rows),
+        **_goal(request, kept),
         scores=_scores(dataset, metrics, scorer.baseline, scorer.baseline),
         warnings=(*diagnose(dataset, has_signal=False), NOTHING_TO_LEARN),
         notes=dataset.notes,
     )
+
+
+def _goal(request: Request, kept: Iterable[str]) -> dict[str, Any]:
+    cost = request.cost_of(kept) if request.prices else None
+    return {"fdr": request.fdr, "budget": request.budget, "cost": cost}
 
 
 def _feature_rows(
@@ -138,6 +164,9 @@ def _feature_rows(
             date_parts=column.date_parts,
             loss_without=number(column.loss_without),
             serves=column.serves,
+            p_value=column.p_value,
+            q_value=column.q_value,
+            cost=column.price,
         )
     return tuple(rows[name] for name in dataset.names)
 
@@ -255,6 +284,8 @@ def points(share: float) -> str:
 def _why_kept(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     if column.forced:
         return "forced", "Kept because you asked for it."
+    if context.fdr is not None:
+        return "relevant", f"Related to the target{_strength(column)}."
     if not column.was_trained_on:
         return "uncertain", "Kept only to make up the number asked for."
     folds = f"picked in {column.n_folds_kept} of {column.n_folds} folds"
@@ -264,28 +295,48 @@ def _why_kept(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     opening = "No clear loss without it alone, but"
     if context.n_asked_for is not None:
         return "uncertain", f"{opening} among the best {context.n_asked_for} asked for; {folds}."
+    if column.price is not None:
+        return "uncertain", f"{opening} part of the best set at its cost; {folds}."
     return "uncertain", f"{opening} smaller sets did worse; {folds}."
 
 
+def _strength(column: Evidence) -> str:
+    """A correlation near zero would only puzzle, for a U shape or an interaction."""
+    q_value = "q < 0.001" if column.q_value < 0.001 else f"q = {column.q_value:.2g}"
+    is_telling = abs(column.correlation or 0) >= TELLING_CORRELATION
+    return f" ({q_value}{f', correlation {column.correlation:z.2f}' * is_telling})"
+
+
 def _why_dropped(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
+    verb = "is" if len(column.stand_ins) == 1 else "are"
+    covered = (
+        f"{column.predictable:.0%} predictable from {listed(column.stand_ins)}, which {verb} kept."
+    )
+    if context.fdr is not None:
+        rate = f"a false discovery rate of {100 * context.fdr:g}%"
+        return "irrelevant", f"No tie to the target at {rate} (q = {column.q_value:.2g})."
+    if column.is_priced_out and column.is_related and column.price:
+        why = "cheaper features predict about as well"
+        if context.budget is not None:
+            why = "the budget buys more without it"
+            why = "that is over the budget" if column.price > context.budget else why
+        reason = (
+            f"It would be kept if it were free, but it costs {amount(column.price)}, and {why}."
+        )
+        return "costly", f"{reason} It is {covered}" if column.stand_ins else reason
     if column.predictable >= context.stand_in_share:
-        verb = "is" if len(column.stand_ins) == 1 else "are"
-        share = f"{column.predictable:.0%} predictable from {listed(column.stand_ins)}"
-        return "redundant", f"{share}, which {verb} kept."
-    if context.has_signal and column.stands_out and column.contribution:
-        worth = f"Shuffling it costs {points(column.contribution[0])} points"
-        if context.n_asked_for is not None:
-            return "weak", f"{worth}, but it is not among the best {context.n_asked_for} asked for."
-        return "weak", f"{worth} in larger sets, but sets of the kept size predict about as well."
-    if column.is_associated:
-        link = f"Goes with the target (correlation {column.correlation:z.2f})"
+        return "redundant", covered
+    if column.is_related:
+        link = f"Related to the target{_strength(column)}"
         if not context.has_signal:
             return "weak", f"{link}, but no model beat guessing."
         if not column.was_trained_on:
             return "weak", f"{link}, but less than those that passed the first screening."
-        return "weak", f"{link}, but adds nothing clear to the kept features."
+        if context.n_asked_for is not None:
+            return "weak", f"{link}, but not among the best {context.n_asked_for} asked for."
+        if context.budget is not None:
+            return "weak", f"{link}, but not in the best set that the budget buys."
+        return "weak", f"{link}, but sets without it predict about as well."
     if not column.was_trained_on:
-        return "irrelevant", "No tie to the target on its own, so it failed the first screening."
-    if not context.has_signal:
-        return "irrelevant", "No model trained with it beat guessing."
-    return "irrelevant", "No tie to the target, and no clear loss when it is shuffled."
+        return "irrelevant", "No tie to the target was found, and it failed the first screening."
+    return "irrelevant", "No tie to the target was found, alone or with other features."

@@ -1,20 +1,18 @@
-"""How columns go together: with the target, with each other, and as stand-ins."""
+"""How columns go together: in groups, and as stand-ins for each other."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse, special
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from featsieve.data.order import ranks, sparse_ranks
+from featsieve.data.order import ranks
 from featsieve.data.table import Table
 from featsieve.data.target import Target
-from featsieve.stats.uncertainty import effective_rows, group_design_effect, time_design_effect
+from featsieve.stats.uncertainty import effective_rows
 
 LINKED = 0.7
 RARE_LEVEL = 10
-N_BINS = 6
-LINEAR_SHARE = 2 / 3  # Of the level of the test; the bins get the rest.
 SLAB = 1000
 
 MOST_STAND_INS = 3
@@ -66,100 +64,6 @@ def common_levels(column: np.ndarray) -> np.ndarray:
     _, level, counts = np.unique(column, return_inverse=True, return_counts=True)
     rare = counts[level] < min(RARE_LEVEL, len(column) / 20)
     return np.unique(np.where(rare, -1, level), return_inverse=True)[1]
-
-
-def label_association(
-    table: Table,
-    target: Target,
-    weights: np.ndarray,
-    groups: np.ndarray | None = None,
-    time: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's correlation with the target, and a p-value for having no tie to it.
-
-    The correlation is Spearman's for a number against an amount or two classes. Where either side
-    has no order, it is the unsigned correlation ratio (or Cramér's V), less what chance would give.
-    The test also compares a number's sixths, and so sees U shapes and steps. With `time`, the
-    rows are in its order.
-    """
-    outcomes = unit_columns(target.objective.scores(target.encoded()), weights)
-    spanned = linalg.orth(outcomes, rcond=1e-6)
-    n_outcomes = spanned.shape[1]
-    if not n_outcomes:
-        return np.zeros(len(table.names)), np.ones(len(table.names))
-    n_rows = effective_rows(weights)
-    projected, binned, n_contrasts = _explained(table, weights, spanned)
-    is_category = np.array([name in table.levels for name in table.names])
-    linear = np.square(projected).sum(axis=1)
-    explained, used = np.where(is_category, binned, linear), np.where(is_category, n_contrasts, 1)
-    beyond_chance = np.maximum(explained - used * n_outcomes / n_rows, 0)
-    correlation = np.sqrt(beyond_chance / np.minimum(used, n_outcomes))
-    if target.is_ordered:
-        signed = projected[:, 0] * np.sign(spanned[:, 0] @ outcomes[:, 0])
-        correlation = np.where(is_category, correlation, signed)
-    n_independent = n_rows / _design_effects(table, target, spanned, groups, time)
-    p_linear = special.chdtrc(n_outcomes, n_independent * linear)
-    p_binned = special.chdtrc(n_contrasts * n_outcomes, n_independent * binned)
-    p_either = np.minimum(p_linear / LINEAR_SHARE, p_binned / (1 - LINEAR_SHARE)).clip(max=1)
-    return np.clip(correlation, -1, 1), np.where(is_category, p_binned, p_either)
-
-
-def _explained(
-    table: Table, weights: np.ndarray, spanned: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For centred unit vectors, (rows, directions): each column's rank correlation with them,
-    how much of them its bins or levels explain, and with how many contrasts."""
-    rooted = np.sqrt(weights)[:, None] * spanned
-    if sparse.issparse(table.values):
-        places, of_zero = sparse_ranks(table.values)
-        places.data = np.nan_to_num(places.data - np.repeat(of_zero, np.diff(places.indptr)))
-        squares = weights @ places.power(2) - np.square(weights @ places) / weights.sum()
-        projected = places.T @ rooted / np.sqrt(np.where(squares > 1e-9, squares, np.inf))[:, None]
-        # Its bins are the zeros, and the values on each side of them.
-        sides = [(places > 0).T, (places < 0).T]
-        sums, totals = [side @ rooted for side in sides], [side @ weights for side in sides]
-        sums.append(-sum(sums))
-        totals.append(weights.sum() - sum(totals))
-        return projected, *_between(np.array(sums), np.array(totals))
-    found = []
-    for chunk in table.column_chunks():
-        places = ranks(chunk.values)
-        bins = np.nan_to_num(places * (N_BINS / len(chunk)), nan=N_BINS).astype(np.int8)
-        masks = ((bins == one).T.astype(float) for one in range(bins.max() + 1))
-        both = np.array([mask @ np.column_stack([rooted, weights]) for mask in masks])
-        binned, n_contrasts = _between(both[..., :-1], both[..., -1])
-        for column in np.flatnonzero([name in table.levels for name in chunk.names]):
-            level = common_levels(chunk.values[:, column])
-            by_level = np.transpose([np.bincount(level, axis) for axis in rooted.T])
-            binned[column], n_contrasts[column] = _between(by_level, np.bincount(level, weights))
-        found.append((unit_columns(places, weights).T @ spanned, binned, n_contrasts))
-    projected, binned, n_contrasts = map(np.concatenate, zip(*found, strict=True))
-    return projected, binned, n_contrasts
-
-
-def _between(sums: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From (bins, ..., directions) and (bins, ...): the share explained, and the contrasts."""
-    is_filled = totals > 1e-9
-    explained = (np.square(sums).sum(axis=-1) / np.where(is_filled, totals, np.inf)).sum(axis=0)
-    return explained, np.maximum(is_filled.sum(axis=0) - 1, 1)
-
-
-def _design_effects(
-    table: Table, target: Target, y: np.ndarray, groups: np.ndarray | None, time: np.ndarray | None
-) -> np.ndarray | float:
-    """For each column, how many rows are worth one independent row."""
-    groups = None if groups is None or groups.max() + 1 == len(groups) else groups
-    if groups is None and time is None:
-        return 1.0
-    effects = []
-    for chunk in table.column_chunks():
-        basis = rank_basis(chunk, np.ones(len(chunk)), target)
-        effect = (
-            np.ones(basis.shape[1]) if time is None else time_design_effect(basis[..., None], y)
-        )
-        by_group = 1 if groups is None else group_design_effect(basis, y, groups)
-        effects.append(np.maximum(effect, by_group))
-    return np.concatenate(effects)
 
 
 def linked_groups(basis: np.ndarray) -> np.ndarray:

@@ -102,7 +102,12 @@ def jackknife(
 
 def benjamini_hochberg(p_values: np.ndarray, rate: float = 0.05) -> np.ndarray:
     """Which tests pass with this false discovery rate (Benjamini and Hochberg)."""
-    return stats.false_discovery_control(np.nan_to_num(p_values, nan=1).clip(0, 1)) <= rate
+    return q_values(p_values) <= rate
+
+
+def q_values(p_values: np.ndarray) -> np.ndarray:
+    """For each test, the lowest false discovery rate at which it passes."""
+    return np.atleast_1d(stats.false_discovery_control(np.nan_to_num(p_values, nan=1).clip(0, 1)))
 
 
 def baseline_p_value(

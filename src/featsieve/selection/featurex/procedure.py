@@ -18,10 +18,10 @@ from featsieve.selection.evidence import numbered_groups
 from featsieve.selection.featurex import grid as gridding
 from featsieve.selection.featurex.contribution import FeatureXModel, NetworkSpec, strongest_curves
 from featsieve.selection.featurex.rule import Ruling, explain, rulings
-from featsieve.selection.selector import Request
+from featsieve.selection.request import Request
 from featsieve.selection.verdicts import column_ranks, set_aside_row
+from featsieve.stats.association import label_association as association
 from featsieve.stats.correlation import LINKED, linked_groups, rank_basis, unit_columns
-from featsieve.stats.correlation import label_association as association
 from featsieve.stats.scoring import HeldOutScorer
 
 NO_BETTER = "The network is not clearly better than guessing, so this selection may mean nothing."

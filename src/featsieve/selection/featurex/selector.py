@@ -11,7 +11,8 @@ from featsieve.report.progress import showing_progress
 from featsieve.selection.featurex.contribution import NetworkSpec
 from featsieve.selection.featurex.grid import check_grid
 from featsieve.selection.featurex.procedure import select
-from featsieve.selection.selector import Request, Selector
+from featsieve.selection.request import Request
+from featsieve.selection.selector import Selector
 from featsieve.selection.verdicts import without_training
 from featsieve.stats.scoring import usual_metric
 
