@@ -4,6 +4,7 @@ import argparse
 import resource
 import sys
 import warnings
+from functools import partial
 
 import lightgbm
 import numpy as np
@@ -25,10 +26,9 @@ N_REPEATS = 5
 SHAP_ROWS = 20
 
 
-def mlp(n_features):
-    return nn.Sequential(
-        nn.Linear(n_features, 128), nn.ReLU(), nn.Linear(128, 32), nn.ReLU(), nn.Linear(32, 1)
-    )
+def mlp(n_features, first=128, second=32):
+    hidden = nn.Linear(n_features, first), nn.ReLU(), nn.Linear(first, second), nn.ReLU()
+    return nn.Sequential(*hidden, nn.Linear(second, 1))
 
 
 def planted(shape, axis, n_rows, seed):
@@ -151,6 +151,25 @@ def compare(name):
     return row | {"speed-up": min(row["scikit-learn"], row["Captum"]) / row["featsieve"]}
 
 
+def small_mlp():
+    """Where little but overhead is left: layers of 96 and 48, 1,500 rows and one repeat."""
+    rows = {}
+    for width in (40, 500):
+        X, y = planted((width,), 1, 2000, 0)
+        model = trained(partial(mlp, width, 96, 48), [X], y).eval()
+        X, y = planted((width,), 1, 1500, 1)
+        estimator = Wrapped()
+        estimator.predict = predictor(model)
+        runs = {
+            "featsieve": partial(fs.perturbation_importance, X, y, model=model, n_repeats=1),
+            "scikit-learn": partial(permutation_importance, estimator, X, y, n_repeats=1),
+        }
+        rows[width] = {
+            name: timed(run, repeats=15 if width < 100 else 2)[1] for name, run in runs.items()
+        }
+    show("Seconds, by number of features", pd.DataFrame(rows).T, 4)
+
+
 def memory():
     model = mlp(500)
     X, y = planted((500,), 1, 100_000, 0)
@@ -165,13 +184,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--memory", action="store_true", help="measure only the large case")
+    parser.add_argument("--small", action="store_true", help="measure only the small MLP")
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(options.threads)
     with threadpool_limits(options.threads):
-        if options.memory:
-            memory()
+        if options.memory or options.small:
+            memory() if options.memory else small_mlp()
             return
         table = pd.DataFrame({name: compare(name) for name in options.cases}).T
     show("Seconds", table.drop(columns=table.filter(like="AUC")), 3)

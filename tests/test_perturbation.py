@@ -222,7 +222,7 @@ def test_model_and_data_are_left_as_found(fails):
     [
         ({"model": lambda x: x[:, 9]}, "raised IndexError on ndarray of shape"),
         ({"model": lambda x: x[:, 0] * np.nan}, "NaN or infinity for 50 of 50 rows"),
-        ({"model": lambda x: x[1:, 0]}, r"given 3 rows .* shape \(2,\)"),
+        ({"model": lambda x: x[1:, 0]}, r"given 5 rows .* shape \(4,\)"),
         ({"model": lambda x: None}, "returned None"),
         ({"model": "forest"}, "but is str"),
         ({"model": Ridge()}, "NotFittedError"),

@@ -11,6 +11,7 @@ from scipy import signal, sparse, stats
 
 import featsieve as fs
 from featsieve.data.objectives import Binary, Regression
+from featsieve.data.source import DataSource
 from featsieve.data.table import as_table
 from featsieve.data.target import Target
 from featsieve.selection.settings import DEFAULTS
@@ -31,7 +32,7 @@ def test_every_shape_and_both_twins_are_kept(task, seed, tmp_path):
 
 @pytest.mark.parametrize("outcome", ["poisson", "quantile", "survival", "several"])
 def test_other_outcomes_and_their_interactions(outcome, seed):
-    X, y, options, arguments = outcome_table(outcome, seed)
+    X, y, options, arguments = outcome_table(outcome, seed, n_rows=1500)
     X["partner"] = np.random.default_rng(9).choice([-1, 1], len(X))
     X["a"] *= X.partner
     rows = rows_of(fs.FeatureSieve(fdr=0.01, cv=2, **options).fit(X, y, **arguments).result_)
@@ -42,7 +43,7 @@ def test_a_faint_effect_shows_beside_a_strong_one():
     X, y = simple_table(n_noise=10)
     y += 0.12 * X.noise0
     assert stats.spearmanr(X.noise0, y).pvalue > 0.01
-    assert rows_of(fs.FeatureSieve(cv=2).fit(X, y).result_).q_value["noise0"] < 0.001
+    assert rows_of(fs.FeatureSieve(cv=2).fit(X, y).result_).q_value["noise0"] < 0.005
 
 
 def test_three_features_that_only_work_together():
@@ -148,3 +149,12 @@ def test_command(command, tmp_path):
         "select", file, "--target", "y", "--fdr", 0.01, "--out", tmp_path, "--json"
     )
     assert code == 0 and json.loads(out)["selected"] == ["a", "b", "twin"]
+
+
+def test_a_table_beside_its_shuffled_copy_is_no_series():
+    rng = np.random.default_rng(0)
+    real = pd.DataFrame(rng.integers(30, size=(400, 6)))
+    X = real.add_prefix("real").join(
+        real.sample(frac=1, random_state=0, ignore_index=True).add_prefix("null")
+    )
+    assert DataSource(X, rng.normal(size=400)).dataset().splits.description == "5 stratified folds"

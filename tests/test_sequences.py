@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from planted import kept, rows_of
 from sklearn.metrics import log_loss
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import TensorDataset
 
 import featsieve as fs
 from featsieve.data.padding import Padding
@@ -214,7 +214,7 @@ def test_gaps_among_the_targets_of_a_row_cost_only_those_steps():
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        (DataLoader(TensorDataset(torch.zeros(20, 4, 2))), "X is a DataLoader"),
+        (TensorDataset(torch.zeros(20, 4, 2)), "X is a TensorDataset"),
         (TensorDataset(torch.zeros(20, 4, 2)), "X is a TensorDataset"),
         ([torch.zeros(n, 2) for n in range(1, 21)], "unequal length"),
     ],

@@ -1,7 +1,5 @@
 """FeatureSieve against planted truth."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -73,7 +71,7 @@ def test_tolerance_decides_about_a_weak_feature():
     assert kept(fs.FeatureSieve(tolerance=0.002).fit(X, y)) == {"a", "b", "noise0"}
     rows = rows_of(fs.FeatureSieve(tolerance=0.2).fit(X, y).result_)
     assert rows.verdict.noise0 == "weak"
-    assert re.search(r"costs 2\.\d points in larger sets", rows.reason.noise0)
+    assert 0.02 < rows.contribution.noise0 < 0.03 and rows.q_value.noise0 < 0.001
 
 
 @pytest.mark.parametrize("count", [1, 3, 6])
@@ -204,7 +202,7 @@ def test_a_splitter_counts_the_users_rows():
 
 
 def test_a_bad_scoring_fails_before_training(monkeypatch):
-    monkeypatch.setattr("featsieve.selection.sieve.fit_path", None)
+    monkeypatch.setattr("featsieve.selection.trial.fit_path", None)
     with pytest.raises(ValueError, match="rsquared"):
         fs.FeatureSieve(scoring="rsquared").fit(*simple_table())
 

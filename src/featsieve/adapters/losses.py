@@ -7,22 +7,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from featsieve.adapters.wrapping import WrappedModel
 from featsieve.data.amounts import Tweedie
 from featsieve.data.conversion import as_array, as_pandas, as_series
 from featsieve.data.names import counted, listed, require_choice
 from featsieve.data.objectives import Binary, Multiclass, Regression
+from featsieve.data.several import SeveralTargets
 from featsieve.data.target import TASK_CHOICES, Target
 from featsieve.stats.calibration import as_log_hazards
 from featsieve.stats.scoring import (
     Loss,
     Scorable,
+    binary_log_losses,
     error_rate,
     log_loss,
     log_probabilities,
     mean_loss_name,
     mean_squared_error,
+    squared_errors,
 )
 
 MEANINGS = ("auto", "logits", "probabilities", "values")
@@ -50,7 +54,7 @@ def targets_by_head(y: Any, wrapped: WrappedModel, n_rows: int) -> dict[Any, np.
     columns = _columns(y, n_rows, has_classes)
     if len(keys) > 1 and columns.shape[1] == len(keys):
         return {key: columns[:, [number]] for number, key in enumerate(keys)}
-    return {"logits" if "logits" in keys else keys[0]: columns}
+    return {keys[0]: columns}
 
 
 def _columns(y: Any, n_rows: int, has_classes: bool) -> np.ndarray:
@@ -90,6 +94,18 @@ def usual_loss(
             continue
         y, output, shape = targets[key], baseline[:, columns], wrapped.shapes[key]
         if (
+            y.shape[1] == 1
+            and len(shape) == 2
+            and shape[0] > 1
+            and (shape[1] > 1 or len(np.unique(y)) != shape[0] or shape[0] == 2)
+        ):
+            raise ValueError(
+                f"y has one value a row, but the model returns the shape {shape}. If the first "
+                "axis "
+                "holds an ensemble's members, give output=lambda out: out.mean(1); if it holds "
+                "steps, output=lambda out: out[:, -1]."
+            )
+        if (
             meaning != "values"
             and len(shape) == 2
             and 1 < y.shape[1] < width
@@ -105,7 +121,14 @@ def usual_loss(
         return sum(loss.of(predictions[..., at], rows) for at, loss in parts)
 
     name = " + ".join(dict.fromkeys(loss.name for _, loss in parts))
-    return Loss(name, total, parts[0][1].scorable)
+    if len(parts) == 1 and parts[0][0] == slice(0, baseline.shape[1]):
+        return parts[0][1]
+
+    def each(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return np.stack([loss.of(predictions[..., at], rows) for at, loss in parts], axis=-1)
+
+    scorable = parts[0][1].scorable
+    return Loss(name, total, scorable and scorable._replace(target=None), each=each)
 
 
 def objective_loss(
@@ -134,7 +157,10 @@ def objective_loss(
     return Loss(
         mean_loss_name(objective),
         lambda predictions, at: held.loss(y[at], scale(predictions)),
-        Scorable(objective, y, scale(baseline)),
+        Scorable(objective, y, scale(baseline), target, scale),
+        each=(lambda p, at: np.moveaxis(objective.losses(y[at], scale(p)), 0, -1))
+        if isinstance(objective, SeveralTargets)
+        else None,
     )
 
 
@@ -207,7 +233,8 @@ def _column_by_column(
     if exclusive:  # Part of a row says nothing about one choice among the classes.
         known &= whole[:, None]
         filled *= known
-    loss = Loss("log loss", log_loss(filled, logits=logits, exclusive=exclusive))
+    each = None if exclusive else binary_log_losses(filled, logits)
+    loss = Loss("log loss", log_loss(filled, logits=logits, exclusive=exclusive), each=each)
     return _over_known_cells(loss, known, SURELY_NOT if logits else 0.0)
 
 
@@ -220,7 +247,12 @@ def _over_known_cells(loss: Loss, known: np.ndarray, right_for_zero: float) -> L
     def of(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return loss.of(np.where(known[rows], predictions, right_for_zero), rows) / share
 
-    return replace(loss, of=of, scorable=None)
+    def each(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        assert loss.each is not None
+        losses = loss.each(np.where(known[rows], predictions, right_for_zero), rows)
+        return losses / np.maximum(known.mean(axis=0), 1e-12)
+
+    return replace(loss, of=of, scorable=None, each=each if loss.each else None)
 
 
 def class_at_each_step(
@@ -274,7 +306,18 @@ def _class_scores(
     scorable = Scorable(Multiclass(), y_encoded, output)
     if n_classes == 2:
         scorable = Scorable(Binary(), y_encoded[:, -1:], np.diff(output) if width == 2 else output)
-    return Loss("log loss", log_loss(y_encoded, logits=logits), scorable)
+
+    def chances(outputs: np.ndarray) -> np.ndarray:
+        if logits:
+            outputs = special.expit(outputs) if width == 1 else special.softmax(outputs, axis=-1)
+        return outputs[:, -1:] if n_classes == 2 else outputs
+
+    target = Target("y", scorable.objective, codes, tuple(classes.tolist()))
+    return Loss(
+        "log loss",
+        log_loss(y_encoded, logits=logits),
+        scorable._replace(target=target, finish=chances),
+    )
 
 
 def _error_rate(codes: np.ndarray) -> Loss:
@@ -282,5 +325,11 @@ def _error_rate(codes: np.ndarray) -> Loss:
 
 
 def _amounts(y_encoded: np.ndarray, output: np.ndarray) -> Loss:
-    scorable = Scorable(Regression(), y_encoded, output)
-    return Loss("mean squared error", mean_squared_error(y_encoded), scorable, is_for_amounts=True)
+    scorable = Scorable(Regression(), y_encoded, output, Target("y", Regression(), y_encoded))
+    return Loss(
+        "mean squared error",
+        mean_squared_error(y_encoded),
+        scorable,
+        True,
+        squared_errors(y_encoded),
+    )

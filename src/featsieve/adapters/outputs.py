@@ -1,6 +1,7 @@
 """Whatever a user's model returns, as one matrix."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from featsieve.data.conversion import as_array
+from featsieve.data.names import listed
 
 
 class ModelError(ValueError):
@@ -36,11 +38,29 @@ def require_rows_apart(network: Any, predict: Callable[[list[int]], np.ndarray])
 
 
 class OutputJoiner:
-    """Joins whatever a model returns into (rows, outputs)."""
+    """Joins whatever a model returns into (rows, outputs).
 
-    def __init__(self) -> None:
+    `output` is the user's choice from it: a key, an attribute, an index or a function.
+    """
+
+    def __init__(self, output: Any = None) -> None:
+        self.output = output
+        self.head: Any = None  # Where we chose one ourselves: its key.
+        self.n_members = 0  # Where they are averaged: the size of an ensemble's axis.
         self.labels: dict[Any, int] = {}  # Where the model answers in words: each word's code.
         self.rows_expected: int | None = None  # Where that is not the number of rows given.
+
+    def choose(self, shapes: dict[Any, tuple[int, ...]], y_shape: tuple[int, ...] | None) -> None:
+        """Among several heads of these shapes: the logits, or the only one shaped like y."""
+        fitting = [key for key, shape in shapes.items() if y_shape and shape == y_shape]
+        if "logits" not in shapes and len(fitting) != 1:
+            listing = ", ".join(f"{key!r} of shape {shape}" for key, shape in shapes.items())
+            raise ModelError(
+                f"The model returns several things for a row: {listing}. Say which is the "
+                f"prediction, as in output={next(iter(shapes))!r}; output=lambda all: all takes "
+                "all."
+            )
+        self.head = "logits" if "logits" in shapes else fitting[0]
 
     def join(self, output: Any, n_rows: int) -> Any:
         parts = [head.reshape(len(head), -1) for head in self.heads(output, n_rows).values()]
@@ -52,8 +72,10 @@ class OutputJoiner:
         """Each part of the output that is a prediction, as numbers."""
         heads = {}
         n_rows = self.rows_expected or n_rows
-        for key, head in _heads(output, n_rows).items():
-            heads[key] = head = head if isinstance(head, Tensor) else self._numbers(head)
+        found = _heads(output if self.output is None else _picked(output, self.output), n_rows)
+        for key, head in (found if self.head is None else {self.head: found[self.head]}).items():
+            head = head if isinstance(head, Tensor) else self._numbers(head)
+            heads[key] = head.mean(1) if self.n_members else head
             if head.shape[:1] != (n_rows,):
                 raise ModelError(
                     f"The model was given {n_rows:,} rows and should return a prediction for each, "
@@ -75,17 +97,44 @@ class OutputJoiner:
         return known[codes].reshape(values.shape)
 
 
-def _heads(output: Any, n_rows: int) -> dict[Any, Any]:
+def _fields(output: Any) -> Mapping[Any, Any] | None:
+    """Of a dict, or of an object that only holds results."""
     if isinstance(output, Mapping):
-        return {key: head for key, head in output.items() if hasattr(head, "shape")} or {0: output}
+        return output
+    if hasattr(output, "shape"):
+        return None
+    if is_dataclass(output):
+        return {one.name: getattr(output, one.name) for one in fields(output)}
+    return output._asdict() if hasattr(output, "_asdict") else getattr(output, "__dict__", None)
+
+
+def _picked(output: Any, choice: Any) -> Any:
+    if callable(choice):
+        return choice(output)
+    named = _fields(output) or {}
+    if choice in named and named[choice] is not None:
+        return named[choice]
+    if isinstance(choice, str) and getattr(output, choice, None) is not None:
+        return getattr(output, choice)
+    parts = list(named.values()) if named else output if isinstance(output, tuple | list) else ()
+    if isinstance(choice, int) and -len(parts) <= choice < len(parts):
+        return parts[choice]
+    has = listed(named or range(len(parts)), 12) or "no parts; a function can pick from it"
+    raise ModelError(f"output is {choice!r}, but what the model returns has {has}.")
+
+
+def _heads(output: Any, n_rows: int) -> dict[Any, Any]:
+    if (named := _fields(output)) is not None:
+        arrays = {key: head for key, head in named.items() if getattr(head, "shape", ())}
+        by_row = {key: head for key, head in arrays.items() if head.shape[0] == n_rows}
+        return by_row or arrays or {0: output}
     is_several = isinstance(output, tuple) or (
         isinstance(output, list) and all(getattr(h, "shape", ())[:1] == (n_rows,) for h in output)
     )
     if not (is_several and output):
         return {0: output}
     # What a recurrent layer returns beside its output is state, with rows on another axis.
-    return {
-        key: head
-        for key, head in enumerate(output)
-        if key == 0 or getattr(head, "shape", ())[:1] == (n_rows,)
+    heads = enumerate(output)
+    return {key: head for key, head in heads if getattr(head, "shape", ())[:1] == (n_rows,)} or {
+        0: output[0]
     }

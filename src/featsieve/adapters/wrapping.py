@@ -1,6 +1,7 @@
 """Any trained model as a Model, which leaves it exactly as it was found."""
 
-import threading
+import inspect
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -13,29 +14,31 @@ import numpy as np
 import torch
 from torch import nn
 
+from featsieve.adapters.forests import is_tree_model, read_trees
 from featsieve.adapters.model import Model
+from featsieve.adapters.modes import evaluating, evaluating_called_modules
 from featsieve.adapters.outputs import ModelError, OutputJoiner, require_rows_apart
 from featsieve.adapters.torch_model import TorchModel
+from featsieve.adapters.tree_shortcut import matching_shortcut
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch
 from featsieve.data.conversion import as_array
 from featsieve.data.inputs import Inputs
 from featsieve.nn.hardware import seeded
 
+logger = logging.getLogger(__name__)
+SWAPS_WORTH_A_SHORTCUT = 2000
+PROBE_ROWS = 5  # Unlike the number of layers or directions in a recurrent state.
+
 
 class FunctionModel(Model):
-    """A function of arrays or frames. `unused` marks positions that it is known not to read."""
+    """A function of arrays or frames."""
 
-    def __init__(self, function: Callable[..., Any], unused: np.ndarray | None = None) -> None:
-        self._function, self._unused = function, unused
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
 
     def predict(self, batch: Batch) -> np.ndarray:
         return as_array(self._function(*batch.parts))
-
-    def ignores(self, features: FeaturePositions) -> np.ndarray:
-        if self._unused is None:
-            return super().ignores(features)
-        return np.array([self._unused[positions].all() for positions in features])
 
 
 class CheckedModel(Model):
@@ -93,6 +96,7 @@ class WrappedModel:
     head_names: Any  # Of a Keras model.
     classes: Any  # In the order of the outputs, where the model says.
     meaning: str  # Of the outputs: "probabilities", "logits", "values", or "auto" if unknown.
+    notes: tuple[str, ...] = ()
 
     @property
     def widths(self) -> dict[Any, int]:
@@ -102,7 +106,20 @@ class WrappedModel:
         width = sum(self.widths.values())
         if self.meaning == "probabilities" and np.shape(self.classes[0]) == ():
             return [f"P({label})" for label in self.classes]
-        return ["prediction"] if width == 1 else [f"output {number}" for number in range(width)]
+        if width == 1:
+            return ["prediction"]
+        names = []
+        for key, shape in self.shapes.items():
+            head = (
+                key
+                if isinstance(key, str)
+                else "output"
+                if len(self.shapes) == 1
+                else f"head {key}"
+            )
+            places = np.ndindex(*(size for size in shape if size > 1))
+            names += [f"{head} {', '.join(map(str, place))}".strip() for place in places]
+        return names
 
 
 def is_network(model: Any) -> bool:
@@ -114,14 +131,42 @@ def is_keras(model: Any) -> bool:
     return hasattr(model, "compute_output_spec")
 
 
+def unwrapped(model: Any) -> Any:
+    """A trained skorch net's module, so that it gets tensors of its own type."""
+    is_skorch = any(kind.__module__.startswith("skorch") for kind in type(model).__mro__)
+    return getattr(model, "module_", model) if is_skorch else model
+
+
+def input_names(model: Any) -> dict[str, bool] | None:
+    """The keywords that it takes, each with whether it needs it; None if it takes any."""
+    if is_keras(model):
+        named = getattr(model, "input", None) if getattr(model, "built", False) else None
+        names = (
+            named
+            if isinstance(named, dict)
+            else [one.name for one in getattr(model, "inputs", None) or ()]
+        )
+        return dict.fromkeys(names, True) or None
+    try:
+        takes = inspect.signature(getattr(model, "forward", model)).parameters.values()
+    except (TypeError, ValueError):
+        return None
+    if any(one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD) for one in takes):
+        return None
+    return {one.name: one.default is one.empty for one in takes}
+
+
 @contextmanager
-def wrap_model(model: Any, inputs: Inputs) -> Iterator[WrappedModel]:
+def wrap_model(
+    model: Any, inputs: Inputs, output: Any = None, y_shape: Any = None
+) -> Iterator[WrappedModel]:
+    """`y_shape` is that of y for one row, or "parts" if y is given head by head."""
     function, meaning = _prediction_function(model)
-    outputs = OutputJoiner()
+    outputs, is_packed = OutputJoiner(output), is_keras(model)
 
     def call(*parts: Any) -> Any:
         try:
-            return inputs.call(function, parts, packed=is_keras(model))
+            return inputs.call(function, parts, is_packed)
         except Exception as error:
             given = " and ".join(f"{type(p).__name__} of shape {tuple(p.shape)}" for p in parts)
             wants_tensors = isinstance(parts[0], np.ndarray) and "ndarray" in str(error)
@@ -137,39 +182,90 @@ def wrap_model(model: Any, inputs: Inputs) -> Iterator[WrappedModel]:
     def restored(parts: Sequence[Any]) -> list[Any]:
         return [one.restore(part) for one, part in zip(inputs.inputs, parts, strict=True)]
 
-    rows = np.arange(5) % len(inputs)
-    probe = inputs.batch.take(rows[:3])
+    rows = np.arange(PROBE_ROWS) % len(inputs)
+    probe, owner = inputs.batch.take(rows), getattr(model, "__self__", model)  # Of a bound method.
+
+    def first_call() -> tuple[Model, Any]:
+        if not (
+            is_network(model) or (inputs.first_tensor is not None and not hasattr(model, "predict"))
+        ):
+            returned = call(*restored(probe.parts))
+            outputs.heads(returned, PROBE_ROWS)
+            return FunctionModel(lambda *parts: run(*restored(parts))), returned
+        network = TorchModel(
+            lambda *parts: torch.as_tensor(run(*parts)), *_placement(owner, inputs)
+        )
+        _fit_to_inputs(network, inputs.batch)
+        return network, torch.no_grad()(call)(*network.tensors(probe).parts)
 
     with ExitStack() as stack:
         stack.enter_context(seeded(0))
-        inner: Model
-        owner = getattr(model, "__self__", model)  # A bound method, such as `network.forward`.
         if is_network(owner):
             stack.enter_context(evaluating(owner))
         elif not hasattr(model, "predict"):
             stack.enter_context(evaluating_called_modules())
-        if is_network(model) or (inputs.first_tensor is not None and not hasattr(model, "predict")):
-            inner = TorchModel(
-                lambda *parts: torch.as_tensor(run(*parts)), *_placement(owner, inputs)
-            )
-            _fit_to_inputs(inner, inputs.batch)
-            output = torch.no_grad()(call)(*inner.tensors(probe).parts)
-        else:
-            inner = FunctionModel(
-                lambda *parts: run(*restored(parts)), _unused_positions(model, inputs)
-            )
-            output = call(*restored(probe.parts))
-        shapes = {key: tuple(head.shape[1:]) for key, head in outputs.heads(output, 3).items()}
+        try:
+            inner, returned = first_call()
+        except ModelError as error:
+            if is_packed or (len(inputs.keys) < 2 and not inputs.by_keyword):
+                raise
+            is_packed = True  # As for Lightning's forward(batch).
+            try:
+                inner, returned = first_call()
+            except ModelError:
+                raise error from error.__cause__
+
+        def shapes() -> dict[Any, tuple[int, ...]]:
+            return {
+                key: tuple(h.shape[1:]) for key, h in outputs.heads(returned, PROBE_ROWS).items()
+            }
+
+        notes = _settle_outputs(model, outputs, shapes, y_shape)
         if any(len(part.shape) == 3 for part in probe.parts):
             require_rows_apart(model, lambda at: inner.predict(inputs.batch.take(rows[at])))
+        if output is None:
+            inner = _with_tree_shortcut(model, inner, inputs)
         yield WrappedModel(
             CheckedModel(inner, inputs.names),
             outputs,
-            shapes,
+            shapes(),
             getattr(model, "output_names", ()),
             getattr(model, "classes_", None),
             meaning,
+            notes,
         )
+
+
+def _settle_outputs(
+    model: Any,
+    outputs: OutputJoiner,
+    shapes: Callable[[], dict[Any, tuple[int, ...]]],
+    y_shape: Any,
+) -> tuple[str, ...]:
+    """Picks the prediction from what the model returns, and says so."""
+    if outputs.output is not None or hasattr(model, "classes_"):
+        return ()
+    notes, heads = [], shapes()
+    has_a_column_each = (
+        y_shape == (len(heads),) and "logits" not in heads and y_shape not in heads.values()
+    )
+    if len(heads) > 1 and y_shape != "parts" and not has_a_column_each:
+        outputs.choose(heads, y_shape)
+    (key, shape), *others = shapes().items()
+    if not others and (len(heads) > 1 or isinstance(key, str)):
+        notes.append(
+            f"Took `{key}` of what the model returns as its prediction; output= picks another."
+        )
+    # TabM, which has a member along the first axis, calls their number k.
+    if (
+        not others
+        and len(shape) == 2
+        and shape[0] == getattr(model, "k", None)
+        and shape != y_shape
+    ):
+        outputs.n_members = shape[0]
+        notes.append(f"Averaged the outputs of the model's {shape[0]} members.")
+    return tuple(notes)
 
 
 def _fit_to_inputs(network: TorchModel, batch: Batch) -> None:
@@ -213,50 +309,13 @@ def _placement(model: Any, inputs: Inputs) -> tuple[torch.device, torch.dtype]:
     return tensor.device, tensor.dtype
 
 
-def _unused_positions(model: Any, inputs: Inputs) -> np.ndarray | None:
-    """The columns that a LightGBM model never splits on."""
-    booster = getattr(model, "_Booster", model)
-    if not type(booster).__module__.startswith("lightgbm") or booster.params.get("linear_tree"):
-        return None
-    splits = booster.feature_importance("split")
-    return splits == 0 if len(splits) == len(inputs.names) else None
-
-
-@contextmanager
-def evaluating_called_modules() -> Iterator[None]:
-    """For a function that calls modules: each is switched as it is first called."""
-    seen: set[nn.Module] = set()
-    thread = threading.get_ident()
-    with ExitStack() as stack:
-
-        def on_call(module: nn.Module, arguments: Any) -> None:
-            if threading.get_ident() == thread and module not in seen:
-                seen.update(module.modules())
-                stack.enter_context(evaluating(module))
-
-        with nn.modules.module.register_module_forward_pre_hook(on_call):
-            yield
-
-
-@contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
-    modes = [(part, part.training) for part in module.modules()]
-    buffers = [(part, dict(part.named_buffers(recurse=False))) for part in module.modules()]
-    # An embedding with max_norm rewrites its own weights as it reads them.
-    rescaled: list[Any] = [
-        part.weight for part in module.modules() if getattr(part, "max_norm", None)
-    ]
-    saved = [(tensor, tensor.detach().clone()) for tensor in (*module.buffers(), *rescaled)]
+def _with_tree_shortcut(model: Any, plain: Model, inputs: Inputs) -> Model:
+    """On any doubt, the plain path."""
+    (first, *others), n_swaps = inputs.inputs, len(inputs) * len(inputs.names)
+    if others or not is_tree_model(model) or n_swaps < SWAPS_WORTH_A_SHORTCUT:
+        return plain
     try:
-        nn.Module.train(module, False)
-        yield
-    finally:
-        for part, mode in modes:
-            part.training = mode
-        for part, named in buffers:
-            for name, buffer in named.items():
-                setattr(part, name, buffer)
-        with torch.no_grad():
-            for tensor, value in saved:
-                if not torch.equal(tensor, value):
-                    tensor.copy_(value)
+        return matching_shortcut(read_trees(model), plain, inputs.batch, first.restore) or plain
+    except Exception:
+        logger.debug("The trees could not be read, so they are only called.", exc_info=True)
+        return plain

@@ -140,6 +140,8 @@ def rank(
     roles: Roles,
     method: Literal["perturbation", "bottleneck"] = "perturbation",
     published: Flag = False,
+    conditional: Flag = False,
+    scoring: str | None = None,
     run: Run = DEFAULT_RUN,
 ) -> None:
     """Train a small network and rank the columns on held-out rows.
@@ -154,18 +156,25 @@ def rank(
         What the network leans on (perturbation), or needs information about (bottleneck).
     published
         Use the bottleneck method exactly as published, without noise gates.
+    conditional
+        Draw each column from rows that are alike in the others, to see what it alone adds.
+    scoring
+        A scikit-learn scorer, whose fall is measured in place of the rise in loss.
     """
     if published and method != "bottleneck":
         raise ValueError("--published belongs to the bottleneck method. Add --method bottleneck.")
+    options: dict[str, Any] = {"conditional": conditional, "scoring": scoring}
     if method == "bottleneck":
-        _refuse_options("The bottleneck method", "perturbation", roles, {})
+        _refuse_options(
+            "The bottleneck method", "perturbation", roles, {n: v for n, v in options.items() if v}
+        )
     X, arguments, notes = _read(file, roles, run)
     shared = {**roles.target_options, **arguments, **run.arguments}
     with run.working():
         if method == "bottleneck":
             result: Any = fs.bottleneck_importance(X, published=published, **shared)
         else:
-            result = fs.perturbation_importance(X, **shared)
+            result = fs.perturbation_importance(X, **options, **shared)
     deliver(result, run, [*notes, source_note([file], roles.ignore)])
 
 

@@ -56,8 +56,7 @@ def as_block(X: Any) -> np.ndarray:
     """One input, with all its rows, as an array."""
     if any(kind.__module__.startswith("torch.utils.data") for kind in type(X).__mro__):
         raise ValueError(
-            f"X is a {type(X).__name__}, but should hold the rows themselves. Gather them first, "
-            "as in X, y = map(torch.cat, zip(*loader))."
+            f"X is a {type(X).__name__}. Give the rows themselves, or a DataLoader of them."
         )
     if is_ragged(X):
         raise ValueError(

@@ -21,9 +21,17 @@ from featsieve.data.conversion import (
     is_uniform_pandas,
 )
 from featsieve.data.encoding import cells_of
-from featsieve.data.names import FeatureGroups, given_names, group_columns, listed, require_choice
+from featsieve.data.names import (
+    FeatureGroups,
+    find_column,
+    given_names,
+    group_columns,
+    listed,
+    require_choice,
+)
 from featsieve.data.order import hash64, hash_rows
 from featsieve.data.padding import Padding
+from featsieve.data.pairs import Pairs
 from featsieve.data.table import Table, as_table, default_names
 
 
@@ -38,6 +46,8 @@ class Input:
     is_vector: bool = False
     padding: Padding | None = None
     is_fixed: bool = False  # The lengths or the mask of another input, and so no feature.
+    is_withheld: bool = False  # Passed only to a model that takes a whole batch, as its target is.
+    pairs: Pairs | None = None  # Where two axes were merged into the feature axis.
 
     @property
     def width(self) -> int:
@@ -47,7 +57,8 @@ class Input:
 @dataclass(frozen=True, eq=False)
 class Inputs:
     inputs: tuple[Input, ...]
-    keys: tuple[str, ...] | None  # Where inputs are passed by keyword.
+    keys: tuple[Any, ...]  # Of all arguments, in order: names, or else places.
+    constants: dict[Any, Any]  # The arguments that have no rows, such as None. The rest are inputs.
     names: tuple[str, ...]  # One per position, input by input.
     features: dict[str, list[int]]
     first_tensor: Any  # If the user gave tensors.
@@ -55,6 +66,10 @@ class Inputs:
 
     def __len__(self) -> int:
         return len(self.batch)
+
+    @property
+    def by_keyword(self) -> bool:
+        return isinstance(self.keys[0], str)
 
     @cached_property
     def batch(self) -> Batch:
@@ -72,11 +87,21 @@ class Inputs:
 
     def call(self, function: Callable[..., Any], parts: Sequence[Any], packed: bool = False) -> Any:
         """Pass one part per input: as arguments or keywords or, if `packed`, in one container."""
-        parts = [p[:, 0] if one.is_vector else p for one, p in zip(self.inputs, parts, strict=True)]
-        if self.keys is not None:
-            named = dict(zip(self.keys, parts, strict=True))
-            return function(named) if packed else function(**named)
-        return function(parts) if packed and len(parts) > 1 else function(*parts)
+        given = dict(self.constants)
+        keys = (key for key in self.keys if key not in self.constants)
+        for key, one, part in zip(keys, self.inputs, parts, strict=True):
+            if packed or not one.is_withheld:
+                given[key] = (
+                    one.pairs.split(part) if one.pairs else part[:, 0] if one.is_vector else part
+                )
+        ordered = {key: given[key] for key in self.keys if key in given}
+        if self.by_keyword:
+            return function(ordered) if packed else function(**ordered)
+        return (
+            function([*ordered.values()])
+            if packed and len(ordered) > 1
+            else function(*ordered.values())
+        )
 
     def tables(self, rows: np.ndarray) -> list[Table]:
         """These rows of each input that holds features, typed, with NaN for padding."""
@@ -122,18 +147,34 @@ def as_inputs(
     *,
     numeric: bool = False,
     padding: Any = "auto",
+    fixed: Any = (),
+    withheld: Sequence[Any] = (),
 ) -> Inputs:
-    """With `numeric`, frames and sparse matrices are for a network, and so become numbers."""
+    """With `numeric`, frames and sparse matrices are for a network, and so become numbers.
+
+    `fixed` and `withheld` are keys or places of X's inputs, as `Input` explains them.
+    """
     X = tuple(X) if _lists_inputs(X, feature_axis) else X
     several = isinstance(X, tuple | Mapping) and not is_ragged(X)
     given = dict(X) if isinstance(X, Mapping) else dict(enumerate(X if several else [X]))
-    if not given:
+    keys = tuple(given)
+    constants = {
+        k: x for k, x in given.items() if x is None or isinstance(x, bool | int | float | str)
+    }
+    if not (given := {key: x for key, x in given.items() if key not in constants}):
         raise ValueError("X holds no inputs. Pass the data that the model predicts from.")
-    if not isinstance(feature_axis, Mapping):
-        axes = feature_axis if isinstance(feature_axis, Sequence) else [feature_axis] * len(given)
-        feature_axis = dict(zip(given, axes, strict=False))
+    fixed = _find_inputs(fixed, keys)
+    free = [key for key in given if key not in (*fixed, *withheld)]
+    if not free:
+        raise ValueError("Every input is fixed, so there is no feature to measure.")
+    axes = _axes(feature_axis, keys, free)
     inputs = tuple(
-        _as_input(x, feature_axis.get(key), several, numeric) for key, x in given.items()
+        replace(
+            _as_input(x, axes.get(key), several, numeric, feature_names),
+            is_fixed=key not in free,
+            is_withheld=key in withheld,
+        )
+        for key, x in given.items()
     )
     lengths = [one.values.shape[0] for one in inputs]
     if len(set(lengths)) > 1 or not lengths[0]:
@@ -143,18 +184,52 @@ def as_inputs(
     labels = [key if isinstance(key, str) else f"input{key}" for key in given]
     require_choice("padding", padding, ("auto", None))
     inputs = inputs if padding is None else _with_padding(inputs)
-    names = _feature_names(inputs, _position_names(inputs, labels, several), feature_names)
+    if any(one.pairs and one.pairs.took_names for one in inputs):
+        feature_names = None
+    names = _feature_names(
+        inputs,
+        _position_names(inputs, labels, len(free) > 1 or (several and len(free) == len(keys))),
+        feature_names,
+    )
     tensor = next((x for x in given.values() if hasattr(x, "detach")), None)
-    keys = tuple(X) if isinstance(X, Mapping) else None
     notes = list(dict.fromkeys(one.padding.note for one in inputs if one.padding))
-    if fixed := [label for label, one in zip(labels, inputs, strict=True) if one.is_fixed]:
-        notes.append(f"Passed {listed(fixed)} through, as the lengths or the mask of the padding.")
-    return Inputs(inputs, keys, names, group_columns(feature_groups, names), tensor, tuple(notes))
+    if found := [
+        label
+        for label, key, one in zip(labels, given, inputs, strict=True)
+        if one.is_fixed and key in free
+    ]:
+        notes.append(f"Passed {listed(found)} through, as the lengths or the mask of the padding.")
+    return Inputs(
+        inputs, keys, constants, names, group_columns(feature_groups, names), tensor, tuple(notes)
+    )
+
+
+def _find_inputs(wanted: Any, keys: tuple[Any, ...]) -> list[Any]:
+    several = [wanted] if isinstance(wanted, str | int) else wanted or ()
+    return [keys[find_column(one, list(map(str, keys)), "a fixed input")] for one in several]
+
+
+def _axes(feature_axis: Any, keys: tuple[Any, ...], free: list[Any]) -> dict[Any, Any]:
+    """By input. Two axes are a pair if there is only one input to which they could belong."""
+    if isinstance(feature_axis, Mapping):
+        given = dict(feature_axis)
+    elif not isinstance(feature_axis, Sequence):
+        given = dict.fromkeys(free, feature_axis)
+    elif len(free) == 1 and len(feature_axis) == 2 and None not in feature_axis:
+        given = {free[0]: tuple(feature_axis)}
+    else:
+        given = dict(
+            zip(keys if len(feature_axis) == len(keys) else free, feature_axis, strict=False)
+        )
+    return given | {key: 1 for key in keys if key not in free}
 
 
 def _with_padding(inputs: Sequence[Input]) -> tuple[Input, ...]:
     arrays = [one.values for one in inputs]
-    inputs = [replace(one, padding=Padding.find(one.values, one.axis, arrays)) for one in inputs]
+    inputs = [
+        one if one.is_fixed else replace(one, padding=Padding.find(one.values, one.axis, arrays))
+        for one in inputs
+    ]
     padded = [(one.padding, one.values) for one in inputs if one.padding]
 
     def fixed_if_it_describes_one(one: Input) -> Input:
@@ -183,7 +258,7 @@ def _lists_inputs(X: Any, feature_axis: Any) -> bool:
     return len(set(shapes)) > 1 or (len(shapes[0]) > 1 and feature_axis is None)
 
 
-def _as_input(x: Any, feature_axis: int | None, several: bool, numeric: bool) -> Input:
+def _as_input(x: Any, feature_axis: Any, several: bool, numeric: bool, names: Any) -> Input:
     if (frame := as_narwhals(x)) is not None:
         return _frame_input(frame, numeric)
     if sparse.issparse(x):
@@ -191,6 +266,9 @@ def _as_input(x: Any, feature_axis: int | None, several: bool, numeric: bool) ->
     values = as_block(x)
     if several and values.ndim == 1:
         return Input(values[:, None], 1, None, _same, is_vector=True)
+    if isinstance(feature_axis, Sequence):
+        pairs = Pairs.of(values, feature_axis, names)
+        return Input(pairs.merged(values), 1, pairs.names, _same, pairs=pairs)
     axis = feature_axis_of(values.shape, None if several and values.ndim == 2 else feature_axis)
     return Input(values, axis, None, _same)
 
@@ -233,7 +311,7 @@ def _same(values: Any) -> Any:
 
 def _position_names(inputs: Sequence[Input], keys: Sequence[str], several: bool) -> tuple[str, ...]:
     if not several:
-        return tuple(inputs[0].names or default_names(inputs[0].width))
+        return tuple(name for one in inputs for name in one.names or default_names(one.width))
     uses = Counter(name for one in inputs for name in one.names or ())
     names = []
     for key, one in zip(keys, inputs, strict=True):

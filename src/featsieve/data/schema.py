@@ -240,7 +240,14 @@ def with_window_order(metadata: RowMetadata, sequences: np.ndarray, y: np.ndarra
     length = 1 + pd.Series(to_go).groupby(series).transform("max").to_numpy()
     kind = "The rows are overlapping windows, so"
     if np.median(length) < LONG_SERIES:
-        return replace(metadata, groups=series, notes=(f"{kind} each series stayed in one fold.",))
+        return replace(
+            metadata,
+            groups=series,
+            notes=(
+                *metadata.notes,
+                f"{kind} each series stayed in one fold.",
+            ),
+        )
     time = -to_go / length
     same_series = series[1:] == series[:-1]
     if same_series.any() and np.mean(np.diff(time)[same_series] < 0) > LARGE_MAJORITY:
@@ -253,11 +260,30 @@ def with_window_order(metadata: RowMetadata, sequences: np.ndarray, y: np.ndarra
     if has_a_late_class and np.median(np.bincount(run)) >= LONG_RUN and label.max() < MAX_CLASSES:
         if pd.Series(run).groupby(label).nunique().min() >= FEWEST_RUNS:
             note = f"{kind} each unbroken stretch of one class stayed in one fold."
-            return replace(metadata, groups=run, notes=(note,))
+            return replace(
+                metadata,
+                groups=run,
+                notes=(
+                    *metadata.notes,
+                    note,
+                ),
+            )
         time = pd.Series(time).groupby(label).rank(pct=True).to_numpy()
         kind += " within each class"
     note = f"{kind} models were tested on later windows than they were trained on."
-    return replace(metadata, time=time, notes=(note,))
+    return replace(
+        metadata,
+        time=time,
+        notes=(
+            *metadata.notes,
+            note,
+        ),
+    )
+
+
+def are_windows(sequences: np.ndarray) -> bool:
+    """Whether (rows, steps, channels) overlap by half or more."""
+    return _series(sequences) is not None
 
 
 def lag_columns(table: Table) -> list[int]:
@@ -284,19 +310,24 @@ def lag_columns(table: Table) -> list[int]:
         start = next((s for s in starts if shares_values(order[s], order[s + stride])), None)
         for n_steps in LAG_COUNTS if start is not None else ():
             columns = tuple(order[start::stride][:n_steps])
-            if columns not in tried and _are_windows(values[:, columns]):
+            if columns not in tried and _are_lags(values[:, columns]):
                 return list(columns)
             tried.add(columns)
     return []
 
 
-def _are_windows(lags: np.ndarray) -> bool:
-    """Where many rows share each window, the lags were joined on from another table."""
-    found = _series(lags[..., None])
+def _are_lags(lags: np.ndarray) -> bool:
+    """Where many rows share each window, the lags were joined on from another table.
+
+    Columns beside a shuffled copy of themselves overlap by exactly half, so more is needed.
+    """
+    found = _series(lags[..., None], longest_shift=(lags.shape[1] - 1) // 2)
     return found is not None and pd.DataFrame(lags).duplicated().mean() < MOSTLY
 
 
-def _series(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def _series(
+    sequences: np.ndarray, longest_shift: int | None = None
+) -> tuple[np.ndarray, np.ndarray] | None:
     """Each window's series, and how many windows follow it there; None if they do not overlap."""
     if sequences.shape[1] < FEWEST_STEPS or not sequences.size:
         return None
@@ -307,20 +338,23 @@ def _series(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     _, first, window = np.unique(
         stretches[:, 0] + hash64(stretches[:, -1]), return_index=True, return_inverse=True
     )
-    if len(first) < FEWEST_WINDOWS or (successor := _successors(stretches[first])) is None:
+    if (
+        len(first) < FEWEST_WINDOWS
+        or (successor := _successors(stretches[first], longest_shift)) is None
+    ):
         return None
     series, to_go = _chains(successor)
     return series[window], to_go[window]
 
 
-def _successors(stretches: np.ndarray) -> np.ndarray | None:
+def _successors(stretches: np.ndarray, longest_shift: int | None) -> np.ndarray | None:
     """Each window's next, or -1: the nearest that begins within it, and agrees to its end."""
     openings, owners = np.unique(stretches[:, 0], return_index=True)
     if len(openings) < LARGE_MAJORITY * len(stretches):  # So few patterns would match by chance.
         return None
     lookup = pd.Index(openings)
     successor = np.full(len(stretches), -1)
-    for shift in reversed(range(1, stretches.shape[1])):
+    for shift in reversed(range(1, stretches.shape[1])[:longest_shift]):
         found = lookup.get_indexer(stretches[:, shift])
         other = owners[found]
         follows = (found >= 0) & (stretches[other, -1 - shift] == stretches[:, -1])

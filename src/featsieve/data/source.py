@@ -15,6 +15,7 @@ from scipy import sparse
 from featsieve.data.axes import RowIndex
 from featsieve.data.conversion import as_block, as_narwhals, feature_axis_of, type_column
 from featsieve.data.dataset import Dataset, make_dataset
+from featsieve.data.loaders import gather, is_loader
 from featsieve.data.names import FeatureGroups, counted, find_columns, given_names, require_choice
 from featsieve.data.order import hash64, rank_hash
 from featsieve.data.padding import Padding
@@ -70,6 +71,14 @@ class DataSource:
     random_state: Any = 0
     always_keep: Any = ()
     may_reweight: bool = True  # Whether a sample may hold more than its share of a rare class.
+
+    @classmethod
+    def of(cls, X: Any, y: Any, metadata: RowMetadata, **options: Any) -> "DataSource":
+        """X may also be a DataLoader."""
+        if is_loader(X):
+            found = gather(X, y, metadata, as_seed(options.get("random_state", 0)))
+            X, y, metadata = found.inputs, found.y, found.metadata
+        return cls(X, y, metadata, **options)
 
     def __len__(self) -> int:
         return int(self._data.shape[0]) if self._data.shape else 0

@@ -1,8 +1,8 @@
 """A user's trained model with its data: the usable rows, in an order made from their content."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,18 +10,30 @@ import numpy as np
 import pandas as pd
 
 from featsieve.adapters.losses import targets_by_head
-from featsieve.adapters.wrapping import WrappedModel, wrap_model
+from featsieve.adapters.wrapping import (
+    WrappedModel,
+    input_names,
+    is_keras,
+    is_network,
+    unwrapped,
+    wrap_model,
+)
 from featsieve.data.axes import RowIndex
-from featsieve.data.conversion import type_column
-from featsieve.data.inputs import Inputs
+from featsieve.data.conversion import as_pandas, type_column
+from featsieve.data.inputs import Inputs, as_inputs
+from featsieve.data.loaders import gather, is_loader
 from featsieve.data.names import counted
 from featsieve.data.order import hash64
 from featsieve.data.rows import RowMetadata, Rows, subsample
+from featsieve.data.schema import lag_columns, with_window_order
+from featsieve.data.table import Table, default_names
 from featsieve.data.target import Target, TargetOptions, as_target, target_columns
 from featsieve.results.record import GIVEN_ROWS, Score, Setting
 from featsieve.stats.scoring import HeldOutScorer, Loss, usual_metric
 
 MOST_SCORED_CELLS = 200_000
+LAG_ROWS, LAG_COLUMNS = 5000, 1000
+OVERLAPPING = "The rows are overlapping windows, so neighbours were resampled together."
 
 
 class ModelScore(NamedTuple):
@@ -55,7 +67,7 @@ class ModelContext:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.usable.notes + self.inputs.notes
+        return self.usable.notes + self.inputs.notes + self.wrapped.notes
 
     @property
     def resampled(self) -> str:
@@ -80,7 +92,7 @@ class ModelContext:
         """How well the model does on these rows, where a usual metric fits its outputs."""
         if loss.scorable is None:
             return None
-        objective, y_encoded, scores = loss.scorable
+        objective, y_encoded, scores = loss.scorable[:3]
         rows = self.sample(max(MOST_SCORED_CELLS // y_encoded.shape[1], 1000))
         scorer = HeldOutScorer(
             usual_metric(objective),
@@ -97,24 +109,93 @@ class ModelContext:
         return ModelScore(setting, scorer.score(scores[rows]), scorer.beats_baseline(scores[rows]))
 
 
-@contextmanager
-def model_context(
-    model: Any,
-    inputs: Inputs,
-    y: Any,
-    metadata: RowMetadata,
-    seed: int,
-    *,
-    whole_targets: bool = False,
-    options: TargetOptions | None = None,
-) -> Iterator[ModelContext]:
-    """A row whose target has gaps is usable, unless `whole_targets` are needed.
+@dataclass(frozen=True, eq=False)
+class ModelCall:
+    """A user's model, the data for it, and what they said about both."""
 
-    With `options`, y is typed by them, and not matched to the model's outputs.
-    """
-    n_rows = len(inputs)
-    rng = np.random.default_rng(seed)
-    with wrap_model(model, inputs) as wrapped:
+    model: Any
+    X: Any
+    y: Any
+    metadata: RowMetadata
+    seed: int
+    naming: dict[str, Any]  # Arguments of `as_inputs`.
+    output: Any = None
+    whole_targets: bool = False  # Otherwise a row whose target has gaps is usable.
+    options: TargetOptions | None = None  # With these y is typed, and not matched to the outputs.
+
+    def gathered(self) -> "ModelCall":
+        """With a loader's rows in its place."""
+        if not is_loader(self.X):
+            return self
+        takes = input_names(unwrapped(self.model))
+        found = gather(
+            self.X, self.y, self.metadata, self.seed, max(sum((takes or {}).values()), 1)
+        )
+        is_named = takes and not takes.keys().isdisjoint(found.fields)
+        withheld = [
+            *found.others,
+            *(key for key in found.fields if is_named and key not in (takes or ())),
+        ]
+        X: Any = {key: x for key, x in found.fields.items() if not isinstance(x, np.ndarray)}
+        naming = self.naming | {"withheld": withheld}
+        X = X if isinstance(found.whole, dict) else tuple(X.get(key) for key in found.fields)
+        return replace(self, X=X, y=found.y, metadata=found.metadata, naming=naming)
+
+    def inputs(self) -> Inputs:
+        """A frame whose columns are a network's named inputs is passed column by column."""
+        X, model = self.X, unwrapped(self.model)
+        takes = input_names(model) if is_network(model) or is_keras(model) else None
+        if takes and (frame := as_pandas(X)) is not None and set(frame.columns) <= set(takes):
+            ranks = {one.name: len(one.shape) for one in model.inputs} if is_keras(model) else {}
+            X = {
+                n: c.to_numpy() if ranks.get(n) == 1 else c.to_numpy()[:, None]
+                for n, c in frame.items()
+            }
+        return as_inputs(X, numeric=is_network(model), **self.naming)
+
+
+def _shape_of(y: Any, n_rows: int) -> Any:
+    """For one row; "parts" if y is given head by head."""
+    if isinstance(y, Mapping) or (isinstance(y, tuple) and len(y) != n_rows):
+        return "parts"
+    if (frame := as_pandas(y)) is not None and frame.shape[1] > 1:
+        return "parts"
+    return None if y is None else tuple(y.shape if hasattr(y, "shape") else np.shape(y))[1:]
+
+
+def _with_windows(metadata: RowMetadata, inputs: Inputs) -> RowMetadata:
+    """Overlapping windows are worth fewer rows, so intervals resample stretches of them."""
+    first = next(one for one in inputs.inputs if not one.is_fixed)
+    values = first.pairs.split(first.values) if first.pairs else first.values
+    is_numeric = isinstance(values, np.ndarray) and values.dtype.kind in "iuf"
+    if metadata.groups is not None or metadata.time is not None or not is_numeric:
+        return metadata
+    layouts = [values, values.swapaxes(1, 2)] if values.ndim == 3 else []
+    if values.ndim == 2 and (lags := lag_columns(_head_of(values, first.names))):
+        layouts = [values[:, lags, None]]
+    for sequences in layouts:
+        found = with_window_order(metadata, sequences, np.zeros(len(values)))
+        if found is not metadata:
+            return replace(found, notes=(*metadata.notes, OVERLAPPING))
+    return metadata
+
+
+def _head_of(values: np.ndarray, names: Sequence[str] | None) -> Table:
+    width = min(values.shape[1], LAG_COLUMNS)
+    return Table(tuple(names or default_names(width))[:width], values[:LAG_ROWS, :width])
+
+
+@contextmanager
+def model_context(call: ModelCall, finds_windows: bool = True) -> Iterator[ModelContext]:
+    call = call.gathered()
+    inputs, y, options, whole_targets = call.inputs(), call.y, call.options, call.whole_targets
+    n_rows, metadata = (
+        len(inputs),
+        _with_windows(call.metadata, inputs) if finds_windows else call.metadata,
+    )
+    rng = np.random.default_rng(call.seed)
+    y_shape = None if options else _shape_of(y, n_rows)
+    with wrap_model(unwrapped(call.model), inputs, call.output, y_shape) as wrapped:
         columns = [] if options is None else target_columns(y, n_rows)
         if columns:
             targets = {0: np.column_stack([type_column(one, "y").values for one in columns])}

@@ -1,16 +1,17 @@
 """How a model's prediction moves as each feature sweeps its range."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from featsieve.adapters.wrapping import is_network
-from featsieve.data.inputs import as_inputs
+from featsieve.data.batches import Batch
 from featsieve.data.rows import RowMetadata, as_seed
-from featsieve.importance.context import ModelContext, model_context
-from featsieve.importance.sweeps import N_POINTS, curve_points, quantile_grid, sweep
+from featsieve.importance.context import ModelCall, ModelContext, model_context
+from featsieve.importance.sweeps import N_POINTS, curve_points, quantile_grid, sweep_columns
 from featsieve.report.progress import showing_progress
 from featsieve.results.importance import Curves, FeatureImportance
 from featsieve.results.parts import CurvePoint
@@ -26,6 +27,9 @@ def response_curves(
     X: Any,
     *,
     model: Any,
+    y: Any = None,
+    output: Any = None,
+    fixed: Any = (),
     feature_axis: Any = None,
     feature_names: Sequence[str] | None = None,
     padding: str | None = "auto",
@@ -40,12 +44,15 @@ def response_curves(
     """Sweep each feature over its own range, in many real rows, and record the prediction.
 
     A feature only takes values that it has in X: quantiles, or the commonest levels. A channel of
-    a sequence or an image is set to one value throughout.
+    a sequence or an image keeps its shape: it is shifted to each mean, or stretched to each
+    spread, whichever moves the prediction more.
 
     Parameters
     ----------
-    X, model, feature_axis, feature_names, padding, groups, time, sample_weight
+    X, model, output, fixed, feature_axis, feature_names, padding, groups, time, sample_weight
         As in `perturbation_importance`.
+    y : key or place, optional
+        Which field of a DataLoader is the target, and so no input.
     random_state, verbose
         As in `FeatureSieve`.
     n_points : int
@@ -71,10 +78,15 @@ def response_curves(
         raise ValueError(
             f"n_points and n_rows must be at least 2, but are {n_points} and {n_rows}."
         )
-    inputs = as_inputs(X, feature_axis, feature_names, numeric=is_network(model), padding=padding)
+    naming = {
+        "feature_axis": feature_axis,
+        "feature_names": feature_names,
+        "padding": padding,
+        "fixed": fixed,
+    }
     metadata = RowMetadata(groups, time, sample_weight)
-    seed = as_seed(random_state)
-    with showing_progress(verbose), model_context(model, inputs, None, metadata, seed) as context:
+    call = ModelCall(model, X, y, metadata, as_seed(random_state), naming, output).gathered()
+    with showing_progress(verbose), model_context(replace(call, y=None)) as context:
         chances = context.weights[context.rows] / context.weights.sum()
         size = min(n_rows, len(chances))
         rows = context.rng.choice(context.rows, size, replace=bool(np.ptp(chances)), p=chances)
@@ -84,7 +96,8 @@ def response_curves(
     swing = block_mean(block_sums(ranges, n_blocks, blocks), np.bincount(blocks, None, n_blocks))
     numbers = np.column_stack([swing.value, swing.low, swing.high]).tolist()
     features = [
-        FeatureImportance(name, *values) for name, values in zip(inputs.names, numbers, strict=True)
+        FeatureImportance(name, *values)
+        for name, values in zip(context.inputs.names, numbers, strict=True)
     ]
     return Curves(features=tuple(features), points=tuple(points), n_rows=size, notes=context.notes)
 
@@ -98,19 +111,34 @@ def _sweep_each(
     sample = context.sample(max(FEWEST_FOR_GRID, CELLS_FOR_GRID // n_cells))
     tables = inputs.tables(sample)
     grids = [quantile_grid(table, n_points) for table in tables]
-    columns = [
-        (table, column, values)
-        for table, grid in zip(tables, grids, strict=True)
-        for column, values in enumerate(grid.T)
-    ]
-    base = inputs.batch.take(rows)
-    grid = inputs.grid_batch(sample, grids)
-    outputs = context.wrapped.output_names()
-    positions, points, ranges = inputs.positions, [], []
+    base, grid = inputs.batch.take(rows), inputs.grid_batch(sample, grids)
+    outputs, positions = context.wrapped.output_names(), iter(inputs.positions)
     step = max(1, CELLS_AT_ONCE // (n_points * len(rows) * len(outputs)))
-    for start in range(0, len(positions), step):
-        swept = sweep(context.wrapped.model, base, grid, positions[start : start + step])
-        ranges.append(np.ptp(swept, axis=1).max(axis=-1))
-        for column, curve in zip(columns[start : start + step], swept, strict=True):
-            points += curve_points(*column, curve, outputs, MOST_OUTPUTS)
-    return points, np.vstack(ranges)
+    numbers = [number for number, one in enumerate(inputs.inputs) if not one.is_fixed]
+    points, ranges = [], []
+    for number, table, typed, values in zip(
+        numbers, tables, inputs.tables(rows), grids, strict=True
+    ):
+        finish = partial(_with_input, base, number)
+        for start in range(0, len(table.names), step):
+            some = dict(
+                zip(range(start, min(start + step, len(table.names))), positions, strict=False)
+            )
+            found = sweep_columns(
+                context.wrapped.model, base, table, typed.values, some, (values, grid), finish
+            )
+            for column in some:
+                ranges.append(found[column].ranges)
+                points += curve_points(table, column, found[column], outputs, MOST_OUTPUTS)
+    return points, np.array(ranges)
+
+
+def _with_input(base: Batch, number: int, moved: np.ndarray, rows: np.ndarray) -> Batch:
+    """These rows, with one input's channels moved. Padding stays, and whole numbers stay in
+    range."""
+    batch = base.take(rows)
+    part, moved = batch.parts[number], np.moveaxis(moved, 1, batch.axes[number])
+    if part.dtype.kind != "f":
+        moved = np.rint(moved).clip(base.parts[number].min(), base.parts[number].max())
+    changed = np.where(np.isnan(moved), part, moved).astype(part.dtype)
+    return replace(batch, parts=(*batch.parts[:number], changed, *batch.parts[number + 1 :]))

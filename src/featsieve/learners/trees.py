@@ -1,11 +1,14 @@
 """A small LightGBM."""
 
+from functools import cached_property
 from typing import Any
 
 import lightgbm
 import numpy as np
 
+from featsieve.adapters.forests import read_trees
 from featsieve.adapters.model import Model
+from featsieve.adapters.tree_shortcut import TreeShortcut
 from featsieve.data.axes import FeaturePositions, Outputs, RowIndex
 from featsieve.data.batches import Batch
 from featsieve.data.dataset import Dataset
@@ -20,6 +23,7 @@ MANY_ROWS = 20_000
 TREE_BUDGET = 120
 LUCKY_GAIN = 8.0  # The chi-square of the best of a leaf's splits on noise.
 CHECK_EVERY = 8
+SWAPS_WORTH_A_SHORTCUT = 30_000  # In one fold. Loading it takes half a second.
 
 
 class Trees(Model):
@@ -58,6 +62,7 @@ class Trees(Model):
         }
         categories = np.flatnonzero(is_category).tolist()
         binned = lightgbm.Dataset(values, categorical_feature=categories, params=settings)
+        self._n_swapped = 0
         self._boosters, self.gain = [], np.zeros(values.shape[1])
         for link, (_, at) in zip(self._links, objective.parts, strict=True):
             booster = _boost(binned, values, y_encoded[:, at], weights, link, settings, rounds)
@@ -79,6 +84,18 @@ class Trees(Model):
             raw = booster.predict(batch.parts[0], raw_score=True, num_threads=1)
             each.append(link.predictions(np.reshape(raw, (len(batch), -1))))
         return np.hstack(each)
+
+    def predict_swapped(self, base: Batch, donor: Batch, features: FeaturePositions) -> np.ndarray:
+        self._n_swapped += len(base) * len(features)
+        if self._n_swapped < SWAPS_WORTH_A_SHORTCUT:
+            return super().predict_swapped(base, donor, features)
+        each = [shortcut.predict_swapped(base, donor, features) for shortcut in self._shortcuts]
+        return np.concatenate(each, axis=-1)
+
+    @cached_property
+    def _shortcuts(self) -> list[TreeShortcut]:
+        pairs = zip(self._boosters, self._links, strict=True)
+        return [TreeShortcut(read_trees(booster), link.predictions) for booster, link in pairs]
 
     def ignores(self, features: FeaturePositions) -> np.ndarray:
         return np.array([not self.gain[positions].any() for positions in features])

@@ -1,5 +1,7 @@
 """Charts that are grids of colour."""
 
+from math import ceil
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -8,6 +10,7 @@ from featsieve.report.summary import HeatMap, Maps, Overlay, shown
 
 IMAGE_WEIGHT = 0.3
 ANNOTATED_PER_INCH = 2.8
+LABELS_PER_INCH = 4
 
 
 def heat_map(chart: HeatMap) -> Figure:
@@ -19,9 +22,13 @@ def heat_map(chart: HeatMap) -> Figure:
     )
     image = axes.imshow(chart.cells, aspect="auto", interpolation="none", **limits)  # type: ignore[arg-type]
     drawn.colorbar(image, label=chart.axis, fraction=1 / width(), pad=0.02, shrink=0.9)
-    axes.set_yticks(range(len(rows)), rows)
-    axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right", rotation_mode="anchor")
-    if len(columns) <= ANNOTATED_PER_INCH * (width() - label_room(rows)):
+    # Only as many labels as have room, counted back from the last, which is lag 0.
+    across = ceil(len(columns) / (LABELS_PER_INCH * (width() - label_room(rows))))
+    down = ceil(len(rows) / (LABELS_PER_INCH * 6.5 * 1.3))
+    axes.set_yticks(range(len(rows))[::down], rows[::down])
+    places = range(len(columns))[::-across]
+    axes.set_xticks(places, columns[::-across], rotation=45, ha="right", rotation_mode="anchor")
+    if down == 1 and len(columns) <= ANNOTATED_PER_INCH * (width() - label_room(rows)):
         for row, column in np.argwhere(np.isfinite(chart.cells)):
             value = chart.cells[row, column]
             colour = "white" if abs(value) > 0.55 * image.get_clim()[1] else "black"

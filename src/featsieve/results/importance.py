@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from featsieve.data.names import counted, listed
-from featsieve.report.summary import Bars, Detail, DisplayTable, Section, Summary, shown
+from featsieve.report.summary import Bars, Detail, DisplayTable, HeatMap, Section, Summary, shown
 from featsieve.results import terms
 from featsieve.results.parts import (
     MOST_BARS,
@@ -37,6 +39,17 @@ class FeatureImportance:
     low: float
     high: float
     group: int | None = None
+
+
+@dataclass(frozen=True)
+class OutputImportance:
+    """For one output, horizon or target; or for "all", where the loss is not split."""
+
+    feature: str
+    output: str
+    importance: float
+    low: float
+    high: float
 
 
 def best_first(features: Sequence[Any]) -> list[Any]:
@@ -80,7 +93,12 @@ class Importance(Result):
     """What shuffling each feature costs, alone and with those it is correlated with."""
 
     kind: ClassVar[str] = "perturbation"
-    views: ClassVar[dict[str, str]] = {"feature": "features", "group": "groups", "point": "curves"}
+    views: ClassVar[dict[str, str]] = {
+        "feature": "features",
+        "group": "groups",
+        "output": "outputs",
+        "point": "curves",
+    }
 
     measure: str
     features: tuple[FeatureImportance, ...]
@@ -91,11 +109,15 @@ class Importance(Result):
     score: Score | None = None
     believable: bool = True
     curves: tuple[CurvePoint, ...] = ()  # Of the built-in network.
+    outputs: tuple[OutputImportance, ...] = ()
+    axes: tuple[tuple[str, ...], ...] = ()  # Where the features are pairs: the labels of both axes.
+    conditional: bool = False
 
     def summary(self) -> Summary:
         ranked = best_first(self.features)
         before = "" if self.loss is None else f", from {self.loss:.4g},"
-        meaning = f"Importance is the {self.measure}{before} when a feature is shuffled."
+        how = "drawn from rows that are alike in the others" if self.conditional else "shuffled"
+        meaning = f"Importance is the {self.measure}{before} when a feature is {how}."
         names = [row.feature for row in ranked]
         curves = curve_panels(self.curves, names, MOST_ROW_CURVES)
         details = [
@@ -114,12 +136,34 @@ class Importance(Result):
             rest=others_line(len(ranked)),
             sections=[
                 ranking_section(ranked, self.measure, meaning),
+                *self._heat_maps(names),
                 *curves_section(self.curves, names),
                 groups_section(self.groups, None),
                 Section("Every feature", "Best first. Open a row for more.", grid=grid),
             ],
             terms=terms.SHUFFLING | terms.score_terms(self.setting) | terms.CAUSE,
         )
+
+    def _heat_maps(self, ranked: list[str]) -> list[Section]:
+        sections, caption = [], "A darker cell is a larger importance."
+        if self.axes:
+            cells = np.reshape([row.importance for row in self.features], [*map(len, self.axes)])
+            chart = HeatMap(self.axes[0], self.axes[1], cells, self.measure, signed=False)
+            if self.axes[0][-1] == "lag 0":
+                chart = replace(chart, rows=self.axes[1], columns=self.axes[0], cells=cells.T)
+            has_lags = chart.columns[-1] == "lag 0"
+            title = "Channel by lag" if has_lags else "Along both axes"
+            sections.append(
+                Section(title, caption + " Lag 0 is the latest step." * has_lags, chart)
+            )
+        if len(outputs := list(dict.fromkeys(row.output for row in self.outputs))) > 1:
+            values = {(row.feature, row.output): row.importance for row in self.outputs}
+            cells = np.array(
+                [[values[name, one] for one in outputs] for name in ranked[:MOST_BARS]]
+            )
+            chart = HeatMap(ranked[:MOST_BARS], outputs, cells, self.measure, signed=False)
+            sections.append(Section("For each output", caption, chart))
+        return sections
 
     def _trust(self, ranked: list[FeatureImportance]) -> str:
         n_clear = sum(

@@ -23,6 +23,7 @@ class CurvePoint:
     prediction: float
     low: float
     high: float
+    swept: str = "value"  # Or, for a channel that keeps its shape, its "mean" or its "spread".
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,9 @@ def curve_panels(
         if unordered:
             curve = sorted(curve, key=lambda point: point.prediction)
             ticks = [point.label or "" for point in curve]
+        name = feature if curve[0].swept == "value" else f"{curve[0].swept} of {feature}"
         panels[feature] = Panel(
-            title=f"{feature} → {curve[0].output}" if several_outputs else feature,
+            title=f"{name} → {curve[0].output}" if several_outputs else name,
             x=range(len(curve)) if unordered else [point.value for point in curve],
             y=[point.prediction for point in curve],
             low=[point.low for point in curve],

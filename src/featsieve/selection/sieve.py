@@ -162,7 +162,7 @@ class FeatureSieve(Selector):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         groups: Any = None,
         time: Any = None,
         sample_weight: Any = None,
@@ -172,7 +172,7 @@ class FeatureSieve(Selector):
 
         Parameters
         ----------
-        X : frame, array, sparse matrix or tensor
+        X : frame, array, sparse matrix, tensor or DataLoader
         y : one value per row, or several columns
             Rows where any is missing are left out. For survival, a structured array of event and
             time, or the two columns (time, event) with `task="survival"`.
@@ -196,7 +196,7 @@ class FeatureSieve(Selector):
         """
         if self.feature_names is not None and hasattr(X, "columns"):
             raise ValueError("feature_names is for arrays. A frame's columns name themselves.")
-        source = DataSource(
+        source = DataSource.of(
             X,
             y,
             RowMetadata(groups, time, sample_weight, exposure),

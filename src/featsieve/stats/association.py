@@ -21,7 +21,7 @@ from featsieve.stats.uncertainty import effective_rows, group_design_effect, tim
 N_BINS = 6
 LINEAR_SHARE = 2 / 3  # Of the level of the test; the bins get the rest.
 LEVELS_IN_PAIRS = 4
-ROWS_FOR_PAIRS, CELLS_FOR_PAIRS, PRODUCTS_FOR_PAIRS = 20_000, 10_000_000, 2e9
+ROWS_FOR_PAIRS, CELLS_FOR_PAIRS, PRODUCTS_FOR_PAIRS = 20_000, 4_000_000, 2e9
 DIRECTIONS_FOR_PAIRS = 6
 
 
@@ -187,7 +187,9 @@ def pair_p_values(
     if len(columns) < 2 or not u.shape[1]:
         return p_values
     terms, owner = _pair_terms(table.take(rows, columns))
-    n_partners = int(np.clip(PRODUCTS_FOR_PAIRS // terms.size, 1, len(owner)))
+    n_partners = int(
+        np.clip(min(PRODUCTS_FOR_PAIRS // terms.size, CELLS_FOR_PAIRS // len(owner)), 1, len(owner))
+    )
     partners, squares = terms[:, :n_partners], np.square(terms)
     chi_square = sum(np.square(terms.T @ (partners * direction[:, None])) for direction in u.T)
     # The products' own spread guards against heavy tails, and the usual one against thin cells.

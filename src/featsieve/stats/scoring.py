@@ -12,6 +12,7 @@ from featsieve.data.dataset import Dataset
 from featsieve.data.objectives import Objective
 from featsieve.data.rows import Fold
 from featsieve.data.several import SeveralTargets
+from featsieve.data.target import Target
 from featsieve.results.record import Score, Setting
 from featsieve.stats.concordance import concordance
 from featsieve.stats.uncertainty import SIGNAL_LEVEL, Estimate, baseline_p_value, jackknife
@@ -28,6 +29,8 @@ class Scorable(NamedTuple):
     objective: Objective
     y_encoded: np.ndarray
     predictions: np.ndarray
+    target: Target | None = None  # For scorers: y in the user's labels,
+    finish: Callable[[np.ndarray], np.ndarray] = np.asarray  # and outputs as its predictions.
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Loss:
     of: RowLoss
     scorable: Scorable | None = None
     is_for_amounts: bool = False
+    each: RowLoss | None = None  # Where `of` is a mean over outputs: theirs, along a last axis.
 
 
 def row_loss(objective: Objective, y_encoded: np.ndarray) -> RowLoss:
@@ -61,7 +65,15 @@ def total_and_each(objective: Objective, y_encoded: np.ndarray) -> RowLoss:
 
 
 def mean_squared_error(y_encoded: np.ndarray) -> RowLoss:
-    return lambda predictions, rows: np.square(predictions - y_encoded[rows]).mean(axis=-1)
+    each = squared_errors(y_encoded)
+    if y_encoded.shape[1] == 1:
+        return lambda predictions, rows: each(predictions, rows)[..., 0]
+    return lambda predictions, rows: each(predictions, rows).mean(axis=-1)
+
+
+def squared_errors(y_encoded: np.ndarray) -> RowLoss:
+    """(..., rows, outputs)."""
+    return lambda predictions, rows: np.square(predictions - y_encoded[rows])
 
 
 def error_rate(labels: np.ndarray) -> RowLoss:
@@ -79,16 +91,25 @@ def log_probabilities(predictions: np.ndarray, logits: bool) -> np.ndarray:
 def log_loss(y_encoded: np.ndarray, *, logits: bool = False, exclusive: bool = True) -> RowLoss:
     """`y_encoded` has a column per class. Unless `exclusive`, each is a yes or no of its own."""
 
-    def loss(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        wanted, tiny = y_encoded[rows], np.finfo(predictions.dtype).eps
-        if exclusive and y_encoded.shape[1] > 1:
-            return -np.einsum("...rk,rk->...r", log_probabilities(predictions, logits), wanted)
-        if logits:
-            return (np.logaddexp(0, predictions) - wanted * predictions).mean(axis=-1)
-        clipped = predictions.clip(tiny, 1 - tiny)
-        return -(wanted * np.log(clipped) + (1 - wanted) * np.log1p(-clipped)).mean(axis=-1)
+    if exclusive and y_encoded.shape[1] > 1:
+        return lambda p, rows: (
+            -np.einsum("...rk,rk->...r", log_probabilities(p, logits), y_encoded[rows])
+        )
+    each = binary_log_losses(y_encoded, logits)
+    return lambda predictions, rows: each(predictions, rows).mean(axis=-1)
 
-    return loss
+
+def binary_log_losses(y_encoded: np.ndarray, logits: bool) -> RowLoss:
+    """(..., rows, outputs)."""
+
+    def losses(predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        wanted, tiny = y_encoded[rows], np.finfo(predictions.dtype).eps
+        if logits:
+            return np.logaddexp(0, predictions) - wanted * predictions
+        clipped = predictions.clip(tiny, 1 - tiny)
+        return -(wanted * np.log(clipped) + (1 - wanted) * np.log1p(-clipped))
+
+    return losses
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,9 @@ class Estimate:
             *(f[at] for f in np.broadcast_arrays(self.value, self.error, self.n_blocks))
         )
 
+    def transposed(self) -> "Estimate":
+        return Estimate(*(f.T for f in np.broadcast_arrays(self.value, self.error, self.n_blocks)))
+
     def over(self, unit: float) -> "Estimate":
         return Estimate(self.value / unit, self.error / unit, self.n_blocks)
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from featsieve.data.inputs import as_inputs
+from featsieve.adapters.wrapping import unwrapped
 from featsieve.data.rows import RowMetadata, as_seed
 from featsieve.data.source import DataSource
 from featsieve.data.target import TargetOptions
 from featsieve.importance.bottleneck.built_in_network import reconstruct_from_built_in_network
 from featsieve.importance.bottleneck.user_network import reconstruct_from_user_network
 from featsieve.importance.built_in import dataset_of
-from featsieve.importance.context import model_context
+from featsieve.importance.context import ModelCall, model_context
 from featsieve.nn.hardware import device_for, repeatable
 from featsieve.report.progress import showing_progress
 from featsieve.results.bottleneck import Bottleneck
@@ -23,6 +23,8 @@ def bottleneck_importance(
     *,
     model: Any = None,
     layer: Any = None,
+    output: Any = None,
+    fixed: Any = (),
     feature_axis: Any = None,
     published: bool = False,
     code_width: int = 32,
@@ -44,9 +46,10 @@ def bottleneck_importance(
 
     Parameters
     ----------
-    X : frame, array or tensor, or for `model` a tuple or dict of them
+    X : frame, array, tensor or DataLoader, or for `model` a tuple or dict of them
     y : optional
-        Needed to train the built-in network. With `model` it only adds the model's score.
+        Needed to train the built-in network. With `model` it adds the model's score, and shuts out
+        category codes whose effect it does not bear out.
     model : PyTorch module, or Keras model on the torch backend, optional
         Trained already, and left as found.
     layer : name or submodule, optional
@@ -56,7 +59,7 @@ def bottleneck_importance(
         what the code holds, whether or not the prediction needs it.
     code_width : int
         Of the built-in network.
-    feature_axis, feature_names, padding, groups, time, sample_weight
+    output, fixed, feature_axis, feature_names, padding, groups, time, sample_weight
         As in `perturbation_importance`.
     task, device, random_state, verbose
         As in `FeatureSieve`.
@@ -81,12 +84,18 @@ def bottleneck_importance(
     metadata = RowMetadata(groups, time, sample_weight)
     seed = as_seed(random_state)
     if model is not None:
-        inputs = as_inputs(X, feature_axis, feature_names, numeric=True, padding=padding)
-        with showing_progress(verbose), model_context(model, inputs, y, metadata, seed) as context:
+        naming = {
+            "feature_axis": feature_axis,
+            "feature_names": feature_names,
+            "padding": padding,
+            "fixed": fixed,
+        }
+        call = ModelCall(model, X, y, metadata, seed, naming, output)
+        with showing_progress(verbose), model_context(call) as context:
             return raise_warnings(
-                reconstruct_from_user_network(context, model, layer, published, task)
+                reconstruct_from_user_network(context, unwrapped(model), layer, published, task)
             )
-    source = DataSource(
+    source = DataSource.of(
         X,
         y,
         metadata,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor, nn
 
 from featsieve.adapters.torch_model import TorchModel
@@ -38,17 +39,27 @@ class _ScaledGates(nn.Module):
 
 
 class _SwapGates(nn.Module):
-    """Codes for an embedding take no noise, so a shut gate passes another row's code."""
+    """Codes for an embedding take no noise, so a gate passes another row's code some of the
+    time."""
 
     def __init__(self, sample: Tensor, axis: int, generator: torch.Generator) -> None:
         super().__init__()
-        self._sample, self._generator = sample, generator
+        self._sample, self._axis, self._generator = sample, axis, generator
         shape = [size if dimension == axis else 1 for dimension, size in enumerate(sample.shape)]
-        self.is_open = sample.new_ones(shape, dtype=torch.bool)
+        self.chance = torch.ones(shape)  # That a row keeps its own code.
 
     def forward(self, x: Tensor) -> Tensor:
         donors = torch.randint(len(self._sample), (len(x),), generator=self._generator)
-        return torch.where(self.is_open, x, self._sample[donors])
+        draws = torch.rand(len(x), *self.chance.shape[1:], generator=self._generator)
+        return torch.where((draws < self.chance).to(x.device), x, self._sample[donors])
+
+    def chance_for(self, position: int, nats: float) -> float:
+        """At which this much information about the code gets through."""
+        counts = self._sample.select(self._axis, position).unique(return_counts=True)[1]
+        shares, chances = (counts / counts.sum()).cpu().numpy(), np.linspace(0, 1, 41)[:, None]
+        kept, swapped = chances + (1 - chances) * shares, (1 - chances) * (1 - shares)
+        through = special.xlogy(kept, kept / shares) + special.xlogy(swapped, 1 - chances)
+        return float(np.interp(nats, through @ shares, chances[:, 0]))
 
 
 class InputGates:
@@ -77,8 +88,13 @@ class InputGates:
             if number not in data.fixed
         }
 
-    def learn(self, kl_weight: float) -> None:
-        self._settle_codes(kl_weight)
+    @property
+    def has_codes(self) -> bool:
+        return any(isinstance(gate, _SwapGates) for gate in self._gates.values())
+
+    def learn(self, kl_weight: float, support: np.ndarray) -> None:
+        """`support` is the share of each position's effect that counts, if it holds codes."""
+        self._settle_codes(kl_weight, support)
         if gates := [gate.gates for gate in self._gates.values() if isinstance(gate, _ScaledGates)]:
             self._train(gates, kl_weight)
 
@@ -99,15 +115,25 @@ class InputGates:
         return 0.5 * ((output - self._clean[rows]).square().mean() / self._variance + FLOOR).log()
 
     @torch.no_grad()
-    def _settle_codes(self, kl_weight: float) -> None:
+    def _settle_codes(self, kl_weight: float, support: np.ndarray) -> None:
+        """Each code gets as much information as a number of the same effect would.
+
+        A gate of openness a leaves a distortion of effect * (1 - a), and costs -log(1 - a) / 2.
+        """
         for number, gate in self._gates.items():
             if not isinstance(gate, _SwapGates):
                 continue
-            is_open = gate.is_open.view(-1)
-            for position in range(len(is_open)):
-                is_open[position] = False
-                cost = self._distortion(self._sample, only=number) - 0.5 * np.log(FLOOR)
-                is_open[position] = cost > 2 * kl_weight
+            chance, settled = gate.chance.view(-1), []
+            for position in range(len(chance)):
+                chance[position] = 0
+                effect = (
+                    float((2 * self._distortion(self._sample, only=number)).exp()) - FLOOR
+                ) / 2
+                chance[position] = 1
+                effect *= support[sum(self._data.widths[:number]) + position]
+                shut = kl_weight * FLOOR / max(effect * (1 - kl_weight), 1e-12)
+                settled.append(gate.chance_for(position, -0.5 * np.log(min(shut, 1))))
+            chance[:] = torch.tensor(settled)
 
     def _train(self, gates: list[NoiseGates], kl_weight: float) -> None:
         def loss_on(rows: Tensor) -> Tensor:

@@ -24,11 +24,12 @@ from featsieve.importance.bottleneck.gating import InputGates
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, DecoderSplit, reconstruct
 from featsieve.importance.bottleneck.targets import ReconstructionTargets
 from featsieve.importance.context import ModelContext
-from featsieve.importance.engine import PermutationPlan
+from featsieve.importance.engine import PermutationPlan, loss_increase
 from featsieve.importance.sweeps import sweep
 from featsieve.nn.decoders import FittedDecoder
 from featsieve.nn.gated import default_kl_weight
 from featsieve.results.bottleneck import Bottleneck
+from featsieve.stats.scoring import mean_squared_error
 
 KL_WEIGHT_FACTOR = 12  # A trained network has learned some noise, which must not be worth a gate.
 FEWEST_ROWS = 30
@@ -46,7 +47,10 @@ def reconstruct_from_user_network(
     gates = None
     if not published:
         gates = InputGates(hook.network, inputs.batch, rows, clean, rng)
-        gates.learn(KL_WEIGHT_FACTOR * default_kl_weight(len(inputs.names)))
+        support = np.ones(len(inputs.names))
+        if gates.has_codes and context.targets:
+            support = _support(context, clean, task)
+        gates.learn(KL_WEIGHT_FACTOR * default_kl_weight(len(inputs.names)), support)
     found = _rebuild_each_input(context, hook, gates, rows, is_keras(model))
     plan = PermutationPlan.draw(
         rows.weights, rows.blocks, rng, among=context.rows, most_rows=PERTURBED_ROWS
@@ -67,6 +71,33 @@ def reconstruct_from_user_network(
         notes=context.notes,
     )
     return _scored(result, context, clean, task) if context.targets else result
+
+
+def _support(context: ModelContext, clean: np.ndarray, task: str) -> np.ndarray:
+    """The share of each feature's effect on the output that y clearly bears out.
+
+    A network learns each level of a code on its own, and so far more noise than with a number.
+    """
+    plan = PermutationPlan.draw(
+        context.weights,
+        context.blocks,
+        context.rng,
+        n_repeats=3,
+        among=context.rows,
+        most_rows=5 * PERTURBED_ROWS,
+    )
+    inputs, losses = (
+        context.inputs,
+        usual_loss(context.targets, clean, context.wrapped, task, "auto").of,
+    )
+    rise, change = (
+        loss_increase(context.wrapped.model, inputs.batch, inputs.positions, loss, clean, plan)
+        for loss in (losses, mean_squared_error(clean))
+    )
+    if rise.value.sum() <= 0:
+        return np.ones(len(inputs.names))
+    usual = rise.value.sum() / change.value.sum()
+    return (rise.low / np.maximum(usual * change.value, 1e-300)).clip(0, 1)
 
 
 def _split(context: ModelContext) -> DecoderSplit:

@@ -1,20 +1,18 @@
 """Which features a model leans on."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from featsieve.adapters.wrapping import is_network
-from featsieve.data.inputs import as_inputs
+from featsieve.data.loaders import is_loader
 from featsieve.data.names import FeatureGroups
 from featsieve.data.rows import RowMetadata, as_seed
 from featsieve.data.source import MOST_CELLS, DataSource
 from featsieve.data.target import TargetOptions
 from featsieve.importance.built_in import dataset_of
-from featsieve.importance.context import model_context
+from featsieve.importance.context import ModelCall
 from featsieve.importance.perturbation import partitioned
 from featsieve.importance.perturbation.built_in_network import permute_built_in_network
 from featsieve.importance.perturbation.user_model import PermutationOptions, permute_user_model
@@ -29,6 +27,10 @@ def perturbation_importance(
     y: Any = None,
     *,
     model: Any = None,
+    output: Any = None,
+    fixed: Any = (),
+    conditional: bool = False,
+    scoring: Any = None,
     feature_axis: Any = None,
     feature_groups: FeatureGroups | None = None,
     feature_names: Sequence[str] | None = None,
@@ -52,8 +54,9 @@ def perturbation_importance(
 
     Parameters
     ----------
-    X : frame, array, sparse matrix or tensor, or a tuple or dict of them
-        Rows that `model` was not trained on. A tuple is passed as arguments, a dict as keywords.
+    X : frame, array, sparse matrix or tensor; a tuple or dict of them; or a DataLoader
+        Rows that `model` was not trained on. A tuple is passed as arguments and a dict as keywords
+        or, if that fails, as one batch. A loader's target is found, or `y` is its key or place.
         For a Dask dataframe, `y`, `groups`, `time` and `sample_weight` name its columns.
     y : optional
         With it, importance is the rise in loss; without, the mean squared change in the output.
@@ -63,8 +66,17 @@ def perturbation_importance(
         A trained PyTorch module, Keras model, scikit-learn-style estimator, or function from a
         batch to predictions. It is left as found. By default the built-in network is trained in
         five folds and measured on their held-out rows.
+    output : key, attribute name, index or function, optional
+        Picks the prediction from what the model returns. By default `logits`, or the only one.
+    fixed : keys or places
+        Inputs that are passed through, and are no features, such as a mask.
+    conditional : bool
+        Draw each feature from rows that are alike in all others, to measure what it alone adds.
+    scoring : str or scorer, optional
+        Measure the fall in this scikit-learn score, in place of the rise in a loss.
     feature_axis : int, or one per input
-        The axis that holds the features of an input with more than two.
+        The axis that holds the features of an input with more than two. For one input, two axes
+        give a feature for each pair, such as each channel at each lag.
     feature_groups : dict of name to features, or list of features
         Features that are shuffled together and reported as one.
     feature_names : list of str, optional
@@ -76,7 +88,8 @@ def perturbation_importance(
         Shuffles per feature.
     loss : str or callable, optional
         One of `FeatureSieve`'s, which the built-in network also trains on. For your own model,
-        also `loss(y, predictions)`, giving one value per row or one in all, or a PyTorch loss. By
+        also `loss(y, predictions)`, giving one value per row or one in all, or a PyTorch loss. With
+        `groups`, it may give one value for each, and take them as a third argument, `groups`. By
         default log loss for classes, mean squared error for amounts, and Cox's for survival.
     power, quantile, pos_label, exposure
         As in `FeatureSieve`. With an exposure, your model should predict y per unit of it.
@@ -89,7 +102,8 @@ def perturbation_importance(
     Returns
     -------
     Importance
-        `to_frame(by="group")` has each set of correlated features shuffled as a whole.
+        `to_frame(by="group")` has each set of correlated features shuffled as a whole, and
+        `to_frame(by="output")` each output on its own.
 
     Examples
     --------
@@ -100,8 +114,13 @@ def perturbation_importance(
     """
     if not (isinstance(n_repeats, int | np.integer) and n_repeats >= 1):
         raise ValueError(f"n_repeats is {n_repeats!r}, but must be a whole number from 1.")
+    lacks_y = y is False or (y is None and not is_loader(X))
+    if scoring is not None and (lacks_y or callable(loss)):
+        raise ValueError("scoring compares predictions with y. Give y, and no loss function.")
+    if model is None and (output is not None or fixed):
+        raise ValueError("output and fixed are about your own model. Give that as model.")
     named, loss = (loss, None) if isinstance(loss, str) else ("auto", loss)
-    if (loss is not None and model is None) or (y is None and (loss or named) != "auto"):
+    if (loss is not None and model is None) or (lacks_y and (loss or named) != "auto"):
         raise ValueError(
             "loss applies to your own model's predictions of y. Give both, or no loss."
         )
@@ -113,7 +132,7 @@ def perturbation_importance(
         "feature_groups": feature_groups,
         "padding": padding,
     }
-    options = PermutationOptions(n_repeats, loss, target, outputs)
+    options = PermutationOptions(n_repeats, loss, target, outputs, conditional, scoring)
     seed = as_seed(random_state)
     with showing_progress(verbose):
         if nw.dependencies.is_dask_dataframe(X):
@@ -127,32 +146,27 @@ def perturbation_importance(
                     "exposure": exposure,
                 },
             )
-            if model is not None and options.has_objective:
-                raise ValueError(
-                    "With a Dask dataframe and your own model, only the default losses can be "
-                    "summed. Take a sample with X.sample(frac=...).compute()."
-                )
             if model is not None:
-                job = partitioned.PartitionJob(model, options, naming, seed)
+                job = partitioned.PartitionJob(model, options, naming, seed, output)
                 return raise_warnings(partitioned.of_partitions(table, job))
             sample = partitioned.sample_of(table, MOST_CELLS // len(table.columns), seed)
             X, y, metadata = partitioned.split_roles(sample)
         if model is not None:
-            inputs = as_inputs(X, numeric=is_network(model), **naming)
-            opened = partial(
-                model_context,
+            call = ModelCall(
                 model,
-                inputs,
+                X,
                 y,
                 metadata,
                 seed,
-                whole_targets=loss is not None,
+                naming | {"fixed": fixed},
+                output,
+                whole_targets=loss is not None or scoring is not None,
                 options=target if options.has_objective else None,
             )
-            return raise_warnings(permute_user_model(opened, options))
+            return raise_warnings(permute_user_model(call.gathered(), options))
         with repeatable():
             dataset = dataset_of(
-                DataSource(X, y, metadata, options=target, random_state=seed, **naming)
+                DataSource.of(X, y, metadata, options=target, random_state=seed, **naming)
             )
             chosen_device = device_for(device, dataset.table)
-            return raise_warnings(permute_built_in_network(dataset, n_repeats, chosen_device))
+            return raise_warnings(permute_built_in_network(dataset, options, chosen_device))

@@ -13,16 +13,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from featsieve.adapters.wrapping import is_network
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.conversion import type_column
-from featsieve.data.inputs import as_inputs
 from featsieve.data.names import find_column
 from featsieve.data.order import hash64
 from featsieve.data.partitions import map_parts
 from featsieve.data.rows import N_BLOCKS, N_TIME_BLOCKS, RowMetadata
 from featsieve.data.target import is_known
-from featsieve.importance.context import ModelContext, model_context
+from featsieve.importance.context import ModelCall, ModelContext, model_context
 from featsieve.importance.engine import LossIncrease, PermutationPlan
 from featsieve.importance.perturbation.user_model import (
     PermutationOptions,
@@ -77,19 +75,26 @@ class PartitionJob:
     options: PermutationOptions
     naming: dict[str, Any]
     seed: int
+    output: Any
 
     @contextmanager
     def context_for(self, frame: pd.DataFrame) -> Iterator[ModelContext]:
         X, y, metadata = split_roles(frame)
-        inputs = as_inputs(X, numeric=is_network(self.model), **self.naming)
-        with MODEL_LOCK, model_context(self.model, inputs, y, metadata, self.seed) as context:
+        call = ModelCall(self.model, X, y, metadata, self.seed, self.naming, self.output)
+        with MODEL_LOCK, model_context(call, finds_windows=False) as context:
             yield context
 
 
 def of_partitions(table: Any, job: PartitionJob) -> Importance:
-    if job.options.loss is not None:
+    options = job.options
+    if (
+        options.has_objective
+        or options.conditional
+        or (options.loss, options.scoring) != (None, None)
+    ):
         raise ValueError(
-            "With a Dask dataframe only the usual losses can be summed. Leave loss out."
+            "With a Dask dataframe only the usual losses can be summed. Leave loss, scoring and "
+            "conditional out, or take a sample with X.sample(frac=...).compute()."
         )
     donors = sample_of(table, N_DONORS, job.seed)
     with job.context_for(donors) as context:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featsieve.results.importance import FeatureImportance, Importance
+from featsieve.results.importance import FeatureImportance, Importance, OutputImportance
 from featsieve.results.parts import CorrelationGroup
 from featsieve.stats.uncertainty import Estimate
 
@@ -33,3 +33,15 @@ def tabulate(
         value, low, high = (0.0, 0.0, 0.0) if place is None else numbers[place]
         features.append(FeatureImportance(name, value, low, high, group_of.get(name)))
     return Importance(measure=measure, features=tuple(features), groups=tuple(groups))
+
+
+def output_rows(
+    names: Sequence[str], places: Sequence[int | None], outputs: Sequence[str], rise: Estimate
+) -> tuple[OutputImportance, ...]:
+    """`rise` is (places, outputs). With no `outputs` named, it has one column for all together."""
+    numbers = np.stack([rise.value, rise.low, rise.high], axis=-1).tolist()
+    return tuple(
+        OutputImportance(name, output, *((0.0, 0.0, 0.0) if place is None else numbers[place][at]))
+        for name, place in zip(names, places, strict=True)
+        for at, output in enumerate(outputs or ["all"])
+    )

@@ -1,7 +1,7 @@
 """The rise in a loss that the user gives, which need not be a sum over rows."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -13,8 +13,11 @@ from featsieve.adapters.model import Model
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch
 from featsieve.data.conversion import as_array
-from featsieve.importance.engine import PermutationPlan, PlainSampler, swapped_predictions
-from featsieve.stats.uncertainty import Estimate, jackknife
+from featsieve.data.target import Target
+from featsieve.importance.engine import PermutationPlan, Sampler, swapped_predictions
+from featsieve.stats.scorers import metrics_for
+from featsieve.stats.scoring import Metric
+from featsieve.stats.uncertainty import Estimate, block_mean, jackknife
 
 N_BLOCKS = 12  # Each costs one more call of the loss per feature.
 CELLS_AT_ONCE = 20_000_000
@@ -54,6 +57,7 @@ def user_loss_increase(
     y: np.ndarray,
     baseline: np.ndarray,
     plan: PermutationPlan,
+    sampler: Sampler,
 ) -> tuple[Estimate, float]:
     """The rise for each feature, and the loss before."""
     rows, donor_rows = plan.rows, plan.donors
@@ -67,16 +71,103 @@ def user_loss_increase(
         measure = partial(_evaluate, loss, y_encoded[at], kept[at])
         return np.array([measure(one[at]) for one in predictions]) - measure(before[at])
 
-    parts = []
+    swapped = _all_swapped(model, data, features, before, plan, sampler)
+    parts = [jackknife(partial(rises, after), weights, coarse) for after in swapped]
+    return Estimate.joined(parts), _evaluate(loss, y_encoded, weights[rows], before)
+
+
+def _all_swapped(
+    model: Model,
+    data: Batch,
+    features: FeaturePositions,
+    before: np.ndarray,
+    plan: PermutationPlan,
+    sampler: Sampler,
+) -> Iterator[np.ndarray]:
+    """(features, the plan's rows, outputs), for some features at a time."""
     step = max(1, CELLS_AT_ONCE // before.size)
     for start in range(0, len(features), step):
         some = features[start : start + step]
         after = np.tile(before, (len(some), 1, 1))
-        swaps = swapped_predictions(model, data, some, rows, donor_rows, PlainSampler(data))
-        for chunk, stretch, found in swaps:
+        for chunk, stretch, found in swapped_predictions(
+            model, data, some, plan.rows, plan.donors, sampler
+        ):
             after[chunk, stretch] = found
-        parts.append(jackknife(partial(rises, after), weights, coarse))
-    return Estimate.joined(parts), _evaluate(loss, y_encoded, weights[rows], before)
+        yield after
+
+
+def by_query(
+    loss: Any, y: np.ndarray, baseline: np.ndarray, groups: np.ndarray
+) -> Callable[[np.ndarray], np.ndarray] | None:
+    """From predictions to one loss for each group, if `loss` is of that kind.
+
+    The arguments hold the usable rows in the user's order, which a loss may rely on.
+    """
+    n_groups = len(labels := np.unique(groups))
+    try:
+        takes_groups = "groups" in inspect.signature(loss).parameters
+    except (TypeError, ValueError):
+        takes_groups = False
+
+    def of(predictions: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
+        pair = (part[rows, 0] if part.shape[1] == 1 else part[rows] for part in (y, predictions))
+        return as_array(loss(*pair, **({"groups": groups[rows]} if takes_groups else {})))
+
+    if (shape := of(baseline).shape) == (n_groups,) and n_groups < len(y):
+        return of
+    if not takes_groups:
+        return None
+    if shape:
+        raise ValueError(
+            f"loss should return one value for each of the {n_groups:,} groups, or one in all, "
+            f"but returned shape {shape}."
+        )
+    lots = np.searchsorted(labels, groups) % min(n_groups, 2 * N_BLOCKS)
+    return lambda predictions: np.array(
+        [of(predictions, lots == lot) for lot in range(lots.max() + 1)]
+    )
+
+
+def query_loss_increase(
+    model: Model,
+    data: Batch,
+    features: FeaturePositions,
+    losses: Callable[[np.ndarray], np.ndarray],
+    baseline: np.ndarray,
+    plan: PermutationPlan,
+    sampler: Sampler,
+) -> tuple[Estimate, float]:
+    """Each repeat is scored on its own, so that a query holds each of its rows once."""
+    rows = np.unique(plan.rows)
+    order = np.argsort(plan.rows[: len(rows)])
+    before, rises = losses(baseline[rows]), []
+    for after in _all_swapped(model, data, features, baseline[plan.rows], plan, sampler):
+        for repeats in after.reshape(len(after), -1, len(rows), after.shape[2]):
+            rises.append(np.mean([losses(one[order]) for one in repeats], axis=0) - before)
+    is_defined = np.isfinite(before)  # As NDCG is not, for a query with nothing relevant.
+    return block_mean(np.array(rises)[:, is_defined], np.ones(is_defined.sum())), float(
+        before[is_defined].mean()
+    )
+
+
+def scorer_loss(
+    metric: Metric, y_encoded: np.ndarray, finish: Callable[[np.ndarray], np.ndarray]
+) -> Callable[..., float]:
+    """A score as a loss of (rows' numbers, outputs). `finish` makes predictions of those."""
+
+    def loss(rows: np.ndarray, outputs: np.ndarray, sample_weight: Any = None) -> float:
+        weights = np.ones(len(rows)) if sample_weight is None else sample_weight
+        predictions = finish(outputs.reshape(len(rows), -1))
+        return -metric.prepare(y_encoded[rows], predictions, weights)(weights)
+
+    return loss
+
+
+def one_metric(target: Target, scoring: Any, weights: np.ndarray, pos_label: Any) -> Metric:
+    metric, *others = metrics_for(target, scoring, weights, pos_label)
+    if others:
+        raise ValueError("Importance is measured by one scorer. Call it once for each.")
+    return metric
 
 
 def _evaluate(loss: Any, y: np.ndarray, weights: np.ndarray, predictions: np.ndarray) -> float:

@@ -104,7 +104,7 @@ class FeatureX(Selector):
         check_grid(self.grid)
         spec = NetworkSpec(self.estimator, self.width, choose_device(self.device))
         metadata = RowMetadata(groups, time, sample_weight)
-        source = DataSource(
+        source = DataSource.of(
             X,
             y,
             metadata,
