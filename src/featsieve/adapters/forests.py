@@ -37,7 +37,7 @@ class Forest(NamedTuple):
     first_outputs: np.ndarray
     column: np.ndarray
     threshold: np.ndarray
-    children: np.ndarray  # Left, then right, for each node.
+    children: np.ndarray  # (nodes, 2): left and right.
     flags: np.ndarray
     values: np.ndarray
     spans: np.ndarray  # Where each category node's codes start in `goes_right`, and the last end.
@@ -98,7 +98,7 @@ def _joined(trees: Sequence[Tree], scale: float = 1.0) -> Forest:
         np.array([tree.first_output for tree in trees], np.int32),
         every("column", np.int32),
         threshold,
-        children.ravel().astype(np.int32),
+        children.astype(np.uint32),
         flags,
         np.ascontiguousarray(scale * every("values", float)),
         np.cumsum([0, *map(len, tables)]).astype(np.int64),

@@ -71,7 +71,8 @@ class TreeShortcut(Model):
         changes = np.zeros((len(base), n_features, self._n_outputs))
 
         def some(rows: slice) -> None:
-            walk(self._trees.forest, base[rows], donor[rows], owner, sums[rows], changes[rows])
+            cells = np.stack([base[rows], donor[rows]], axis=-1)
+            walk(self._trees.forest, cells, owner, sums[rows], changes[rows])
 
         n_threads = min(count_workers(None), len(base) // FEWEST_ROWS_PER_THREAD)
         if n_threads < 2:

@@ -291,6 +291,9 @@ def lag_columns(table: Table) -> list[int]:
 
     Names and places only suggest which to try. The rows must overlap as windows do.
     """
+    cells = np.sort(table.values, axis=None)
+    if np.count_nonzero(cells[1:] == cells[:-1]) < len(table) / 2:  # Lags repeat each other.
+        return []
     numbers = [c for c, name in enumerate(table.names) if name not in table.levels]
     families: dict[str, list[int]] = {}
     for column in sorted(numbers, key=lambda c: (len(table.names[c]), table.names[c])):

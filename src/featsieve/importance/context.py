@@ -39,7 +39,7 @@ OVERLAPPING = "The rows are overlapping windows, so neighbours were resampled to
 class ModelScore(NamedTuple):
     setting: Setting
     score: Score
-    beats_baseline: bool
+    beats_baseline: bool | None  # Where it was asked for.
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class ModelContext:
         used = self.wrapped.model.predict_all(self.inputs.batch, self.rows)
         return used[self._for_every_row(np.arange(len(used)))]
 
-    def model_score(self, loss: Loss) -> ModelScore | None:
+    def model_score(self, loss: Loss, with_test: bool = False) -> ModelScore | None:
         """How well the model does on these rows, where a usual metric fits its outputs."""
         if loss.scorable is None:
             return None
@@ -106,7 +106,8 @@ class ModelContext:
         setting = Setting(
             "y", objective.task, len(self.rows), GIVEN_ROWS, scorer.metric.name, scorer.guessing
         )
-        return ModelScore(setting, scorer.score(scores[rows]), scorer.beats_baseline(scores[rows]))
+        is_believable = scorer.beats_baseline(scores[rows]) if with_test else None
+        return ModelScore(setting, scorer.score(scores[rows]), is_believable)
 
 
 @dataclass(frozen=True, eq=False)

@@ -170,7 +170,7 @@ def _scored(
     result: Bottleneck, context: ModelContext, predictions: np.ndarray, task: str
 ) -> Bottleneck:
     loss = usual_loss(context.targets, predictions, context.wrapped, task, "auto")
-    if (model_score := context.model_score(loss)) is None:
+    if (model_score := context.model_score(loss, with_test=True)) is None:
         return result
     setting, score, believable = model_score
-    return replace(result, setting=setting, score=score, believable=believable)
+    return replace(result, setting=setting, score=score, believable=bool(believable))
