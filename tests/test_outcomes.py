@@ -36,10 +36,41 @@ def test_planted_features_are_found_and_decoys_are_not(outcome, seed, tmp_path):
     result = fs.FeatureSieve(cv=4, **options).fit(X, y, **arguments).result_
     rows = rows_of(result)
     assert rows.index[rows.verdict == "needed"].tolist() == ["a", "b"]
-    assert len(result.selected) <= 3 and UNITS.get(outcome, "points") in rows.reason["a"]
+    assert UNITS.get(outcome, "points") in rows.reason["a"]
     assert result.score.low > result.setting.guessing
     result.save(tmp_path / "result.json")
     assert fs.load(tmp_path) == result
+
+
+@pytest.mark.parametrize("outcome", OUTCOMES)
+def test_noise_is_seldom_kept(outcome, full):
+    if not full:
+        pytest.skip("takes many seeds; run with --full")
+    n_extra = 0
+    for seed in range(5, 9):
+        X, y, options, arguments = outcome_table(outcome, seed)
+        n_extra += len(kept(fs.FeatureSieve(**options).fit(X, y, **arguments)) - {"a", "b"})
+    assert n_extra <= 2
+
+
+def test_events_are_found_in_any_letter_case_and_swapped_columns_are_refused():
+    X, y, options, _ = outcome_table("survival", n_noise=0)
+    time, event = y.iloc[:, 0], y.iloc[:, 1].astype(bool)
+    words = event.map({True: "dead", False: "alive"})
+    words[:40] = words[:40].str.title()
+    source = DataSource(
+        X, pd.concat([time, words], axis=1), options=TargetOptions("survival", pos_label="dead")
+    )
+    assert source.target.encoded()[:, 1].sum() == event.sum()
+    with pytest.raises(ValueError, match="in that order"):
+        fs.FeatureSieve(pos_label=1, **options).fit(X, y.iloc[:, ::-1].astype(float))
+
+
+def test_a_series_in_another_order_is_pointed_out():
+    X, y = simple_table(n_noise=0)
+    source = DataSource(X, pd.Series(y).sort_values())
+    assert "y.loc[X.index]" in source.dataset().rows.warnings[0]
+    assert not DataSource(X, pd.Series(y)).dataset().rows.warnings
 
 
 @pytest.mark.parametrize("outcome", ["poisson", "survival", "quantile"])

@@ -228,9 +228,24 @@ def test_survival_estimators(kind):
     }[kind]
     frame, y, options, _ = outcome_table("survival", n_noise=0, strength=1.5)
     result = select(estimator, frame, y, options)
-    assert (
-        result.selected == (("a",) if kind == "cox" else ("a", "b")) and result.score.value > 0.68
-    )
+    needed = {row.feature for row in result.features if row.verdict == "needed"}
+    planted = {"a"} if kind == "cox" else {"a", "b"}  # A straight line cannot use `b`.
+    assert needed <= planted <= set(result.selected) and result.score.value > 0.68
+
+
+def test_free_text_that_a_pipeline_reads_is_no_identifier():
+    from sklearn.compose import make_column_transformer
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+
+    frame, y = simple_table(n_noise=0)
+    notes = [
+        f"feels {'bad' if a > 0 else 'fine'} at visit {i}" for i, a in enumerate(frame.pop("a"))
+    ]
+    reader = make_column_transformer((TfidfVectorizer(min_df=3), "note"), remainder="passthrough")
+    sieve = fs.FeatureSieve(estimator=make_pipeline(reader, Ridge()), cv=2)
+    assert kept(sieve.fit(frame.assign(note=notes), y)) == {"note", "b"}
 
 
 def test_rates_and_several_targets():

@@ -346,3 +346,38 @@ def test_importance_for_each_output(tmp_path):
     )
     result.save(tmp_path / "result.json")
     assert fs.load(tmp_path) == result and "For each output" in result.to_html()
+
+
+def test_lightgbm_is_not_given_columns_in_another_order():
+    from lightgbm import LGBMRegressor
+
+    frame, y = simple_table(n_noise=1)
+    model = LGBMRegressor(n_estimators=3, verbose=-1).fit(frame, y)
+    for one in (model, model.booster_):
+        with pytest.raises(ValueError, match="another order"):
+            fs.perturbation_importance(frame.iloc[:, ::-1], y, model=one)
+
+
+def test_a_score_is_no_loss_and_a_metric_no_scorer():
+    from sklearn.metrics import r2_score
+
+    for wrong in ({"loss": r2_score}, {"scoring": r2_score}):
+        with pytest.raises(ValueError, match="make_scorer"):
+            fs.perturbation_importance(X, Y, model=Line(), **wrong)
+
+
+def test_fields_that_the_model_has_no_place_for_are_left_out():
+    plain, ids = values(X, Y, model=Line()), torch.arange(len(X))
+    assert values(DataLoader(TensorDataset(X, Y, ids), 64), 1, model=Line()) == pytest.approx(
+        plain, rel=0.05
+    )
+    rows = [{"x": x, "label": y} for x, y in zip(X, Y, strict=True)]
+    assert values(DataLoader(rows, 64), model=nn.Sequential(Line())) == plain
+
+
+def test_a_mask_with_no_padding_is_no_feature():
+    def mean(x, mask):
+        return (x[..., 0] * mask).mean(1)
+
+    inputs = X.view(100, 3, 4), torch.ones(100, 3)
+    assert len(values(inputs, model=mean, feature_axis=2)) == 4

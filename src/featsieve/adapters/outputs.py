@@ -119,7 +119,10 @@ def _picked(output: Any, choice: Any) -> Any:
     parts = list(named.values()) if named else output if isinstance(output, tuple | list) else ()
     if isinstance(choice, int) and -len(parts) <= choice < len(parts):
         return parts[choice]
-    has = listed(named or range(len(parts)), 12) or "no parts; a function can pick from it"
+    has = (
+        listed(named or range(len(parts)), 12)
+        or "no parts; a function can pick from it, as in output=lambda p: p[:, 2]"
+    )
     raise ModelError(f"output is {choice!r}, but what the model returns has {has}.")
 
 

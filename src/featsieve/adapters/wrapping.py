@@ -24,6 +24,7 @@ from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch
 from featsieve.data.conversion import as_array
 from featsieve.data.inputs import Inputs
+from featsieve.data.names import listed
 from featsieve.nn.hardware import seeded
 
 logger = logging.getLogger(__name__)
@@ -135,6 +136,19 @@ def unwrapped(model: Any) -> Any:
     """A trained skorch net's module, so that it gets tensors of its own type."""
     is_skorch = any(kind.__module__.startswith("skorch") for kind in type(model).__mro__)
     return getattr(model, "module_", model) if is_skorch else model
+
+
+def require_training_order(model: Any, X: Any) -> None:
+    """LightGBM takes columns by position, whatever they are called."""
+    booster = getattr(model, "_Booster", model)
+    if not (hasattr(booster, "feature_name") and hasattr(X, "columns")):
+        return
+    trained, given = booster.feature_name(), [str(name).replace(" ", "_") for name in X.columns]
+    if trained != given and sorted(trained) == sorted(given):
+        raise ValueError(
+            "X has the model's columns in another order, and LightGBM takes them by position. "
+            f"Put them in the order of training: {listed(trained, 6)}."
+        )
 
 
 def input_names(model: Any) -> dict[str, bool] | None:

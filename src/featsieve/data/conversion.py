@@ -92,6 +92,20 @@ def as_series(values: Any, role: str, n_rows: int) -> pd.Series:
     return pd.Series(values).reset_index(drop=True)
 
 
+def order_warning(X: Any, y: Any, others: dict[str, Any]) -> tuple[str, ...]:
+    """Only a warning: a shuffled frame with `pd.Series(values)` looks the same, and is right."""
+    if not (isinstance(X, pd.DataFrame) and X.index.is_unique):
+        return ()
+    return tuple(
+        f"{role} has the index of X in another order, but rows are matched by position. If the "
+        f"index says which row is which, give {role}.loc[X.index]."
+        for role, values in ({"y": y} | others).items()
+        if isinstance(values, pd.Series | pd.DataFrame)
+        and not values.index.equals(X.index)
+        and X.index.isin(values.index).all()
+    )
+
+
 def feature_axis_of(shape: Sequence[int], feature_axis: int | None) -> int:
     if len(shape) < 2:
         raise ValueError(

@@ -231,12 +231,19 @@ def _with_padding(inputs: Sequence[Input]) -> tuple[Input, ...]:
         for one in inputs
     ]
     padded = [(one.padding, one.values) for one in inputs if one.padding]
+    has_sequences = len(arrays) > 1 and any(x.ndim == 3 and not _is_one_value(x) for x in arrays)
 
     def fixed_if_it_describes_one(one: Input) -> Input:
         describes = any(padding.is_described_by(one.values, values) for padding, values in padded)
+        # The mask of sequences that happen to have no padding.
+        describes |= has_sequences and one.values.ndim > 1 and _is_one_value(one.values)
         return replace(one, is_fixed=True, padding=None) if describes else one
 
     return tuple(map(fixed_if_it_describes_one, inputs))
+
+
+def _is_one_value(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and bool((values == values.flat[0]).all())
 
 
 def _feature_names(

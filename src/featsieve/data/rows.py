@@ -222,6 +222,8 @@ class Gap:
             raise ValueError("gap needs the rows' time. Give time (--time), or no gap.")
         given = as_series(time, "time", len(time))
         is_clock = given.dtype.kind == "m" or type_column(given, "time", may_be_codes=False).is_date
+        if isinstance(gap, str) and gap.strip().isdecimal():  # pandas would take nanoseconds.
+            gap = int(gap)
         if isinstance(gap, Real) and not isinstance(gap, np.timedelta64):
             if (size := float(gap)) > 0 and not is_clock:
                 return cls(size, f"{size:g}")

@@ -13,7 +13,13 @@ import pandas as pd
 from scipy import sparse
 
 from featsieve.data.axes import RowIndex
-from featsieve.data.conversion import as_block, as_narwhals, feature_axis_of, type_column
+from featsieve.data.conversion import (
+    as_block,
+    as_narwhals,
+    feature_axis_of,
+    order_warning,
+    type_column,
+)
 from featsieve.data.dataset import Dataset, make_dataset
 from featsieve.data.loaders import gather, is_loader
 from featsieve.data.names import FeatureGroups, counted, find_columns, given_names, require_choice
@@ -70,6 +76,7 @@ class DataSource:
     gap: Any = 0
     random_state: Any = 0
     always_keep: Any = ()
+    not_identifiers: Sequence[str] = ()
     may_reweight: bool = True  # Whether a sample may hold more than its share of a rare class.
 
     @classmethod
@@ -198,7 +205,11 @@ class DataSource:
         kept = find_columns(self.always_keep, self.names, "a column to keep")
         typed = getattr(self.X, "attrs", {}).get("types", {})
         wanted = {self.names[c] for c in kept} | {n for n in typed if typed[n] != "category"}
-        schema = infer_schema(table, wanted, None if len(table) == len(self) else self._all_rows)
+        schema = infer_schema(
+            table,
+            [*wanted, *self.not_identifiers],
+            None if len(table) == len(self) else self._all_rows,
+        )
         name = getattr(self.metadata.groups, "name", None)
         if rows.groups is not None and table.is_flat and name in set(table.names) - wanted:
             levels = codes(table.column(table.names.index(name)))
@@ -331,7 +342,10 @@ class DataSource:
             )
         emptiest = self._labels[each_known.sum(axis=1).argmin()]
         words = getattr(self.y, "attrs", {}).get("gaps", {}).get(emptiest.name)
-        rows = replace(metadata.usable(known), warnings=lost_rows_warning(emptiest, known, words))
+        warnings = lost_rows_warning(emptiest, known, words) + order_warning(
+            self.X, self.y, vars(self.metadata)
+        )
+        rows = replace(metadata.usable(known), warnings=warnings)
         if len(rows) < MIN_ROWS:
             raise ValueError(
                 f"Too few rows: {counted(len(rows), 'sample')} with a target, where at "

@@ -13,7 +13,13 @@ from scipy import sparse
 from featsieve.data.amounts import AbsoluteError, Quantile, Tweedie
 from featsieve.data.axes import Outputs, RowIndex
 from featsieve.data.conversion import as_array, as_pandas, as_series, type_column
-from featsieve.data.names import counted, fold_name, listed, require_choice, require_distinct
+from featsieve.data.names import (
+    counted,
+    fold_name,
+    listed,
+    require_choice,
+    require_distinct,
+)
 from featsieve.data.objectives import Binary, Multiclass, Objective, Regression
 from featsieve.data.order import ranks
 from featsieve.data.several import SeveralTargets
@@ -26,6 +32,7 @@ LOSS_CHOICES = ("auto", "log_loss", *AMOUNT_LOSSES)
 MANY_LOST = 0.05
 MAX_CLASSES = 200
 MAX_TARGETS = 200
+MOST_KINDS_OF_EVENT = 12
 MOST_INFERRED_CLASSES = 50
 
 
@@ -335,7 +342,14 @@ def _survival_target(columns: list[pd.Series], pos_label: Any) -> Target:
     flags = type_column(event, "event", may_be_codes=False)
     if pos_label is not None:
         labels = event.drop_duplicates().tolist()
-        happened = event.isin([label for label in labels if _is_label(label, pos_label)])
+        if len(labels) > MOST_KINDS_OF_EVENT:
+            raise ValueError(
+                f"`{event.name}` has {len(labels):,} different values, so it cannot be the event. "
+                "Give y as (time, event), in that order."
+            )
+        marks = [one for one in labels if _is_label(one, pos_label)]
+        marks += [one for one in labels if fold_name(str(one)) == fold_name(str(pos_label))]
+        happened = event.isin(marks)
     elif flags.levels is None and np.isin(flags.values, (0, 1)).all():
         happened = flags.values
     else:
@@ -345,9 +359,9 @@ def _survival_target(columns: list[pd.Series], pos_label: Any) -> Target:
             "an event with pos_label (--pos-label)."
         )
     if not happened.any():
-        marks = "1" if pos_label is None else repr(pos_label)
+        mark = "1" if pos_label is None else repr(pos_label)
         raise ValueError(
-            f"`{event.name}` has no events: no row holds {marks}. With every row censored there "
+            f"`{event.name}` has no events: no row holds {mark}. With every row censored there "
             "is nothing to learn; check how events are coded."
         )
     return Target(str(time.name), Cox(), np.column_stack([typed.values, happened]).astype(float))

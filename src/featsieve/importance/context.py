@@ -15,6 +15,7 @@ from featsieve.adapters.wrapping import (
     input_names,
     is_keras,
     is_network,
+    require_training_order,
     unwrapped,
     wrap_model,
 )
@@ -137,7 +138,14 @@ class ModelCall:
             *found.others,
             *(key for key in found.fields if is_named and key not in (takes or ())),
         ]
+        if takes and not isinstance(found.whole, dict) and found.others:
+            # What follows the target and has no place in the call, such as an id.
+            spare = [key for key in found.fields if key not in found.others][len(takes) :]
+            withheld += [key for key in spare if key > min(found.others) > 0]
         X: Any = {key: x for key, x in found.fields.items() if not isinstance(x, np.ndarray)}
+        given = [x for key, x in X.items() if key not in withheld]
+        if list(takes or ()) == ["input"] and len(given) == 1:  # PyTorch's own modules.
+            return replace(self, X=given[0], y=found.y, metadata=found.metadata)
         naming = self.naming | {"withheld": withheld}
         X = X if isinstance(found.whole, dict) else tuple(X.get(key) for key in found.fields)
         return replace(self, X=X, y=found.y, metadata=found.metadata, naming=naming)
@@ -145,6 +153,7 @@ class ModelCall:
     def inputs(self) -> Inputs:
         """A frame whose columns are a network's named inputs is passed column by column."""
         X, model = self.X, unwrapped(self.model)
+        require_training_order(model, X)
         takes = input_names(model) if is_network(model) or is_keras(model) else None
         if takes and (frame := as_pandas(X)) is not None and set(frame.columns) <= set(takes):
             ranks = {one.name: len(one.shape) for one in model.inputs} if is_keras(model) else {}
@@ -187,7 +196,10 @@ def _head_of(values: np.ndarray, names: Sequence[str] | None) -> Table:
 
 
 @contextmanager
-def model_context(call: ModelCall, finds_windows: bool = True) -> Iterator[ModelContext]:
+def model_context(
+    call: ModelCall, finds_windows: bool = True, uses_y: bool = True
+) -> Iterator[ModelContext]:
+    """A `y` that is not used still helps to tell which output is the prediction."""
     call = call.gathered()
     inputs, y, options, whole_targets = call.inputs(), call.y, call.options, call.whole_targets
     n_rows, metadata = (
@@ -201,7 +213,7 @@ def model_context(call: ModelCall, finds_windows: bool = True) -> Iterator[Model
         if columns:
             targets = {0: np.column_stack([type_column(one, "y").values for one in columns])}
         else:
-            targets = {} if y is None else targets_by_head(y, wrapped, n_rows)
+            targets = targets_by_head(y, wrapped, n_rows) if uses_y and y is not None else {}
         known = np.ones(n_rows, dtype=bool)
         for head, y_encoded in targets.items():
             cells = np.isfinite(y_encoded) if y_encoded.dtype.kind == "f" else pd.notna(y_encoded)

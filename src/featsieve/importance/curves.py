@@ -86,7 +86,7 @@ def response_curves(
     }
     metadata = RowMetadata(groups, time, sample_weight)
     call = ModelCall(model, X, y, metadata, as_seed(random_state), naming, output).gathered()
-    with showing_progress(verbose), model_context(replace(call, y=None)) as context:
+    with showing_progress(verbose), model_context(call, uses_y=False) as context:
         chances = context.weights[context.rows] / context.weights.sum()
         size = min(n_rows, len(chances))
         rows = context.rng.choice(context.rows, size, replace=bool(np.ptp(chances)), p=chances)

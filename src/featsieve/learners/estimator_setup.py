@@ -120,6 +120,17 @@ def _tried(setup: EstimatorSetup, dataset: Dataset, rows: np.ndarray) -> Estimat
     return setup
 
 
+def columns_read_by(estimator: Any) -> list[str]:
+    """Those that its settings name, such as the free text that a vectorizer reads."""
+    found: list[Any] = []
+    for name, value in parameters(estimator).items() if hasattr(estimator, "fit") else ():
+        if name.endswith("transformers") and isinstance(value, list):
+            found += [np.ravel(columns) for _, step, columns in value if step != "drop"]
+        elif name.endswith("text_features") and value is not None:
+            found.append(np.ravel(value))
+    return [str(name) for names in found for name in names if isinstance(name, str)]
+
+
 def _lists_columns(estimator: Any) -> bool:
     """A column transformer that only picks by type or pattern does not."""
     for name, value in parameters(estimator).items():

@@ -287,9 +287,12 @@ class Selection(Result):
         if not self.selected:
             return "With no features, the score is that of guessing."
         if isnan(self.score_change.low):
-            return "The score is undefined on these rows, so it cannot check the choice."
+            what = "The score" if isnan(self.score.value) else "The change in the score"
+            return f"{what} is undefined on these rows, so it cannot check the choice."
         chosen = "this many features" if self.cost is None else "sets at this cost"
         opening = f"On unseen rows, {chosen} predicted"
+        if self.score.high < self.setting.guessing:
+            return f"{opening} worse than guessing. Check that the model suits the loss."
         if self.score.low <= self.setting.guessing:
             return f"{opening} little better than guessing, so treat the choice with care."
         if self.score_change.low > 0:

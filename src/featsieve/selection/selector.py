@@ -33,9 +33,11 @@ class Selector(SelectorMixin, BaseEstimator):
                 kind = "regression"
         asked = "classification" if self.task in ("binary", "multiclass") else self.task
         if "auto" not in (kind, asked) and kind != asked:
+            suits = "an estimator that suits the target"
+            if asked == "survival":
+                suits = "one of scikit-survival's, XGBoost with 'survival:cox', or no estimator"
             raise ValueError(
-                f"{type(estimator).__name__} is for {kind}, but task is {self.task!r}. Use an "
-                "estimator that suits the target."
+                f"{type(estimator).__name__} is for {kind}, but task is {self.task!r}. Use {suits}."
             )
         return kind if self.task == "auto" else self.task
 

@@ -12,7 +12,7 @@ from featsieve.data.names import FeatureGroups
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 from featsieve.data.target import TargetOptions
-from featsieve.learners.estimator_setup import set_up
+from featsieve.learners.estimator_setup import columns_read_by, set_up
 from featsieve.nn.hardware import Workers
 from featsieve.report.progress import showing_progress
 from featsieve.selection.evidence import gather_evidence
@@ -212,6 +212,7 @@ class FeatureSieve(Selector):
             may_reweight=self.estimator is None,
             random_state=self.random_state,
             always_keep=self.always_keep,
+            not_identifiers=columns_read_by(self.estimator),
         )
         with showing_progress(self.verbose), Workers(self.n_jobs) as workers:
             is_plain = self.estimator is None and self.fdr is None and self.costs is None

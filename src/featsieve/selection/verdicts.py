@@ -334,7 +334,7 @@ def _why_dropped(column: Evidence, context: VerdictContext) -> tuple[Verdict, st
             return "weak", f"{link}, but less than those that passed the first screening."
         if context.n_asked_for is not None:
             return "weak", f"{link}, but not among the best {context.n_asked_for} asked for."
-        if context.budget is not None:
+        if context.budget is not None and column.price:
             return "weak", f"{link}, but not in the best set that the budget buys."
         return "weak", f"{link}, but sets without it predict about as well."
     if not column.was_trained_on:

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from functools import partial
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,11 @@ def _metric(target: Target, name: str, scorer: Any, weights: np.ndarray, pos_lab
             f"Did you mean {nearest!r}?" if nearest else "See sklearn.metrics.get_scorer_names()."
         )
         raise ValueError(f"scoring is {scorer!r}, which is no scikit-learn scorer. {hint}")
+    if str(getattr(scorer, "__module__", "")).startswith("sklearn.metrics") and isfunction(scorer):
+        raise ValueError(
+            f"scoring is the metric {scorer.__name__}, which is not a scorer. Give the scorer's "
+            "name, such as 'r2', or wrap the metric in sklearn.metrics.make_scorer."
+        )
     prepare = partial(_prepare, get_scorer(scorer), _echo(target, known, pos_label), known)
     try:
         wants_classes = not FOR_AMOUNTS.fullmatch(known)

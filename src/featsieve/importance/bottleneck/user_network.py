@@ -35,6 +35,11 @@ KL_WEIGHT_FACTOR = 12  # A trained network has learned some noise, which must no
 FEWEST_ROWS = 30
 HELD_OUT_SHARE = 0.25
 FEWEST_BLOCKS = 5
+STEADY_TEST_ROWS = 40
+FEW_ROWS = (
+    "With so few rows, the ranking changes from seed to seed by more than the intervals show. Give "
+    "300 rows or more, or use perturbation_importance."
+)
 
 
 def reconstruct_from_user_network(
@@ -67,7 +72,8 @@ def reconstruct_from_user_network(
         layer=hook.name,
         details=f"Your network's code at layer `{hook.name}`{chosen}, of shape {hook.layer.shape}; "
         f"rebuilt on {len(rows.split.test):,} rows that the decoder had not seen.",
-        warnings=saturation_warning(features) if published else (),
+        warnings=(saturation_warning(features) if published else ())
+        + (FEW_ROWS,) * (len(rows.split.test) < STEADY_TEST_ROWS),
         notes=context.notes,
     )
     return _scored(result, context, clean, task) if context.targets else result

@@ -24,9 +24,16 @@ CELLS_AT_ONCE = 20_000_000
 
 
 def loss_name(loss: Any) -> str:
-    if not callable(loss):
-        raise ValueError(f"loss should be a function of (y, predictions), but is {loss!r}.")
-    return str(getattr(loss, "__name__", type(loss).__name__)).replace("<lambda>", "your loss")
+    if not callable(loss) or isinstance(loss, type):
+        hint = f" Give {loss.__name__}()." if isinstance(loss, type) else ""
+        raise ValueError(f"loss should be a function of (y, predictions), but is {loss!r}.{hint}")
+    name = str(getattr(loss, "__name__", type(loss).__name__))
+    if name.endswith("_score") and str(getattr(loss, "__module__", "")).startswith("sklearn"):
+        raise ValueError(
+            f"loss is {name}, which is higher for a better model, and so would reverse the "
+            f"ranking. Give scoring=make_scorer({name}), or the scorer's name."
+        )
+    return name.replace("<lambda>", "your loss")
 
 
 def on_arrays(loss: Any, shapes: Sequence[tuple[int, ...]]) -> Callable[..., Any]:
@@ -105,13 +112,16 @@ def by_query(
     """
     n_groups = len(labels := np.unique(groups))
     try:
-        takes_groups = "groups" in inspect.signature(loss).parameters
+        takes = inspect.signature(loss).parameters
     except (TypeError, ValueError):
-        takes_groups = False
+        takes = inspect.Signature().parameters
+    needed = [n for n, one in takes.items() if one.default is one.empty and n != "sample_weight"]
+    third = [n for n in needed[2:3] if takes[n].kind != inspect.Parameter.VAR_KEYWORD]
+    takes_groups = ["groups"] if "groups" in takes else third
 
     def of(predictions: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         pair = (part[rows, 0] if part.shape[1] == 1 else part[rows] for part in (y, predictions))
-        return as_array(loss(*pair, **({"groups": groups[rows]} if takes_groups else {})))
+        return as_array(loss(*pair, **dict.fromkeys(takes_groups, groups[rows])))
 
     if (shape := of(baseline).shape) == (n_groups,) and n_groups < len(y):
         return of
