@@ -117,11 +117,73 @@ def study():
     print(f"{PAPER_SHAPE}: {seconds:.0f} s, peak {peak:.0f} MB with the records\n{result!r}")
 
 
+def poisson_or_linear(features, target, name, contrast):
+    """statsmodels on the records: site by hour, weekday and week, with errors by week."""
+    import statsmodels.formula.api as smf
+    from statsmodels.api import families
+
+    place = ["latitude", "longitude"]
+    hourly = target.assign(time=target.time.dt.floor("h")).groupby([*place, "time"])[name].mean()
+    by = place if features.groupby(place).ngroups > 1 else None
+    table = pd.merge_asof(
+        hourly.rename("y").dropna().reset_index().sort_values("time"),
+        features.sort_values("time"),
+        on="time",
+        by=by,
+        suffixes=("", "_station"),
+        tolerance=pd.Timedelta("2h" if by is None else "0h"),
+    )
+    table["x"] = table[contrast.feature]
+    table = table.dropna(subset="x")
+    if by is None:  # All sites share the weather, so their mean says as much.
+        table = table.groupby("time", as_index=False)[["y", "x"]].mean().assign(latitude=0)
+    low, high = table.x.quantile([0.1, 0.9])
+    if (table.x == table.x.min()).mean() > 0.4:
+        low = high = table.x.min()
+    elif (table.x == table.x.max()).mean() > 0.4:
+        low = high = table.x[table.x < table.x.max()].max()
+    middle = pd.qcut(table.x.rank(method="first"), 10, labels=False).astype(str)
+    table["range"] = np.select([table.x <= low, table.x > high], ["low", "high"], middle)
+    clock = table.time.dt
+    table = table.assign(hour=clock.hour, day=clock.day_of_week, week=clock.day_of_year // 7)
+    table["month"] = clock.year * 100 + clock.day_of_year // 21
+    formula = "y ~ C(range, Treatment('low')) + C(latitude) * C(hour) + C(day) + C(month)"
+    is_count = table.y.min() >= 0
+    fit = smf.glm(formula, table, family=families.Poisson() if is_count else families.Gaussian())
+    fit = fit.fit(cov_type="cluster", cov_kwds={"groups": table.week.to_numpy()})
+    term = "C(range, Treatment('low'))[T.high]"
+    found = np.array([fit.params[term], *fit.conf_int().loc[term]])
+    return np.expm1(found) if is_count else found
+
+
+def effects():
+    from featsieve.results.effects import leading
+
+    for city in ("nyc_delays", "paris_bikes"):
+        folder = protocol.DATA / "spatial" / city
+        features, target = (
+            pd.read_parquet(folder / f"{n}.parquet") for n in ("features", "target")
+        )
+        zone = "Europe/Paris" if city == "paris_bikes" else None
+        for seed in range(5):
+            result, seconds = timed(
+                fs.spatial.importance, features, target, time_zone=zone, random_state=seed
+            )
+            first = leading(result.contrasts)[:3]
+            names = [one.feature for one in first]
+            print(
+                city, seed, f"{seconds:.0f} s", result.believable, result.score, names, flush=True
+            )
+        for one in first:
+            theirs = poisson_or_linear(features, target, result.setting.target, one)
+            print(one.feature, np.round([one.effect, one.low, one.high], 2), theirs.round(2))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["embedding", "study"])
+    parser.add_argument("part", choices=["embedding", "study", "effects"])
     warnings.simplefilter("ignore")
-    {"embedding": embedding, "study": study}[parser.parse_args().part]()
+    {"embedding": embedding, "study": study, "effects": effects}[parser.parse_args().part]()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Reports in real Chromium."""
+"""Reports in real Chromium, and in Firefox where Playwright has it."""
 
 import ast
 import dataclasses
@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from planted_maps import half_map_result
 from playwright.sync_api import sync_playwright
 from results import HOSTILE, KINDS, result_of
 
@@ -15,13 +16,18 @@ import featsieve as fs
 SAVED = Path(__file__).parent / "saved" / "1"
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
     found = (
         os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     )
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found)
+        if request.param == "chromium":
+            yield playwright.chromium.launch(executable_path=found)
+        elif Path(playwright.firefox.executable_path).exists():
+            yield playwright.firefox.launch()
+        else:
+            pytest.skip("needs `playwright install firefox`")
 
 
 @pytest.fixture
@@ -68,15 +74,15 @@ def test_the_table_sorts_searches_filters_and_opens_by_keyboard(show):
     page = show(fs.load(SAVED / "selection.json").to_html())
     page.get_by_role("button", name="Feature").last.press("Enter")
     assert listed(page) == ["twin", "kind", "b", "a"]
-    page.get_by_label("Filter by verdict").select_option("redundant")
+    page.get_by_label("Filter the table").select_option("redundant")
     assert listed(page) == ["twin"]
     page.locator("summary").press("Enter")
     assert "Stand-ins: a." in page.locator("details[open]").inner_text()
-    page.get_by_label("Filter by verdict").select_option("")
+    page.get_by_label("Filter the table").select_option("")
     page.get_by_label("Search the table").fill("KIND")
     page.locator("summary").press("Enter")
-    page.wait_for_selector("details[open] circle")
-    assert (listed(page), page.locator("details[open] circle").count()) == (["kind"], 2)
+    page.wait_for_selector("details[open] rect")
+    assert (listed(page), page.locator("details[open] rect").count()) == (["kind"], 2)
 
 
 def test_choosing_a_size_shows_its_set_as_a_python_list(show):
@@ -109,3 +115,52 @@ def test_two_reports_in_one_notebook_keep_apart(show):
     first, second = page.frames[1:]
     first.get_by_label("Search the table").fill("predictable")
     assert (len(listed(first)), len(listed(second))) == (1, 4)
+
+
+def test_a_chosen_size_survives_going_back_and_printing(show):
+    result = fs.load(SAVED / "selection.json")
+    page = show(result.to_html())
+    page.get_by_label("Try another size").select_option("1")
+    page.goto("about:blank")
+    page.go_back()
+    assert page.get_by_label("Try another size").input_value() == "1"
+    assert ast.literal_eval(page.locator("textarea").input_value()) == result.top(1)
+    page.emulate_media(media="print")
+    assert page.locator("p.on-paper").inner_text().endswith(f". {result.top(1)[0]}")
+    assert page.locator("th .on-paper").last.is_visible()
+
+
+def test_search_ignores_separators_and_finds_stand_ins(show):
+    result = fs.load(SAVED / "selection.json")
+    rows = [dataclasses.replace(row, feature=f"The_{row.feature}_Area") for row in result.features]
+    rows[-1] = dataclasses.replace(rows[-1], stand_ins=("The_b_Area",))
+    kept = tuple(row.feature for row in rows if row.kept)
+    page = show(dataclasses.replace(result, features=tuple(rows), selected=kept).to_html())
+    page.get_by_label("Search the table").fill("the b area")
+    assert set(listed(page)) == {"The_b_Area", rows[-1].feature}
+    page.get_by_label("Search the table").fill("")
+    page.get_by_label("Filter the table").select_option("kept")
+    assert set(listed(page)) == set(kept)
+
+
+def test_a_phone_hides_no_kept_name_and_links_lead_to_sections(show):
+    result = fs.load(SAVED / "selection.json")
+    rows = [dataclasses.replace(result.features[0], feature=f"long_name_{i}") for i in range(40)]
+    many = dataclasses.replace(
+        result, features=tuple(rows), selected=tuple(r.feature for r in rows)
+    )
+    page = show(many.to_html(), viewport={"width": 390, "height": 700})
+    assert page.locator(".kept").evaluate("e => e.scrollHeight <= e.clientHeight")
+    page.get_by_role("link", name="Every feature").click()
+    assert abs(page.get_by_role("heading", name="Every feature").bounding_box()["y"]) < 100
+
+
+def test_the_map_shows_the_picked_feature_in_each_named_cell(show):
+    result = half_map_result()
+    page = show(result.to_html(), viewport={"width": 390, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert "km" in page.locator(".map svg").text_content()
+    page.locator(".map select").select_option(label="rain, from 0 to above 0")
+    page.locator(".map rect").first.hover()
+    row = result.to_frame(by="place").query("feature == 'rain'").iloc[0]
+    assert page.locator(".map [role=status]").inner_text().startswith(f"site 0: {row.effect:+.0%}")

@@ -34,8 +34,16 @@ def write_example_files():
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )
-def test_code_runs(page, tmp_path, monkeypatch):
+def test_code_runs(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
+    if page.name == "examples.md":
+        data = request.getfixturevalue("real_data")
+        for name in (
+            "tables/bank_marketing.parquet",
+            "outcomes/pbc.parquet",
+            "spatial/beijing_air",
+        ):
+            Path(Path(name).name).symlink_to(data / name)
     write_example_files()
     names = {}
     exec("\n".join(BLOCK.findall(page.read_text())), names)

@@ -3,11 +3,14 @@
 import subprocess
 import sys
 
+import dask.dataframe as dd
+import geopandas
 import numpy as np
 import pandas as pd
 import pygeohash
 import pytest
 import shapely
+import xarray
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from planted_maps import CELL
@@ -102,18 +105,23 @@ def test_segment_weights_agree_with_shapely(real_data, bits):
     lines = shapely.from_wkt(table.geometry.to_numpy())
     line, box = shapely.STRtree(boxes).query(lines)
     lengths = np.zeros((len(lines), len(boxes)))
-    lengths[line, box] = shapely.length(shapely.intersection(lines[line], boxes[box]))
+    pieces = shapely.intersection(lines[line], boxes[box])
+    lengths[line, box] = (
+        geopandas.GeoSeries(pieces, crs=4326).to_crs(26916).length
+    )  # UTM, in metres.
     np.testing.assert_allclose(
-        footprint.spread.toarray()[places.of_record] * depth.height, lengths, atol=1e-12
+        footprint.spread.toarray()[places.of_record] * 1000 * depth.height_km,
+        lengths,
+        rtol=0.005,
+        atol=0.01,
     )
-    np.testing.assert_allclose(lengths.sum(axis=1), shapely.length(lines))
     known = table.speed_mph.notna().to_numpy()
     means = fs.spatial.embed(table, bits=bits).to_numpy()
     with np.errstate(invalid="ignore"):
         expected = (
             table.speed_mph[known].to_numpy(float) @ lengths[known] / lengths[known].sum(axis=0)
         )
-    np.testing.assert_allclose(means[~np.isnan(means)], expected[~np.isnan(expected)])
+    np.testing.assert_allclose(means[~np.isnan(means)], expected[~np.isnan(expected)], rtol=0.002)
 
 
 def test_the_chosen_depth_separates_the_places(caplog):
@@ -134,7 +142,7 @@ def test_the_chosen_depth_separates_the_places(caplog):
         ({"latitude": [5_411_000], "longitude": 452_000}, "projected"),
         ({"latitude": [1, None], "longitude": 5}, "row 2 .*missing"),
         ({"geometry": ["POINT (1 2)", "LINESTRING (1 2"]}, "invalid geometry in row 2"),
-        ({"geometry": ["POLYGON ((0 0, 1 0, 1 1, 0 0))"]}, "invalid geometry in row 1"),
+        ({"geometry": ["GEOMETRYCOLLECTION (POINT (0 0))"]}, "invalid geometry in row 1"),
         ({"latitude": [0, 40], "longitude": [0, 40]}, r"too large .* bits=29 or fewer"),
         ({"latitude": [1]}, "needs `time`"),
         ({"latitude": [1], "longitude": 1, "time": "soon"}, "should hold numbers, or dates"),
@@ -150,3 +158,39 @@ def test_without_the_extra_the_error_says_how_to_install_it():
     code = "import sys; sys.modules['xarray'] = None; import featsieve; featsieve.spatial"
     stopped = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install ".[spatial]"' in stopped.stderr
+
+
+def test_polygons_count_by_area_and_a_geodataframe_may_have_any_crs():
+    wide, small = shapely.box(0, 0, 2 * CELL, CELL), shapely.box(0, 0, CELL / 2, CELL / 2)
+    table = records(geometry=[wide, small], v=[10, 60])
+    assert fs.spatial.embed(table, bits=25).to_numpy().ravel() == pytest.approx([20, 10])
+    projected = geopandas.GeoDataFrame(table, crs=4326).to_crs(3857).rename_geometry("zone")
+    found = fs.spatial.embed(projected, bits=25).to_numpy()
+    assert found[~np.isnan(found)] == pytest.approx([20, 10])
+
+
+def test_lines_are_weighed_in_metres():
+    lines = ["LINESTRING (10.02 60.01, 10.04 60.01)", "LINESTRING (10.03 60.005, 10.03 60.015)"]
+    images = fs.spatial.embed(records(geometry=lines, speed=[0, 100]), bits=20)
+    assert images.item() == pytest.approx(50, abs=0.1)
+
+
+def test_a_gridded_dataset_gives_what_its_records_do():
+    axes = {"valid_time": pd.date_range("2024", periods=3), "lat": [2, 1], "lon": [5, 6, 7]}
+    grid = xarray.DataArray(np.arange(18.0).reshape(3, 2, 3), axes).to_dataset(name="heat")
+    expected = fs.spatial.embed(grid.to_dataframe().reset_index(), bits=16)
+    assert fs.spatial.embed(grid.assign(crs=0).assign_coords(number=0), bits=16).identical(expected)
+    with pytest.raises(ValueError, match="sel"):
+        fs.spatial.embed(grid.expand_dims(level=[850, 500]))
+
+
+@pytest.mark.parametrize("step", ["7D", "5h", "2h"])
+@pytest.mark.parametrize("zone", [None, "America/Santiago"])
+def test_partitions_and_a_store_change_nothing(step, zone, tmp_path):
+    time = pd.date_range("2023-08-25", periods=500, freq="h", tz=zone)
+    table = records(time=time, latitude=1, longitude=1, wind_dir=np.arange(500) % 90)
+    parts = dd.from_pandas(table, npartitions=3)
+    found = fs.spatial.embed(parts, bits=20, step=step, store=tmp_path / "s.zarr")
+    whole = fs.spatial.embed(table, bits=20, step=step)
+    xarray.testing.assert_allclose(found.compute(), whole)
+    assert xarray.open_zarr(tmp_path / "s.zarr")["images"].attrs == whole.attrs

@@ -145,3 +145,14 @@ def test_a_series_with_no_place_may_repeat_an_hour(clean):
     weather, counts, _ = clean
     twice = pd.concat([weather, weather[5:6]]).drop(columns=list(PLACE))
     assert rows_of(fs.spatial.importance(twice, counts)).importance.idxmax() == "rain"
+
+
+def test_mixed_offsets_give_local_hours_and_another_zones_hour_is_no_feature(clean):
+    weather, counts, _ = clean
+    local = HOURS.tz_localize("UTC").tz_convert("Europe/Paris")  # Clocks go back among them.
+    expected = fs.spatial.importance(weather.assign(time=local), counts.assign(time=local))
+    found = fs.spatial.importance(
+        weather.assign(time=local.tz_convert("UTC"), hour=local.hour),
+        counts.assign(time=local.astype(str)),
+    )
+    assert (found.features, found.periods) == (expected.features, expected.periods)

@@ -13,13 +13,13 @@ import featsieve as fs
 from featsieve.nn.raster import RasterDecoder, RasterNetwork
 from featsieve.spatial.layout import Layout
 from featsieve.spatial.records import read_records
-from featsieve.spatial.study.dataset import make_raster_dataset
+from featsieve.spatial.study.dataset import AlignedData
 from featsieve.spatial.study.variables import TargetChoice
 
 
 def dataset_of(features, target, changes=(), history=0):
     features, target = (read_records(table, Layout({}), "table") for table in (features, target))
-    return make_raster_dataset(features, target, 25, history, changes)
+    return AlignedData.of(features, target, 25, history, changes).fold(0)
 
 
 def in_units(dataset, channel):
@@ -155,3 +155,10 @@ def test_command_on_paris(command, real_data, tmp_path):
     content = json.loads(out)
     assert (code, len(content["features"]), content["believable"]) == (0, 22, True)
     assert "Which way, and how far" in (tmp_path / "report.html").read_text()
+
+
+def test_an_old_reading_of_a_fast_feature_fades_to_the_mean():
+    gusts = np.random.default_rng(0).normal(size=240)
+    gusts[100:102] = 2.5, np.nan
+    filled = in_units(dataset_of(station(HOURS, gusts=gusts), TARGET), 0)[100:102, 0]
+    assert filled == pytest.approx([2.5, 0], abs=0.4)

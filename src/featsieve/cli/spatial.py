@@ -20,6 +20,8 @@ def spatial(
     bits: int | None = None,
     history: int = 0,
     published: Flag = False,
+    rebucket: Flag = False,
+    basemap: str | None = None,
     step: str | None = None,
     change: Columns = None,
     reference: str | None = None,
@@ -50,6 +52,10 @@ def spatial(
         How many earlier time steps the network also sees.
     published
         Use the paper's set-up exactly: no gates and no calendar.
+    rebucket
+        Train again with the features that act in steps replaced by their buckets.
+    basemap
+        Under the report's map: a GeoJSON outline, or tiles from `osm` or an address.
     step
         Round times up to this step, such as 1h.
     change
@@ -86,6 +92,8 @@ def spatial(
             bits=bits,
             history=history,
             published=published,
+            rebucket=rebucket,
+            basemap=basemap,
             step=step,
             changes=pairs(change, "--change"),
             reference=reference,

@@ -119,6 +119,10 @@ def curve_points(
     mean = swept.mean(axis=1, dtype=float)
     chosen = np.sort(np.argsort(-np.ptp(mean, axis=0), kind="stable")[:most_outputs])
     low, high = np.quantile(swept[:, :, chosen], BAND, axis=1)
+    # Rows differ far more in their level than in their response, which would hide the curve.
+    shown = swept[:, :, chosen]
+    centred = np.quantile(shown - shown.mean(axis=0) + shown.mean(axis=(0, 1)), BAND, axis=1)
+    n_levels = len(table.levels.get(table.names[column], ()))
     return [
         CurvePoint(
             feature=table.names[column],
@@ -129,6 +133,9 @@ def curve_points(
             low=float(low[point, place]),
             high=float(high[point, place]),
             swept=kind,
+            centred_low=float(centred[0, point, place]),
+            centred_high=float(centred[1, point, place]),
+            levels_left_out=max(n_levels - len(distinct), 0),
         )
         for place, output in enumerate(chosen)
         for point in distinct

@@ -56,16 +56,19 @@ def label_room(labels: list[str]) -> float:
     return 0.3 + 0.085 * max(map(len, labels), default=0)
 
 
-def tiles(count: int, across: int, height: float, below: float = 0.45) -> tuple[Figure, list[Axes]]:
-    """Each has axes of `height` inches, a title above, and room `below` for labels."""
+def tiles(
+    count: int, across: int, height: float, below: float = 0.45, spare: float = 0
+) -> tuple[Figure, list[Axes]]:
+    """Each has axes of `height` inches, a title above, and room `below` for labels. `spare`
+    inches are left free under them all."""
     across = across - 1 if is_narrow() else min(across, max(count, 2))
     down = ceil(count / across)
-    total = (height + below + TITLE_ROOM) * down
+    total = (height + below + TITLE_ROOM) * down + spare
     drawn = Drawing(figsize=(width(), total))
     drawn.subplots_adjust(
         left=0.7 / width(),
         right=1 - 0.2 / width(),
-        bottom=below / total,
+        bottom=(below + spare * bool(count)) / total,
         top=1 - TITLE_ROOM / total,
         wspace=0.36,
         hspace=(below + TITLE_ROOM) / height,

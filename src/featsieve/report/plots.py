@@ -8,11 +8,10 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from featsieve.report import image_plots
+from featsieve.report import curve_plots, image_plots
 from featsieve.report.canvas import (
     BLUE,
     GREEN,
@@ -29,7 +28,6 @@ from featsieve.report.canvas import (
     label_room,
     row_labels,
     short,
-    tiles,
     width,
 )
 from featsieve.report.summary import (
@@ -38,7 +36,6 @@ from featsieve.report.summary import (
     HeatMap,
     Maps,
     Overlay,
-    Panel,
     Panels,
     Scatter,
     Shares,
@@ -94,7 +91,7 @@ def _draw(chart: Chart) -> Figure:
     painters: dict[type, Any] = {
         Bars: _bars,
         SizeCurve: _size_curve,
-        Panels: _panels,
+        Panels: curve_plots.panels,
         Shares: _shares,
         Scatter: _scatter,
         HeatMap: image_plots.heat_map,
@@ -135,7 +132,9 @@ def _size_curve(chart: SizeCurve) -> Figure:
     axes.plot(chart.sizes, chart.scores, color=BLUE, label="held out")
     for size, score in zip(chart.sizes, chart.scores, strict=True):
         axes.plot(size, score, "o", color=BLUE, markersize=5, gid=f"size-{size}-of-{width():.0f}")
-    axes.axhline(chart.guessing, color=GREY, linestyle=":", label="guessing")
+    # Far below the curve, that line would only flatten it.
+    if min(chart.low) - chart.guessing < 0.25 * (max(chart.high) - min(chart.low)):
+        axes.axhline(chart.guessing, color=GREY, linestyle=":", label="guessing")
     if chart.chosen:
         axes.axvline(chart.chosen, color=ORANGE, linewidth=2, label=f"kept: {shown(chart.chosen)}")
     axes.set(xscale="log", xlabel=chart.x_axis, ylabel=chart.axis)
@@ -153,52 +152,6 @@ def _size_curve(chart: SizeCurve) -> Figure:
         loc="lower right", bbox_to_anchor=(1.02, 1), ncols=3, handlelength=1.2, columnspacing=1
     )
     return drawn
-
-
-def _panels(chart: Panels) -> Figure:
-    has_levels = not all(panel.joined for panel in chart.panels)
-    drawn, all_axes = tiles(len(chart.panels), 3, 1.25, 0.85 if has_levels else 0.4)
-    for axes, panel in zip(all_axes, chart.panels, strict=True):
-        _panel(axes, panel, chart.mark_extremes)
-        if chart.marks_zero:
-            axes.axhline(0, color=GREY, linestyle=":", linewidth=1)
-    if chart.shared_scale:
-        limits = np.array([axes.get_ylim() for axes in all_axes])
-        for axes in all_axes:
-            axes.set_ylim(limits.min(), limits.max())
-    drawn.supylabel(short(chart.axis, 24 * ceil(len(all_axes) / 3) + 6), x=0.005, fontsize=9.5)
-    return drawn
-
-
-def _panel(axes: Axes, panel: Panel, mark_extremes: bool) -> None:
-    x = np.array(panel.x, dtype=float)
-    y = np.array(panel.y, dtype=float)
-    if len(panel.low) and panel.joined:
-        axes.fill_between(x, panel.low, panel.high, color=BLUE, alpha=0.18, linewidth=0)
-    elif len(panel.low):
-        axes.vlines(x, panel.low, panel.high, color=BLUE, alpha=0.3, linewidth=5)
-    axes.plot(x, y, "-" if panel.joined else "o", color=BLUE, markersize=4)
-    for edge in panel.edges:
-        axes.axvline(edge, color=ORANGE, linewidth=1)
-    axes.set_title(short(panel.title, 20 if is_narrow() else 28), fontsize=9.5)
-    axes.tick_params(labelsize=8)
-    axes.locator_params("x", nbins=3)
-    axes.locator_params("y", nbins=4)
-    if len(panel.ticks) and panel.joined:
-        every = ceil(len(x) / 2)
-        axes.set_xticks(x[::every], [tick[:10] for tick in panel.ticks[::every]], fontsize=7)
-    elif len(panel.ticks):
-        labels = [short(tick, 12) for tick in panel.ticks]
-        fits_across = len(x) * max(map(len, labels)) <= (20 if is_narrow() else 28)
-        size = min(7.5, 105 / len(x))
-        axes.set_xticks(x, labels, rotation=0 if fits_across else 90, fontsize=size)
-        axes.set_xlim(-0.5, len(x) - 0.5)
-    if mark_extremes:
-        for point in {int(y.argmax()), int(y.argmin())}:
-            axes.plot(x[point], y[point], "o", color=ORANGE, markersize=4)
-            side = "left" if x[point] <= x.mean() else "right"
-            axes.text(x[point], y[point], f" {y[point]:.2f} ", fontsize=8, ha=side, va="bottom")
-        axes.margins(y=0.18)
 
 
 def _shares(chart: Shares) -> Figure:

@@ -12,6 +12,7 @@ Numbers = Sequence[float]
 CellValue = str | float | None
 
 MOST_DECIMALS = 7
+ROUNDING = 1e-6  # Of the largest number beside it.
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Panel:
     ticks: Sequence[str] = ()
     joined: bool = True
     edges: Numbers = ()
+    axis: str = ""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,26 @@ class Maps:
     extent: tuple[float, float, float, float]  # West, east, south, north.
 
 
+@dataclass(frozen=True)
+class EffectLayer:
+    title: str
+    values: Sequence[tuple[float, float, float]]  # For each place, with its interval.
+
+
+@dataclass(frozen=True)
+class EffectMap:
+    """Drawn only on the page, where the reader picks a layer."""
+
+    places: Sequence[tuple[float, float, str]]  # Longitude, latitude and name.
+    layers: Sequence[EffectLayer]
+    extent: tuple[float, float, float, float]
+    shape: tuple[int, int]
+    legend: str
+    unit: str
+    outline: Sequence[Sequence[tuple[float, float]]]
+    tiles: object
+
+
 Chart = Bars | SizeCurve | Panels | Shares | Scatter | HeatMap | Overlay | Maps
 
 
@@ -134,6 +157,7 @@ class DisplayTable:
     rows: Sequence[Sequence[CellValue]]
     searchable: bool = False
     details: Sequence[Detail] = ()  # One per row.
+    tags: Sequence[Sequence[str]] = ()  # For each row, the filters that show it.
 
     def text(self) -> list[tuple[str, ...]]:
         return list(zip(*map(_column_text, zip(*self.rows, strict=True)), strict=True))
@@ -150,6 +174,7 @@ class Section:
     chart: Chart | None = None
     grid: DisplayTable | None = None
     sizes: Sizes | None = None
+    effect_map: EffectMap | None = None
 
 
 @dataclass(frozen=True)
@@ -169,6 +194,7 @@ class Summary:
     warnings: Sequence[str] = ()
     notes: Sequence[str] = ()
     kept: Sequence[str] = ()
+    findings: Sequence[str] = ()  # Sentences, of which the first opens with the `answer`.
     terms: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -179,9 +205,23 @@ def shown(number: float | None) -> str:
 
 
 def _column_text(cells: Sequence[CellValue]) -> list[str]:
-    """Numbers get the decimals that give the largest three digits, so that they line up."""
+    """Numbers get the decimals that give the largest three digits, so that they line up.
+    One that would then print as zero gets a digit of its own."""
     sizes = [abs(cell) for cell in cells if isinstance(cell, int | float) and isfinite(cell)]
     largest = max(sizes, default=0) or 1
     decimals = max(0, 2 - floor(log10(largest)))
     style = f"z,.{decimals}f" if decimals <= MOST_DECIMALS else ".1e"
-    return [format(cell, style) if isinstance(cell, int | float) else cell or "" for cell in cells]
+
+    def text(number: float) -> str:
+        is_hidden = ROUNDING * largest < abs(number) < 0.5 * 10**-decimals
+        return format(number, ".1g" if is_hidden else style)
+
+    return [text(cell) if isinstance(cell, int | float) else cell or "" for cell in cells]
+
+
+def told_apart(low: float, high: float) -> list[str]:
+    """Two ends of a range, with enough digits to differ. A year has no comma."""
+    if all(end % 1 == 0 and abs(end) < 10_000 for end in (low, high)):
+        return [f"{end:.0f}" for end in (low, high)]
+    decimals = max(0, 1 - floor(log10(abs(high - low) or abs(high) or 1)))
+    return [f"{end:z,.{decimals}f}" for end in (low, high)]

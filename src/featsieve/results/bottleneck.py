@@ -62,6 +62,9 @@ class RebuiltFeature:
     bucket_edges: tuple[float, ...] = ()
     ungated_error: float | None = None
     perturbation: float | None = None
+    is_piecewise: bool = False  # Whether it acts in two or three flat steps.
+    rebucketed_importance: float | None = None
+    rebucketed_error: float | None = None
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,8 @@ class Bottleneck(Result):
     setting: Setting | None = None
     score: Score | None = None
     believable: bool = True
+    rebucketed: tuple[str, ...] = ()  # The features that a second pass took as buckets.
+    score_rebucketed: Score | None = None
 
     def summary(self) -> Summary:
         ranked = best_first(self.features)
@@ -153,7 +158,28 @@ class Bottleneck(Result):
         return self._rebuilt_panels(rows)
 
     def _evidence(self, ranked: list[RebuiltFeature]) -> list[Section]:
-        return [*self._real_against_rebuilt(ranked), *_against_perturbation(ranked)]
+        return [
+            *self._real_against_rebuilt(ranked),
+            *self._second_pass(ranked),
+            *_against_perturbation(ranked),
+        ]
+
+    def _second_pass(self, ranked: list[RebuiltFeature]) -> list[Section]:
+        if not self.rebucketed:
+            return []
+        caption = (
+            "These features seem to act in steps, so each was replaced by its buckets and the "
+            f"network was trained again. The held-out score went from {self.score} to "
+            f"{self.score_rebucketed}. If it held and the error fell, the buckets are all that the "
+            "prediction needs."
+        )
+        rows = [
+            (r.feature, ", ".join(r.buckets), r.reconstruction_error, r.rebucketed_error)
+            for r in ranked
+            if r.feature in self.rebucketed
+        ]
+        grid = DisplayTable(["Feature", "Buckets", "Error before", "Error after"], rows)
+        return [Section("Second pass, with buckets", caption, grid=grid)]
 
     def _real_against_rebuilt(self, ranked: list[RebuiltFeature]) -> list[Section]:
         clear = [row for row in ranked[:MOST_PANELS] if stands_out(row, ranked)]

@@ -21,6 +21,10 @@ from featsieve.results.selection import SelectedFeature, Selection
 
 SMALL_SHARE = 0.02
 MOST_SHARES = 20
+CASES = (
+    "Case 1 applies if at least 15% of the features have a contribution of 0.1 or more, and then "
+    "those below are dropped. Otherwise it is case 2, where they compete instead."
+)
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,25 @@ class PublishedSelection(Selection):
 
     links: tuple[CorrelatedPair, ...] = ()
 
+    def summary(self) -> Summary:
+        plain = super().summary()
+        return replace(
+            plain,
+            title=f"FeatureX, as published, for {self.setting.target}",
+            trust=f"{plain.trust} That is from one split of the rows. The rule itself tests "
+            "nothing, and another seed may keep other features.",
+        )
+
     def _method_terms(self) -> dict[str, str]:
         return {
             "Verdict": "What the published rule decides. It does not test each feature's removal.",
             "Anchor": "A row in which one feature at a time is swept over a grid of values.",
-            "Case 1, case 2": "The published rule's two regimes: many strong features, or few.",
+            "Case 1, case 2": CASES,
+            "Contribution": "The largest change in the prediction as the feature is swept, from 0 "
+            "to 1.",
+            "Contender": "A feature whose contribution is too low to be kept outright. It competes "
+            "within its correlation group.",
+            "Label correlation": "The rank correlation of a feature with the target.",
         }
 
     def _numbers(self, row: SelectedFeature) -> dict[str, float | None]:

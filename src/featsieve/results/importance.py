@@ -7,7 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from featsieve.data.names import counted, listed
-from featsieve.report.summary import Bars, Detail, DisplayTable, HeatMap, Section, Summary, shown
+from featsieve.report.summary import (
+    ROUNDING,
+    Bars,
+    Detail,
+    DisplayTable,
+    HeatMap,
+    Section,
+    Summary,
+    shown,
+)
 from featsieve.results import terms
 from featsieve.results.parts import (
     MOST_BARS,
@@ -28,7 +37,6 @@ ONLY_CHANCE = (
 )
 MOST_STAND_INS = 10
 NEGLIGIBLE = 0.01
-ROUNDING = 1e-6
 HEADER = ["Feature", "Importance", "Low", "High"]
 
 
@@ -141,7 +149,10 @@ class Importance(Result):
                 groups_section(self.groups, None),
                 Section("Every feature", "Best first. Open a row for more.", grid=grid),
             ],
-            terms=terms.SHUFFLING | terms.score_terms(self.setting) | terms.CAUSE,
+            terms=terms.SHUFFLING
+            | terms.loss_terms(self.measure)
+            | terms.score_terms(self.setting)
+            | terms.CAUSE,
         )
 
     def _heat_maps(self, ranked: list[str]) -> list[Section]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from featsieve.data.dates import show_date
+from featsieve.data.names import counted
 from featsieve.report.summary import DisplayTable, Panel, Panels, Section
 
 MOST_BARS = 30
@@ -24,6 +25,9 @@ class CurvePoint:
     low: float
     high: float
     swept: str = "value"  # Or, for a channel that keeps its shape, its "mean" or its "spread".
+    centred_low: float | None = None  # The middle 80% once each row's curve has the same mean.
+    centred_high: float | None = None
+    levels_left_out: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,12 +67,22 @@ def curve_panels(
             title=f"{name} → {curve[0].output}" if several_outputs else name,
             x=range(len(curve)) if unordered else [point.value for point in curve],
             y=[point.prediction for point in curve],
-            low=[point.low for point in curve],
-            high=[point.high for point in curve],
+            low=[p.low if p.centred_low is None else p.centred_low for p in curve],
+            high=[p.high if p.centred_high is None else p.centred_high for p in curve],
+            axis=_predicted(curve[0].output),
+            note=f"{counted(n, 'other level')} not shown"
+            if (n := curve[0].levels_left_out)
+            else "",
             ticks=ticks,
             joined=not unordered,
         )
     return panels
+
+
+def _predicted(output: str) -> str:
+    if output.startswith("P(") and output.endswith(")"):
+        return f"probability of {output[2:-1]}"
+    return output if output in ("prediction", "change") else f"predicted {output}"
 
 
 def _swing(curve: list[CurvePoint]) -> float:
@@ -81,11 +95,12 @@ def curves_section(points: Sequence[CurvePoint], features: Sequence[str]) -> lis
     outputs = {point.output for point in points}
     caption = (
         "The prediction as one feature sweeps its range while the others keep their real values. "
-        "The line is the mean over rows, and the band holds the middle 80% of them."
+        "The line or bar is the mean over rows. The band shows how much rows differ in their "
+        "response: it holds the middle 80% of their curves."
     )
     if len(outputs) > 1:
         caption += " Each feature is shown against the output that it moves most."
-    axis = outputs.pop() if len(outputs) == 1 else "prediction"
+    axis = _predicted(outputs.pop()) if len(outputs) == 1 else "prediction"
     return [Section("How the prediction responds", caption, Panels(list(panels.values()), axis))]
 
 

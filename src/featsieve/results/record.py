@@ -194,7 +194,7 @@ class Result(ABC):
 
         text = page(self.summary())
         if path is not None:
-            _write(path, text)
+            write_text(path, text)
         return text
 
     def to_json(self) -> str:
@@ -217,7 +217,7 @@ class Result(ABC):
         >>> fs.load(folder / "result.json") == selection
         True
         """
-        _write(path, self.to_json())
+        write_text(path, self.to_json())
 
     def __repr__(self) -> str:
         from featsieve.report.text import plain_text
@@ -240,7 +240,7 @@ def raise_warnings(result: R, stacklevel: int = 3) -> R:
     return result
 
 
-def _write(path: PathLike, text: str) -> None:
+def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 

@@ -301,6 +301,10 @@ class Selection(Result):
         if self.score_change.high < 0:
             is_slight = -self.score_change.value < SLIGHT_LOSS * lead
             return f"{opening} {'slightly ' if is_slight else ''}worse than all of them."
+        if -self.score_change.value > SLIGHT_LOSS * lead:
+            return (
+                f"{opening} worse than all of them, though with these few rows that may be chance."
+            )
         if -self.score_change.low > SLIGHT_LOSS * lead:
             return f"{opening} about as well as all, though more rows might show a loss."
         return f"{opening} as well as all of them."
@@ -324,6 +328,8 @@ class Selection(Result):
             | terms.STABILITY
             | terms.SHUFFLING
             | terms.points(self.setting)
+            | terms.loss_terms(f"{self.setting.loss} {terms.unit_of(self.setting)}")
+            | terms.STAND_IN
         )
 
     @cached_property
@@ -431,13 +437,25 @@ class Selection(Result):
 
     def _every_feature(self, ranked: list[SelectedFeature]) -> Section:
         curves = curve_panels(self.curves, [row.feature for row in ranked], MOST_ROW_CURVES)
+        in_doubt = set(self.in_doubt)
         grid = DisplayTable(
             header=["Feature", "Verdict", "Reason", *self._numbers(ranked[0])],
             rows=[(r.feature, r.verdict, r.reason, *self._numbers(r).values()) for r in ranked],
             searchable=True,
+            tags=[
+                [
+                    "kept" if r.kept else "dropped",
+                    *["in doubt"] * (r.feature in in_doubt),
+                    r.verdict,
+                ]
+                for r in ranked
+            ],
             details=[Detail(" ".join(self._details(r)), curves.get(r.feature)) for r in ranked],
         )
-        caption = "Kept ones first. Open a row for its numbers and, if it has one, its curve."
+        caption = (
+            "Kept ones first. Search for a kept feature to see what could replace it. Open a row "
+            "for its numbers and, if it has one, its curve."
+        )
         if len(self.features) > MOST_LISTED:
             caption += f" Only {MOST_LISTED:,} are listed; the saved result has all."
         return Section("Every feature", caption, grid=grid)

@@ -1,15 +1,19 @@
 """The result of a spatial study."""
 
-from dataclasses import dataclass, replace
+import json
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from featsieve.data.names import counted
+from featsieve.data.output import PathLike
 from featsieve.report.summary import (
     CellValue,
     DisplayTable,
+    EffectLayer,
+    EffectMap,
     HeatMap,
     MapLayer,
     Maps,
@@ -20,13 +24,21 @@ from featsieve.report.summary import (
     shown,
 )
 from featsieve.results.bottleneck import Bottleneck, RebuiltFeature
-from featsieve.results.importance import stands_out
-from featsieve.results.record import Score
+from featsieve.results.effects import Contrast, Effect, PeriodEffect, PlaceEffect, Wording, leading
+from featsieve.results.importance import best_first, stands_out
+from featsieve.results.record import Score, write_text
 
 MOST_LAGGED = 15
 MOST_EFFECTS = 9
+MOST_SENTENCES = 6
+MOST_BY_PERIOD = 3
+EFFECT_TERMS = {
+    "Effect alone": "It includes what comes with the feature, as wind comes with rain.",
+    "Others held": "The effect among times that are alike in the other features. Those that "
+    "move closely with it are not held.",
+}
 FEW_DAYS = 180
-NOTHING_ADDED = "No ranking is claimed: this data shows no clear gain over the hour and weekday."
+NOTHING_ADDED = "No ranking is claimed: this data shows no clear gain over the calendar."
 THREE_RANKINGS = (
     "Our ranking beside two simpler ones, which each credit only one of two like features: a "
     "decision tree's on each cell's own features, and the R² that is lost when the feature is "
@@ -61,6 +73,7 @@ class Cell:
     coverage: float
     real: float | None
     predicted: float | None
+    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,25 +84,15 @@ class Kept:
     by_cell: tuple[float, ...]
 
 
-@dataclass(frozen=True)
-class Effect:
-    """The target less what is usual, where a feature is at `level` or near `value`."""
-
-    feature: str
-    level: str | None
-    value: float
-    share: float  # Of the data.
-    change: float
-    low: float
-    high: float
-
-
 @dataclass(frozen=True, repr=False, kw_only=True)
 class SpatialImportance(Bottleneck):
-    """How much of each feature the raster network keeps, where, and at which lag."""
+    """How much, where and when each feature moves the target, and what the network keeps."""
 
     kind: ClassVar[str] = "spatial"
     views: ClassVar[dict[str, str]] = Bottleneck.views | {
+        "contrast": "contrasts",
+        "place": "places",
+        "period": "periods",
         "effect": "effects",
         "lag": "lags",
         "cell": "cells",
@@ -109,22 +112,125 @@ class SpatialImportance(Bottleneck):
     effects: tuple[Effect, ...] = ()
     effects_are_shares: bool = False  # Of what is usual; else in the target's units.
     n_days: int | None = None
+    contrasts: tuple[Contrast, ...] = ()
+    places: tuple[PlaceEffect, ...] = ()
+    periods: tuple[PeriodEffect, ...] = ()
+    has_season: bool = False
+    in_utc: bool = False
+    outline: tuple[tuple[tuple[float, float], ...], ...] = ()  # Lines of (longitude, latitude).
+
+    @property
+    def tiles(self) -> Any:
+        """No field, and so never saved: an address may hold a key, and a file must fetch
+        nothing."""
+        return vars(self).get("_tiles")
 
     def summary(self) -> Summary:
         plain = super().summary()
-        return replace(
+        ranking = plain.answer if self.believable or self.published else NOTHING_ADDED
+        first = leading(self.contrasts)[:MOST_SENTENCES]
+        plain = replace(
             plain,
             title=f"Spatial importance for {self._target}",
-            answer=plain.answer if self.believable or self.published else NOTHING_ADDED,
+            answer=ranking,
             trust=plain.trust + self._time_caveat(),
-            terms={"Usual": "The mean for that cell, hour and weekday.", **plain.terms},
+            sections=[*self._effect_sections(first), *plain.sections],
+            terms={"Usual": f"The mean for that {self._calendar}."}
+            | EFFECT_TERMS
+            | dict(plain.terms),
         )
+        if not first:
+            return plain
+        return replace(
+            plain,
+            answer=self._wording.headline(first[0]),
+            trust=f"Effects are net of the {self._calendar}"
+            f"{'' if self.has_season else ', and of slow trends'}. They need not be causes."
+            + self._time_caveat(),
+            findings=[self._wording.sentence(one) for one in first],
+            facts=[ranking, *plain.facts],
+        )
+
+    def to_geojson(self, path: PathLike | None = None) -> str:
+        """The rows of `to_frame(by="place")`, each with its cell as a polygon.
+
+        Parameters
+        ----------
+        path : path, optional
+            A file to write it to, whole or not at all.
+
+        Returns
+        -------
+        str
+        """
+        west, east, south, north = self.extent
+        half = np.array([(east - west) / self.shape[1], (north - south) / self.shape[0]]) / 2
+        ring = half * [(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]
+        features = []
+        for row in self.places:
+            corners = np.add(ring, ((row.longitude + 180) % 360 - 180, row.latitude)).tolist()
+            cell = {"type": "Polygon", "coordinates": [corners]}
+            features.append({"type": "Feature", "geometry": cell, "properties": asdict(row)})
+        text = json.dumps({"type": "FeatureCollection", "features": features})
+        if path is not None:
+            write_text(path, text)
+        return text
+
+    @property
+    def _calendar(self) -> str:
+        return "cell, hour, weekday and season" if self.has_season else "cell, hour and weekday"
+
+    @property
+    def _wording(self) -> Wording:
+        return Wording(self._target, self.effects_are_shares)
+
+    def _effect_sections(self, first: list[Contrast]) -> list[Section]:
+        if not self.contrasts:
+            return self._directions([row.feature for row in best_first(self.features)])
+        return [
+            *self._effect_map(),
+            *self._wording.by_period(first[:MOST_BY_PERIOD], self.periods, self.in_utc),
+            *self._directions([one.feature for one in first or self.contrasts]),
+            self._wording.table(self.contrasts),
+        ]
+
+    def _effect_map(self) -> list[Section]:
+        rows: dict[tuple[str, str | None], list[PlaceEffect]] = {}
+        for row in self.places:
+            rows.setdefault((row.feature, row.level), []).append(row)
+        places = next(iter(rows.values()), [])
+        if len(places) < 2 and not (places and (self.outline or self.tiles)):
+            return []
+        scale = 100 if self.effects_are_shares else 1
+        layers = [
+            EffectLayer(
+                f"{one.title}, from {one.low_values} to {one.high_values}",
+                [(scale * r.effect, scale * r.low, scale * r.high) for r in rows[key]],
+            )
+            for one in self.contrasts
+            if (key := (one.feature, one.level)) in rows
+        ]
+        chart = EffectMap(
+            [(row.longitude, row.latitude, row.name or "") for row in places],
+            layers,
+            self.extent,
+            self.shape,
+            f"Change in {self._target}",
+            "%" * self.effects_are_shares,
+            self.outline,
+            self.tiles,
+        )
+        caption = (
+            "Pick a feature, and point at a cell for its 95% interval. A cell with few data is "
+            "pulled towards the whole. A dashed edge means that its effect is unclear."
+        )
+        return [Section("Where", caption, effect_map=chart)]
 
     def _score_facts(self) -> list[str]:
         assert self.setting is not None
         return [
             f"Held-out R² for `{self._target}`: {self.score}, against {self.score_calendar} from "
-            f"the cell, hour and weekday alone, and {self.score_own_cell} from trees that see "
+            f"the {self._calendar} alone, and {self.score_own_cell} from trees that see "
             "only each cell's own features.",
             f"{counted(self.setting.n_rows, 'time')}, with {self.setting.validation}.",
         ]
@@ -137,7 +243,7 @@ class SpatialImportance(Bottleneck):
         return self.setting.target if self.setting else "the target"
 
     def _time_caveat(self) -> str:
-        if self.n_days is None:
+        if self.n_days is None or self.has_season:
             return ""
         if self.n_days < FEW_DAYS:
             return (
@@ -165,7 +271,7 @@ class SpatialImportance(Bottleneck):
         return cells
 
     def _worded(self, effect: Effect) -> str:
-        change = f"{effect.change:+.0%}" if self.effects_are_shares else f"{effect.change:+.3g}"
+        change = self._wording.signed(effect.change)
         is_clear = effect.low > 0 or effect.high < 0
         return f"{change if is_clear else 'unclear'} at {effect.level or shown(effect.value)}"
 
@@ -174,9 +280,12 @@ class SpatialImportance(Bottleneck):
         return super()._details(row) + buckets
 
     def _row_curves(self, rows: list[RebuiltFeature]) -> dict[str, Panel]:
+        return self._effect_panels([row.feature for row in rows])
+
+    def _effect_panels(self, names: list[str]) -> dict[str, Panel]:
         scale = 100 if self.effects_are_shares else 1
         panels = {}
-        for name in (row.feature for row in rows if row.feature in self._effects_of):
+        for name in (name for name in names if name in self._effects_of):
             effects = self._effects_of[name]
             levels = [effect.level for effect in effects if effect.level]
             panels[name] = Panel(
@@ -199,19 +308,18 @@ class SpatialImportance(Bottleneck):
             ["Feature", "Importance", "Error", "Decision tree", "R² lost if dropped"], rows
         )
         return [
-            *self._directions(ranked),
             Section("Three rankings", THREE_RANKINGS, grid=grid),
             *super()._evidence(ranked),
             *self._by_lag(ranked),
             *self._where_kept(ranked),
         ]
 
-    def _directions(self, ranked: list[RebuiltFeature]) -> list[Section]:
-        if not (panels := list(self._row_curves(ranked).values())[:MOST_EFFECTS]):
+    def _directions(self, names: list[str]) -> list[Section]:
+        if not (panels := list(self._effect_panels(names).values())[:MOST_EFFECTS]):
             return []
         caption = (
-            f"How far {self._target} lies from what is usual for the cell, hour and weekday, at "
-            "each level of a feature, with a 95% interval. These are plain averages: each also "
+            f"How far {self._target} lies from what is usual for the {self._calendar}, at "
+            "each level of a feature, with a 95% interval. Each is the effect alone, so it also "
             "holds the effect of whatever comes with that feature."
         )
         axis = "% from usual" if self.effects_are_shares else "change from usual"
@@ -240,10 +348,12 @@ class SpatialImportance(Bottleneck):
             self._layer(k.feature, np.where(has_target, k.by_cell, np.nan), limits) for k in kept
         ]
         caption = (
-            "How well the feature is rebuilt in each cell that has a target: 1 is perfectly, and "
-            "0 not at all."
+            "How well the network rebuilds the feature in each cell: 1 is perfectly, and 0 not at "
+            "all. This is not where the feature acts."
         )
-        return [Section("Where each feature is kept", caption, Maps(layers, self.extent))]
+        return [
+            Section("How well each feature is rebuilt, by cell", caption, Maps(layers, self.extent))
+        ]
 
     def _target_maps(self) -> Section:
         real = [c.real for c in self.cells]

@@ -43,6 +43,20 @@ RECONSTRUCTION = {
     "Error": "Of the feature as rebuilt from the code: 1 is guessing and 0 is perfect.",
     "Buckets": "The ranges of a feature that the network tells apart.",
 }
+STAND_IN = {
+    "Stand-in": "A feature that predicts much of another, and so might take its place. The swap "
+    "itself was not tested."
+}
+LOSSES = {
+    "Log loss": "How unlikely the model found the true class, on average. 0 is perfect, and a coin "
+    "toss gives 0.69.",
+    "Brier": "The squared error of the predicted probabilities. Brier skill is the share of it "
+    "that the model removes, against guessing.",
+    "Squared error": "The squared distance between the prediction and the target, in the target's "
+    "units squared.",
+    "Deviance": "How badly the model fits, by the likelihood that suits this kind of target.",
+    "Pinball": "An error that counts misses above and below unequally, so that a quantile is best.",
+}
 CAUSE = {"Cause": "A feature can predict the target without causing it. Nothing here tests cause."}
 
 
@@ -56,8 +70,14 @@ def points(setting: Setting) -> dict[str, str]:
     each = ", averaged over the targets" if setting.targets else ""
     return {
         "Points": f"Of {unit_of(setting)}: one point is 1% of the {loss} of guessing{each}. A "
-        "model that a shuffled feature misleads can lose more than 100."
+        "reason gives the points lost when the kept set is trained without the feature. The chart "
+        "and the Points column give those lost when it is shuffled, which is usually more, and "
+        "can be over 100."
     }
+
+
+def loss_terms(text: str) -> dict[str, str]:
+    return {name: meaning for name, meaning in LOSSES.items() if name.lower() in text.lower()}
 
 
 def score_terms(setting: Setting | None) -> dict[str, str]:

@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
+import numpy as np
+
 from featsieve.data.axes import Outputs
 from featsieve.data.dataset import Dataset
 from featsieve.data.names import counted, in_order, listed
 from featsieve.diagnostics import diagnose
 from featsieve.importance.sweeps import MOST_CURVES
+from featsieve.report.summary import shown
 from featsieve.results.parts import CorrelationGroup
 from featsieve.results.record import amount, number
 from featsieve.results.selection import (
@@ -41,6 +44,7 @@ class VerdictContext:
     stand_in_share: float  # Of a column's variance, which its stand-ins must predict.
     fdr: float | None = None
     budget: float | None = None
+    squared_errors: tuple[float, float] | None = None  # Of the kept set and of guessing.
 
 
 def build_result(
@@ -53,6 +57,8 @@ def build_result(
     """`n_checked` is the number of rows that a sample's dropped columns were checked on."""
     first, last, kept_set = trials[0], trials[-1], findings.kept_set
     dataset, path = first.dataset, last.path
+    scorer = HeldOutScorer.of_dataset(path.dataset, metrics[0])
+    after = last.step.predictions if last.step else scorer.baseline
     context = VerdictContext(
         unit=dataset.objective.unit,
         has_signal=last.has_signal,
@@ -60,12 +66,11 @@ def build_result(
         stand_in_share=path.config.settings.stand_in_share,
         fdr=request.fdr,
         budget=request.budget,
+        squared_errors=_squared_errors(path.dataset, after, scorer.baseline),
     )
     ranks = column_ranks(dataset, [*last.ranked, *first.ranked])
     rows = _feature_rows(dataset, last.kept, findings.evidence, context, ranks, findings.groups)
 
-    scorer = HeldOutScorer.of_dataset(path.dataset, metrics[0])
-    after = last.step.predictions if last.step else scorer.baseline
     before = path.steps[path.sizes[-1]].predictions
     sizes = () if request.prices else _size_scores(dataset, last, scorer, ranks)
     by_amount = last.purchase.steps.items() if last.purchase else ()
@@ -259,9 +264,21 @@ def set_aside_row(dataset: Dataset, name: str, rank: int, kept: bool) -> Selecte
     return SelectedFeature(name, True, "forced", reason, rank, type=kind)
 
 
+def _squared_errors(
+    dataset: Dataset, kept: np.ndarray, guessing: np.ndarray
+) -> tuple[float, float] | None:
+    """Where the loss has the target's units."""
+    if dataset.objective.unit != "R²" or dataset.y_encoded.shape[1] > 1:
+        return None
+    rows = dataset.splits.held_out
+    misses = np.column_stack([kept, guessing]) - dataset.y_encoded[rows]
+    return tuple(np.average(np.square(misses), axis=0, weights=dataset.rows.weights[rows]))
+
+
 def explain(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     if not column.kept:
-        return _why_dropped(column, context)
+        verdict, reason = _why_dropped(column, context)
+        return verdict, f"Dropped: {reason[0].lower()}{reason[1:]}"
     verdict, reason = _why_kept(column, context)
     if column.serves:
         reason += f" It serves {listed(column.serves, MOST_SERVED)}."
@@ -285,14 +302,19 @@ def _why_kept(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     if column.forced:
         return "forced", "Kept because you asked for it."
     if context.fdr is not None:
-        return "relevant", f"Related to the target{_strength(column)}."
+        return "relevant", f"Kept: it is related to the target{_strength(column)}."
     if not column.was_trained_on:
         return "uncertain", "Kept only to make up the number asked for."
     folds = f"picked in {column.n_folds_kept} of {column.n_folds} folds"
     if context.has_signal and column.is_missed and column.loss_without and column.n_folds_kept:
         loss = f"{points(column.loss_without)} points of {context.unit}"
-        return "needed", f"The kept set loses {loss} without it; {folds}."
-    opening = "No clear loss without it alone, but"
+        if context.squared_errors is not None:
+            kept, guessing = context.squared_errors
+            rise = (kept + column.loss_without * guessing) ** 0.5 - kept**0.5
+            before, more = shown(kept**0.5), shown(float(f"{rise:.2g}"))
+            loss += f", and its typical error (RMSE) of {before} grows by {more}"
+        return "needed", f"Kept: without it the model loses {loss}; {folds}."
+    opening = "Kept: no clear loss without it alone, but"
     if context.n_asked_for is not None:
         return "uncertain", f"{opening} among the best {context.n_asked_for} asked for; {folds}."
     if column.price is not None:

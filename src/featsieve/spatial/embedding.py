@@ -32,10 +32,10 @@ def embed(
 
     Parameters
     ----------
-    records : frame or Dask dataframe
-        `time`; `latitude` and `longitude`, or `geometry` (WKT or shapely points and lines); an
-        optional `weight`; and columns of numbers. A line counts in each cell that it crosses, by
-        its length there.
+    records : frame, GeoDataFrame in any CRS, xarray.Dataset or Dask dataframe
+        `time`; `latitude` and `longitude`, or `geometry` (WKT or shapely); an optional `weight`;
+        and columns of numbers. A line counts in each cell by its length there, and a polygon by
+        its area.
     bits : int, optional
         The geohash depth; 25 is five characters. By default the coarsest that separates the
         places nearly as well as a grid of 512 cells can. It is logged, and kept in `attrs["bits"]`.

@@ -9,7 +9,7 @@ import pandas as pd
 from featsieve.data.names import find_column, fold_name, listed
 
 USUAL_NAMES = {
-    "time": ("time", "timestamp", "datetime", "date"),
+    "time": ("time", "timestamp", "datetime", "date", "valid_time"),
     "latitude": ("latitude", "lat"),
     "longitude": ("longitude", "lon", "lng", "long"),
     "geometry": ("geometry", "wkt"),
@@ -28,6 +28,7 @@ class Layout:
     step: Any = None
     angles: Sequence[str] = ()
     time_zone: str | None = None
+    first_day: Any = None  # Where steps are counted from, if the table is read in parts.
 
     def __post_init__(self) -> None:
         if unknown := self.columns.keys() - USUAL_NAMES.keys():

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from featsieve.spatial.images import (
 )
 from featsieve.spatial.layout import Layout
 from featsieve.spatial.records import Records, as_frame, read_records
+from featsieve.spatial.times import as_period, wall_clock
 
 CORNERS_PER_PART = 20_000
 VALUES_PER_CHUNK = 2_000_000
@@ -51,6 +52,7 @@ def embed_parts(
     table: Any, read: Reader, bits: int | None, store: PathLike | None = None
 ) -> tuple[xarray.DataArray, tuple[str, ...]]:
     """With notes. One pass finds the times and cells, and a second adds up each part's sums."""
+    read = _with_first_day(table, read)
     depth = Depth(bits) if bits is not None else _depth_for(table, read)
     if not (surveys := list(map_parts(partial(_survey, read, depth), table))):
         raise ValueError(f"{read.where} has no rows.")
@@ -70,15 +72,29 @@ def embed_parts(
         for part in map_parts(partial(_sums, read, depth, names, angles), table):
             part.add_to(totals, times, grid, step)
         if store is None:
-            images = labelled(_means(totals, is_angle), grid, times, names)
+            means = _means(totals, is_angle)
         else:
             import dask.array
 
-            lazy = dask.array.from_zarr(totals).map_blocks(
+            means = dask.array.from_zarr(totals).map_blocks(
                 _means, is_angle, drop_axis=4, dtype=float
             )
-            images = _stored(labelled(lazy, grid, times, names), store)
-    return described(images, whole.angles, whole.are_days), whole.notes
+        images = described(labelled(means, grid, times, names), whole.angles, whole.are_days)
+        return images if store is None else _stored(images, store), whole.notes
+
+
+def _with_first_day(table: Any, read: Reader) -> Reader:
+    """A step that does not divide the day counts from the first day, which one part cannot know."""
+    if read.layout.step is None:
+        return read
+    unrounded = Reader(replace(read.layout, step=None), read.where)
+    firsts = map_parts(lambda part: unrounded(part).times[:1], table)
+    if (first := next(firsts, None)) is None or first.dtype.kind != "M":
+        return read
+    if not pd.Timedelta("1h") % as_period(read.layout.step, first):  # Also across clock changes.
+        return read
+    earliest = min(wall_clock(one)[0] for one in (first, *firsts))
+    return replace(read, layout=replace(read.layout, first_day=earliest))
 
 
 def _stored(images: xarray.DataArray, store: PathLike) -> xarray.DataArray:

@@ -1,4 +1,4 @@
-"""Where records are: points and lines, checked, and spread over cells."""
+"""Where records are: points, lines and polygons, checked, and spread over cells."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,9 @@ from scipy import sparse
 
 from featsieve.spatial.geohash import Depth
 
+MOST_OVERLAPS = 2_000_000
 CACHED_RECORDS = 16_384
-POINTS_AND_LINES = (0, 1, 2, 4, 5)  # shapely's type ids.
+POLYGON, COLLECTION = 3, 7  # shapely's type ids.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +65,15 @@ class Points:
 class Shapes:
     """Distinct places as straight pieces, from `start` to `end`, each (pieces, 2) in x, y order.
 
-    A point is a piece that ends where it starts.
+    A point is a piece that ends where it starts. Polygons are kept whole.
     """
 
     of_record: np.ndarray
     of_piece: np.ndarray
     start: np.ndarray
     end: np.ndarray
+    of_polygon: np.ndarray
+    polygons: np.ndarray
 
     @classmethod
     def of_geometry(cls, column: pd.Series, where: str) -> "Shapes":
@@ -83,43 +86,80 @@ class Shapes:
         else:
             of_record, distinct = pd.factorize(column, use_na_sentinel=False)
         shapes = np.array([_parsed(cell) for cell in distinct], dtype=object)
-        is_fine = np.isin(shapely.get_type_id(shapes), POINTS_AND_LINES) & ~shapely.is_empty(shapes)
+        is_fine = ~np.isin(shapely.get_type_id(shapes), (-1, COLLECTION)) & ~shapely.is_empty(
+            shapes
+        )
         if not is_fine.all():
             row = int((~is_fine[of_record]).argmax())
             raise ValueError(
                 f"{where}: invalid geometry in {_row(row)}: {str(column.iloc[row])[:60]!r}. Use a "
-                "POINT, LINESTRING or MULTILINESTRING, in longitude latitude order."
+                "POINT, LINESTRING or POLYGON, or one of their MULTI forms, in longitude latitude "
+                "order."
             )
         parts, place_of_part = shapely.get_parts(shapes, return_index=True)
         points, part = shapely.get_coordinates(parts, return_index=True)
         _check_degrees(points, place_of_part[part], of_record, where)
+        is_area = (shapely.get_type_id(parts) == POLYGON) & (shapely.area(parts) > 0)
+        points, part = points[~is_area[part]], part[~is_area[part]]
         has_length = shapely.length(parts)[part] > 0
-        continues = np.append(part[1:] == part[:-1], False)
+        continues = np.append(part[1:] == part[:-1], False)[: len(part)]
         moves = continues & (np.roll(points, -1, axis=0) != points).any(axis=1)
         first = np.flatnonzero(np.where(has_length, moves, ~continues))
         start, end = points[first], points[first + has_length[first]]
         # A line takes the short way across the date line.
         end[:, 0] -= 360 * np.round((end[:, 0] - start[:, 0]) / 360)
-        return cls(of_record, place_of_part[part[first]], start, end)
+        polygons = shapely.make_valid(parts[is_area])
+        return cls(
+            of_record, place_of_part[part[first]], start, end, place_of_part[is_area], polygons
+        )
 
     def corners(self) -> tuple[np.ndarray, np.ndarray]:
-        """Latitudes and longitudes of the distinct ends of all pieces."""
-        distinct = pd.unique(np.vstack([self.start, self.end]) @ np.array([1, 1j]))
+        """Latitudes and longitudes of the distinct ends of all pieces, and the polygons' bounds."""
+        bounds = shapely.bounds(self.polygons).reshape(-1, 2)
+        distinct = pd.unique(np.vstack([self.start, self.end, bounds]) @ np.array([1, 1j]))
         return distinct.imag, distinct.real
 
     def footprint(self, depth: Depth) -> Footprint:
-        """A line weighs its length in each cell, in degrees; a point, a cell's height."""
+        """On the ground, a line weighs its length in each cell and a polygon its area there. The
+        unit is the cell's height, which is also what a point weighs."""
         piece, low, high = _cut_at_edges(self.start, self.end, depth)
         direction = (self.end - self.start)[piece]
         middle = self.start[piece] + direction * (low + high)[:, None] / 2
-        length = np.hypot(*direction.T)
-        weight = np.where(length > 0, length * (high - low), depth.height)
+        length = np.hypot(direction[:, 0] * np.cos(np.radians(middle[:, 1])), direction[:, 1])
+        weight = np.where(length > 0, length * (high - low) / depth.height, 1)
+        polygon, centres, areas = _areas_in_cells(self.polygons, depth)
+        middle, weight = np.vstack([middle, centres]), np.append(weight, areas)
+        place = np.append(self.of_piece[piece], self.of_polygon[polygon])
         keys, cell = distinct_integers(depth.key(middle[:, 1], middle[:, 0]))
         shape = (self.of_record.max() + 1, len(keys))
-        weights = sparse.coo_array((weight / depth.height, (self.of_piece[piece], cell)), shape)
+        weights = sparse.coo_array((weight, (place, cell)), shape)
         return Footprint(
             keys // depth.n_columns, keys % depth.n_columns, self.of_record, weights.tocsr()
         )
+
+
+def _areas_in_cells(polygons: np.ndarray, depth: Depth) -> tuple[np.ndarray, ...]:
+    """For each overlap of a polygon and a cell: the polygon, the cell's centre, and the area."""
+    size, bounds = np.array([depth.width, depth.height]), shapely.bounds(polygons)
+    first = np.floor(bounds[:, :2] / size)
+    across, up = (np.ceil(bounds[:, 2:] / size) - first).astype(int).T
+    if (count := across * up).sum() > MOST_OVERLAPS:
+        raise ValueError(
+            f"At {depth.bits} bits the polygons cover {count.sum():,} cells, where "
+            f"{MOST_OVERLAPS:,} can be measured. Use fewer bits."
+        )
+    polygon = np.repeat(np.arange(len(polygons)), count)
+    within = np.arange(len(polygon)) - (count.cumsum() - count)[polygon]
+    corner = size * (first[polygon] + np.column_stack(np.divmod(within, up[polygon])))
+    boxes, centres = shapely.box(*corner.T, *(corner + size).T), corner + size / 2
+    shapely.prepare(polygons)
+    is_inside = shapely.contains_properly(polygons[polygon], boxes)
+    is_cut = ~is_inside & shapely.intersects(polygons[polygon], boxes)
+    area = is_inside * size.prod()
+    area[is_cut] = shapely.area(shapely.intersection(polygons[polygon[is_cut]], boxes[is_cut]))
+    area *= np.cos(np.radians(centres[:, 1])) / depth.height**2
+    overlaps = area > 1e-9 * np.bincount(polygon, area)[polygon]
+    return polygon[overlaps], centres[overlaps], area[overlaps]
 
 
 def _cut_at_edges(start: np.ndarray, end: np.ndarray, depth: Depth) -> tuple[np.ndarray, ...]:

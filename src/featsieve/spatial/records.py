@@ -11,8 +11,8 @@ import xarray
 from scipy import sparse
 
 from featsieve.data.conversion import Column, as_pandas, type_column
-from featsieve.data.names import find_columns, listed, require_distinct
-from featsieve.spatial.layout import PLACE, Layout
+from featsieve.data.names import find_columns, fold_name, listed, require_distinct
+from featsieve.spatial.layout import PLACE, USUAL_NAMES, Layout
 from featsieve.spatial.places import Footprint, Points, Shapes
 from featsieve.spatial.times import TimeColumns, Times, read_times
 
@@ -113,7 +113,33 @@ def records_of_images(images: xarray.DataArray, where: str) -> Records:
     return Records(when, Points(latitude, longitude, where), None, _Layers(images), angles)
 
 
+def _gridded_records(grid: xarray.Dataset, where: str) -> pd.DataFrame:
+    """Of the variables that span all of the grid, and so not its bounds or its projection."""
+    grid = grid.squeeze()
+    n_axes = max((one.ndim for one in grid.data_vars.values()), default=0)
+    grid = grid[[name for name, one in grid.data_vars.items() if one.ndim == n_axes]]
+    if len(grid.dims) > 3:
+        raise ValueError(
+            f"{where} has the axes {listed(grid.dims, 6)}, where only time and place can be used. "
+            "Choose one value of each other axis with .sel()."
+        )
+    roles = {name for names in USUAL_NAMES.values() for name in names}
+    frame = grid.to_dataframe().reset_index()
+    has_roles = len(roles & {fold_name(str(name)) for name in frame}) >= 3
+    unused = [n for n in frame if n not in grid.data_vars and fold_name(str(n)) not in roles]
+    return frame.drop(columns=unused if has_roles else [])
+
+
 def as_frame(table: Any, where: str) -> pd.DataFrame:
+    if isinstance(table, xarray.Dataset):
+        table = _gridded_records(table, where)
+    elif hasattr(type(table), "to_crs") and table.active_geometry_name:  # A GeoDataFrame.
+        name = table.active_geometry_name
+        table = pd.DataFrame(table.to_crs(4326) if table.crs else table)
+        if name != "geometry":
+            table = table.drop(columns="geometry", errors="ignore").rename(
+                columns={name: "geometry"}
+            )
     if (frame := as_pandas(table)) is None or not len(frame):
         raise ValueError(f"{where} should be a frame with a row per record, and at least one row.")
     require_distinct(names := list(map(str, frame.columns)))

@@ -1,5 +1,6 @@
 """The times of records: joined from their columns, put in a zone, and rounded to a step."""
 
+import zoneinfo
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from featsieve.data.dates import ZONED
 from featsieve.data.names import listed
+from featsieve.data.rows import subsample
 from featsieve.spatial.layout import PLACE, Layout, named
 
 DAY = pd.Timedelta(days=1)
@@ -49,7 +51,7 @@ def read_times(column: pd.Series, layout: Layout, where: str) -> Times:
     moments = _in_zone(given, layout.time_zone) if given.dtype.kind == "M" else given
     is_daily = are_days(moments if getattr(given, "tz", None) else given)
     if layout.step is not None:
-        moments = _rounded_up(moments, as_period(layout.step, moments))
+        moments = _rounded_up(moments, as_period(layout.step, moments), layout.first_day)
     return Times.of(moments, codes, is_daily)
 
 
@@ -66,13 +68,19 @@ def as_period(length: Any, times: pd.Index) -> Any:
     return period
 
 
-def _rounded_up(moments: pd.Index, size: Any) -> pd.Index:
+def wall_clock(moments: pd.Index) -> pd.Index:
+    """As local clocks show them. Unlike zoned times, these have a midnight on every day."""
+    return moments.tz_localize(None)
+
+
+def _rounded_up(moments: pd.Index, size: Any, first_day: Any) -> pd.Index:
     """Up, so that a step never holds a reading from after its own time."""
     if getattr(moments, "tz", None) and size >= DAY:  # By the clock, as a day may have 23 hours.
-        return _in_zone(_rounded_up(moments.tz_localize(None), size), moments.tz)
+        return _in_zone(_rounded_up(wall_clock(moments), size, first_day), moments.tz)
     origin = 0
     if moments.dtype.kind == "M":
-        origin = _in_zone(moments[[moments.argmin()]].tz_localize(None).normalize(), moments.tz)[0]
+        first = wall_clock(moments[[moments.argmin()]])[0] if first_day is None else first_day
+        origin = _in_zone(pd.DatetimeIndex([first]).normalize(), moments.tz)[0]
     return origin - (origin - moments) // size * size
 
 
@@ -148,8 +156,27 @@ def parsed(distinct: pd.Index) -> pd.Index | None:
         return None
 
 
+def zone_of_offsets(column: pd.Series) -> str | None:
+    """For times with several UTC offsets, such as +01:00 and +02:00, a zone with those clocks."""
+    if column.dtype.kind in "iufM":
+        return None
+    texts = pd.Series(column.unique()).astype(str)
+    if not texts.str.contains(ZONED).all():
+        return None
+    moments = [pd.Timestamp(text).to_pydatetime() for text in subsample(texts.to_numpy(), 2000)]
+    for name in sorted(zoneinfo.available_timezones()):
+        zone = zoneinfo.ZoneInfo(name)
+        if all(one.astimezone(zone).utcoffset() == one.utcoffset() for one in moments):
+            return name if any(one.utcoffset() for one in moments) else None
+    return None
+
+
 def are_days(moments: pd.Index | None) -> bool:
-    return moments is not None and moments.dtype.kind == "M" and bool(moments.is_normalized)
+    return (
+        moments is not None
+        and moments.dtype.kind == "M"
+        and bool(wall_clock(moments).is_normalized)
+    )
 
 
 def _holds_days(column: pd.Series) -> bool:

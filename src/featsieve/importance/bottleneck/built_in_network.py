@@ -1,5 +1,6 @@
 """Reconstruction from the built-in network, trained on the user's table."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,11 @@ from featsieve.importance.bottleneck.feature_results import (
     feature_results,
     saturation_warning,
     with_perturbation,
+)
+from featsieve.importance.bottleneck.rebucketing import (
+    NOTHING_TO_BUCKET,
+    bucket_numbers,
+    compared,
 )
 from featsieve.importance.bottleneck.reconstruction import N_SLOTS, DecoderSplit, reconstruct
 from featsieve.importance.bottleneck.targets import ReconstructionTargets
@@ -114,4 +120,24 @@ def reconstruct_from_built_in_network(
         believable=scorer.beats_baseline(predictions),
         warnings=diagnose(dataset) + saturated,
         notes=dataset.notes + set_aside_note(dataset),
+    )
+
+
+def with_second_pass(
+    first: Bottleneck, dataset: Dataset, code_width: int, device: torch.device
+) -> Bottleneck:
+    buckets = {row.feature: row.bucket_edges for row in first.features if row.is_piecewise}
+    if not buckets:
+        return replace(first, notes=(*first.notes, NOTHING_TO_BUCKET))
+    values = dataset.table.dense().copy()
+    for name, edges in buckets.items():
+        column = dataset.table.names.index(name)
+        values[:, column] = bucket_numbers(values[:, column], edges)
+    bucketed = replace(dataset, table=replace(dataset.table, values=values))
+    second = reconstruct_from_built_in_network(bucketed, code_width, first.published, device)
+    return replace(
+        first,
+        features=tuple(map(compared, first.features, second.features)),
+        rebucketed=tuple(buckets),
+        score_rebucketed=second.score,
     )

@@ -7,7 +7,10 @@ from featsieve.adapters.wrapping import unwrapped
 from featsieve.data.rows import RowMetadata, as_seed
 from featsieve.data.source import DataSource
 from featsieve.data.target import TargetOptions
-from featsieve.importance.bottleneck.built_in_network import reconstruct_from_built_in_network
+from featsieve.importance.bottleneck.built_in_network import (
+    reconstruct_from_built_in_network,
+    with_second_pass,
+)
 from featsieve.importance.bottleneck.user_network import reconstruct_from_user_network
 from featsieve.importance.built_in import dataset_of
 from featsieve.importance.context import ModelCall, model_context
@@ -27,6 +30,7 @@ def bottleneck_importance(
     fixed: Any = (),
     feature_axis: Any = None,
     published: bool = False,
+    rebucket: bool = False,
     code_width: int = 32,
     feature_names: Sequence[str] | None = None,
     padding: str | None = "auto",
@@ -57,6 +61,10 @@ def bottleneck_importance(
     published : bool
         The method of Chu and colleagues exactly: no gates, ranked by the ratio of errors. It tells
         what the code holds, whether or not the prediction needs it.
+    rebucket : bool
+        The paper's second pass, for the built-in network: features that act in steps are replaced
+        by their buckets, and it is trained again. Adds `rebucketed_importance` and
+        `rebucketed_error`.
     code_width : int
         Of the built-in network.
     output, fixed, feature_axis, feature_names, padding, groups, time, sample_weight
@@ -79,6 +87,11 @@ def bottleneck_importance(
     """
     if model is None and layer is not None:
         raise ValueError("layer names a layer of your own network. Give that as model.")
+    if model is not None and rebucket:
+        raise ValueError(
+            "rebucket trains the network again, and yours is never trained here. Leave out model, "
+            "or bucket the features at `bucket_edges` and train yours again."
+        )
     if not (isinstance(code_width, int) and code_width >= 1):
         raise ValueError(f"code_width is {code_width!r}, but must be a whole number from 1.")
     metadata = RowMetadata(groups, time, sample_weight)
@@ -108,6 +121,7 @@ def bottleneck_importance(
     with showing_progress(verbose), repeatable():
         dataset = dataset_of(source)
         chosen_device = device_for(device, dataset.table)
-        return raise_warnings(
-            reconstruct_from_built_in_network(dataset, code_width, published, chosen_device)
-        )
+        result = reconstruct_from_built_in_network(dataset, code_width, published, chosen_device)
+        if rebucket:
+            result = with_second_pass(result, dataset, code_width, chosen_device)
+        return raise_warnings(result)

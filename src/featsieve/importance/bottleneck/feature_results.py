@@ -26,6 +26,7 @@ PERTURBED_ROWS = 1000
 NEARLY_ALL_KEPT = 0.5
 
 WORTH_AN_EDGE = 0.07
+MOST_STEPS = 3
 
 
 class FeatureResult(NamedTuple):
@@ -64,7 +65,7 @@ def feature_results(
     for column, name in enumerate(scales.table.names):
         is_number = column not in scales.levels
         order = np.arange(np.isfinite(scales.edges[column]).sum() + 1)
-        starts = [0]
+        starts, is_piecewise = [0], False
         if is_kept[column]:
             weights = tally.moments[column, order, 0]
             profiles = np.sqrt(
@@ -75,6 +76,7 @@ def feature_results(
                 profiles = responses[column, order].reshape(len(order), -1).astype(float)
             order = order if is_number else level_order(profiles, weights)
             starts = merge_bins(profiles[order], weights[order])
+            is_piecewise = is_number and _are_flat_steps(profiles[order], weights[order], starts)
         row = RebuiltFeature(
             feature=name,
             importance=float(importance.value[column]),
@@ -86,6 +88,7 @@ def feature_results(
             information=max(float(bits.value[column]), 0.0),
             buckets=describe(scales, column, order, starts) if starts[1:] else (),
             bucket_edges=tuple(float(scales.edges[column, s - 1]) for s in starts[1:] if is_number),
+            is_piecewise=is_piecewise,
         )
         # Such levels, perhaps people's names, say nothing and so should not be saved.
         is_private = len(scales.levels.get(column, ())) > N_BINS and not is_kept[column]
@@ -179,6 +182,15 @@ def merge_bins(profiles: np.ndarray, weights: np.ndarray) -> list[int]:
         return split(start, edge) + split(edge, end)
 
     return split(0, len(profiles))
+
+
+def _are_flat_steps(profiles: np.ndarray, weights: np.ndarray, starts: list[int]) -> bool:
+    """Whether a few buckets explain more than they could of any straight line."""
+    centred = _centred(profiles, weights)
+    sums, sizes = (np.add.reduceat(x, starts) for x in (weights[:, None] * centred, weights))
+    between = np.square(sums).sum(axis=1) @ (1 / np.maximum(sizes, 1e-300))
+    is_flat = between > (1 - 1 / len(starts) ** 2) * weights @ np.square(centred).sum(axis=1)
+    return bool(is_flat and 1 < len(starts) <= MOST_STEPS and len(starts) < len(profiles))
 
 
 def level_order(profiles: np.ndarray, weights: np.ndarray) -> np.ndarray:

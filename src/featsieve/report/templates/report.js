@@ -2,23 +2,24 @@ const PAGE = 200;
 
 function setUpTable(table) {
   const section = table.closest("section");
-  const [search, verdict, more, count] = ["input", ".filters select", ".more", ".count"].map((s) => section.querySelector(s));
+  const [search, filter, more, count] = ["input", ".filters select", ".more", ".count"].map((s) => section.querySelector(s));
   const body = table.tBodies[0];
   const headers = [...table.tHead.rows[0].cells];
   const rows = [...body.rows];
   const alphabet = new Intl.Collator(undefined, { numeric: true });
   const shownText = (cell) => (cell.querySelector("summary") ?? cell).textContent;
-  const texts = new Map(rows.map((row) => [row, [...row.cells].map(shownText).join("\n").toLowerCase()]));
+  const folded = (text) => text.toLowerCase().replace(/[\s_.-]+/g, "");
+  const texts = new Map(rows.map((row) => [row, [...row.cells].map((cell) => folded(cell.textContent)).join("\n")]));
   let limit = PAGE;
 
   function show() {
-    const wanted = search?.value.toLowerCase() ?? "";
+    const wanted = folded(search?.value ?? "");
     const matching = rows.filter((row) => texts.get(row).includes(wanted)
-      && (!verdict?.value || row.querySelector("[data-verdict]").textContent === verdict.value));
+      && (!filter?.value || row.dataset.tags.split(",").includes(filter.value)));
     const visible = matching.slice(0, limit);
     // On a phone a row is a card, where each number needs its column's name.
     for (const row of visible) {
-      headers.forEach((header, column) => { row.cells[column].dataset.name = header.textContent; });
+      headers.forEach((header, column) => { row.cells[column].dataset.name = header.firstChild.textContent; });
     }
     body.replaceChildren(...visible);
     body.className = "paged";
@@ -37,7 +38,9 @@ function setUpTable(table) {
     show();
   }));
   search?.addEventListener("input", show);
-  verdict?.addEventListener("change", show);
+  filter?.addEventListener("change", show);
+  // Going back to the page restores its controls without telling them.
+  addEventListener("pageshow", show);
   more.addEventListener("click", () => { limit = Infinity; show(); table.parentElement.focus({ preventScroll: true }); });
   body.addEventListener("toggle", (event) => drawCurve(event.target), true);
   show();
@@ -52,8 +55,7 @@ function add(parent, tag, attributes, text = "") {
 
 function scale(values, start, end) {
   const [least, most] = [Math.min(...values), Math.max(...values)];
-  const place = (value) => start + (end - start) * (value - least) / (most - least || 1);
-  return { place, ends: [least, most] };
+  return (value) => start + (end - start) * (value - least) / (most - least || 1);
 }
 
 function drawCurve(details) {
@@ -61,27 +63,33 @@ function drawCurve(details) {
   const curve = JSON.parse(details.dataset.curve);
   const svg = add(details, "svg", { role: "img", "aria-label": "Response curve" });
   (curve.joined ? drawLine : drawLevels)(svg, curve);
+  details.append(Object.assign(document.createElement("p"), { textContent: curve.caption }));
 }
 
-function drawLine(svg, { x, y, low, high, labels }) {
+function drawLine(svg, { x, y, low, high, labels, ends }) {
   const [across, up] = [scale(x, 50, 230), scale([...low, ...y, ...high], 95, 10)];
-  const points = (values) => values.map((value, i) => `${across.place(x[i])},${up.place(value)}`);
+  const points = (values) => values.map((value, i) => `${across(x[i])},${up(value)}`);
   svg.setAttribute("viewBox", "0 0 240 115");
   add(svg, "polygon", { points: [...points(low), ...points(high).reverse()], class: "band" });
   add(svg, "polyline", { points: points(y) });
-  for (const value of up.ends) add(svg, "text", { x: 0, y: up.place(value) + 3 }, +value.toPrecision(3));
+  add(svg, "text", { x: 0, y: 98 }, ends[0]);
+  add(svg, "text", { x: 0, y: 13 }, ends[1]);
   add(svg, "text", { x: 46, y: 112 }, labels[0].slice(0, 14));
   add(svg, "text", { x: 236, y: 112, "text-anchor": "end" }, labels.at(-1).slice(0, 14));
 }
 
-function drawLevels(svg, { y, labels }) {
-  const across = scale(y, 105, 190);
-  svg.setAttribute("viewBox", `0 0 240 ${14 * y.length + 4}`);
+// Each name has a line of its own, over a bar from the mean.
+function drawLevels(svg, { y, labels, ends }) {
+  const across = scale(y, 0, 185);
+  const mean = across(y.reduce((a, b) => a + b) / y.length);
+  const digits = ends[0].split(".")[1]?.length ?? 0;
+  svg.setAttribute("viewBox", `0 0 240 ${24 * y.length}`);
   y.forEach((value, i) => {
-    const height = 14 * (y.length - i) - 4;
-    add(svg, "text", { x: 0, y: height + 3 }, labels[i].slice(0, 17));
-    add(svg, "circle", { cx: across.place(value), cy: height, r: 4 });
-    add(svg, "text", { x: 240, y: height + 3, "text-anchor": "end" }, +value.toPrecision(3));
+    const top = 24 * (y.length - 1 - i);
+    const squeezed = labels[i].length > 42 ? { textLength: 240, lengthAdjust: "spacingAndGlyphs" } : {};
+    add(svg, "text", { x: 0, y: top + 10, ...squeezed }, labels[i]);
+    add(svg, "rect", { x: Math.min(mean, across(value)), y: top + 13, width: Math.abs(across(value) - mean), height: 7 });
+    add(svg, "text", { x: 240, y: top + 20, "text-anchor": "end" }, value.toLocaleString("en", { maximumFractionDigits: digits }));
   });
 }
 
@@ -96,6 +104,7 @@ function setUpSizes(box) {
     for (const dot of dots) dot.classList.toggle("picked", sizeOf(dot) === choice.value);
     for (const output of box.querySelectorAll("output")) output.value = choice.value;
     status.textContent = "";
+    box.nextElementSibling.textContent = `${choice.selectedOptions[0].textContent}. ${ranked.slice(0, choice.value).join(", ")}`;
   }
 
   for (const dot of dots) {
@@ -106,7 +115,9 @@ function setUpSizes(box) {
     });
   }
   choice.addEventListener("change", show);
+  addEventListener("pageshow", show);
   copy.addEventListener("click", () => {
+    show();
     names.select();
     // The newer clipboard interface is refused inside a notebook's frame.
     status.textContent = document.execCommand("copy") ? "Copied." : "Selected; now press Ctrl+C.";
@@ -114,5 +125,12 @@ function setUpSizes(box) {
   show();
 }
 
+// In a notebook's frame, a plain link would load the notebook's own address.
+for (const link of document.querySelectorAll("nav a")) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    document.querySelector(link.getAttribute("href")).scrollIntoView();
+  });
+}
 document.querySelectorAll("table").forEach(setUpTable);
 document.querySelectorAll(".sizes").forEach(setUpSizes);

@@ -102,6 +102,8 @@ def select(
     }
     for i, (name, ruling) in enumerate(zip(names, found.rulings, strict=True)):
         verdict, reason = explain(i, ruling, names, found.contribution, found.label_correlation)
+        # A group is a chain of correlations, so its winner may be unlike the loser.
+        is_alike = abs(found.basis[:, i] @ found.basis[:, ruling.winner]) >= LINKED
         if name in request.forced:
             verdict, reason = "forced", "Kept because you asked for it."
         rows[name] = SelectedFeature(
@@ -113,7 +115,7 @@ def select(
             contribution=float(found.contribution[i]),
             share=float(found.contribution[i] / (found.contribution.sum() or 1)),
             label_correlation=number(found.label_correlation[i]),
-            stand_ins=(names[ruling.winner],) if verdict == "redundant" else (),
+            stand_ins=(names[ruling.winner],) if verdict == "redundant" and is_alike else (),
             group=group_of.get(name),
             type=dataset.schema.types[name],
             date_parts=DATE_PARTS if is_kept[i] and name in dataset.table.dates else (),

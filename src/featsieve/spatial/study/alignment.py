@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from featsieve.spatial.geohash import EARTH_KM, Grid
 from featsieve.spatial.records import Records
-from featsieve.spatial.times import DAY
+from featsieve.spatial.times import DAY, are_days
 
 NEIGHBOURS = 12
 STALE_AFTER = 3  # Usual gaps between readings.
@@ -39,7 +39,7 @@ def as_numbers(times: pd.Index) -> np.ndarray:
 
 def by_day(features: Records, target: Records) -> Records:
     """A value that is dated by its day is for all of that day, so it gets the day's means."""
-    if not target.when.are_days or features.times.is_normalized:
+    if not target.when.are_days or are_days(features.times):
         return features
     note = "The target is dated by day, so each feature is its mean over that day."
     if len(target.times) > 1 and target.times.diff().median() > 2 * DAY:
@@ -58,6 +58,7 @@ class Stations:
         stations = _on_sphere(*grid.depth.centres(footprint.rows, footprint.columns))
         rows, columns = np.meshgrid(grid.rows, grid.columns, indexing="ij")
         wanted = _on_sphere(*grid.depth.centres(rows.ravel(), columns.ravel()))
+        self._places, self._wanted = stations, wanted
         distance, nearest = KDTree(stations).query(
             wanted, range(1, min(NEIGHBOURS, len(stations)) + 1)
         )
@@ -73,8 +74,16 @@ class Stations:
     def __len__(self) -> int:
         return len(self._cell)
 
-    def readings(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
+    def readings(
+        self, values: np.ndarray, times: np.ndarray, stale_after: float = STALE_AFTER
+    ) -> np.ndarray:
         """(times, stations): the latest mean at or before each time, unless it is stale."""
+        return self.aged_readings(values, times, stale_after)[0]
+
+    def aged_readings(
+        self, values: np.ndarray, times: np.ndarray, stale_after: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Also how many readings have been missed since each."""
         means = self._features.means(values, self._footprint)
         present = ~np.isnan(means)
         latest = np.maximum.accumulate(
@@ -86,8 +95,20 @@ class Stations:
         latest = np.where(now[:, None] >= 0, latest[now], -1)
         age = times[:, None] - self._times[latest]
         usual = np.median(gaps) if len(gaps) else np.inf
-        is_fresh = (latest >= 0) & (age < STALE_AFTER * usual)
-        return np.where(is_fresh, np.take_along_axis(means, latest, axis=0), np.nan)
+        is_fresh = (latest >= 0) & (age < stale_after * usual)
+        missed = np.where(is_fresh, age / usual, 0).astype(np.int8)
+        return np.where(is_fresh, np.take_along_axis(means, latest, axis=0), np.nan), missed
+
+    def nearest(self, readings: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """At pairs of a time and a cell: the cell's own reading, or else that of the nearest
+        station that often reports. Nothing is interpolated."""
+        counts = (~np.isnan(readings)).sum(axis=0)
+        regular = np.flatnonzero(counts >= counts.max() / 2)
+        nearby = regular[KDTree(self._places[regular]).query(self._wanted)[1]]
+        own, inside = nearby.copy(), self._cell >= 0
+        own[self._cell[inside]] = np.flatnonzero(inside)
+        found = readings[rows, own[cells]]
+        return np.where(np.isnan(found), readings[rows, nearby[cells]], found)
 
     def images(self, readings: np.ndarray) -> np.ndarray:
         """(times, cells). A cell without a reading takes its neighbours', by inverse distance."""

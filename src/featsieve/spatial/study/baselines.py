@@ -8,6 +8,7 @@ from sklearn.tree import DecisionTreeRegressor
 from featsieve.data.batches import Batch
 from featsieve.data.objectives import Regression
 from featsieve.data.order import centred_ranks
+from featsieve.data.rows import N_TIME_BLOCKS, periods
 from featsieve.learners.trees import Trees
 from featsieve.results.record import Score
 from featsieve.spatial.study import calendar
@@ -28,8 +29,8 @@ TREE_DEPTH = 8
 class Scores:
     """R² over the cells of `rows` that have a target."""
 
-    def __init__(self, dataset: RasterDataset, rows: np.ndarray) -> None:
-        self._target, self._blocks = dataset.target[rows], dataset.blocks[rows]
+    def __init__(self, target: np.ndarray, rows: np.ndarray) -> None:
+        self._target, self._blocks = target[rows], periods(rows, N_TIME_BLOCKS)
         self._spread = self._errors(np.nanmean(self._target))
 
     def _errors(self, predictions: np.ndarray) -> np.ndarray:
@@ -72,7 +73,15 @@ def own_cell_models(
     """Boosted trees and one decision tree that see only a cell's own features, at its own time."""
     training = dataset.training
     n_channels = len(dataset.channels)
-    context = np.column_stack(calendar.hour_and_weekday(dataset.times)) * with_calendar
+    context = (
+        np.column_stack(
+            [
+                *calendar.hour_and_weekday(dataset.times),
+                calendar.season(dataset.times)[:, :: calendar.N_HARMONICS],
+            ]
+        )
+        * with_calendar
+    )
 
     def table(row: np.ndarray, cell: np.ndarray) -> np.ndarray:
         extra = [context[row], usual[row, cell, None]]

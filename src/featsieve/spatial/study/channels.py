@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ import pandas as pd
 
 from featsieve.data.names import find_column
 from featsieve.spatial.records import Records
-from featsieve.spatial.study.alignment import Stations
+from featsieve.spatial.study.alignment import STALE_AFTER, Stations
 from featsieve.spatial.times import as_period
 
 CLIP = 3
 MOSTLY_ZERO = 0.5
+PERSISTENT = 0.9  # The correlation of one reading with the next.
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Series(NamedTuple):
     readings: np.ndarray  # (moments, stations)
     is_angle: bool = False
     level: str | None = None
+    missed: np.ndarray | None = None  # How many readings were due since each, and did not come.
 
 
 def feature_images(
@@ -67,26 +70,28 @@ def station_series(
     moments: np.ndarray,
     changes: Sequence[tuple[str, Any]],
     ignored: Collection[str],
+    stale_after: float = STALE_AFTER,
 ) -> Iterator[Series]:
     """Each feature at the stations. A direction comes twice, as its sine and its cosine, and
     text once for each level, as its share."""
-    names = list(features.values)
+    names, readings = list(features.values), partial(stations.readings, stale_after=stale_after)
     for name in (name for name in names if name not in ignored):
         values = features.values[name]
         angle = np.radians(values) if name in features.angles else None
         for component in (values,) if angle is None else (np.sin(angle), np.cos(angle)):
-            yield Series(name, stations.readings(component, moments), angle is not None)
+            found, missed = stations.aged_readings(component, moments, stale_after)
+            yield Series(name, found, angle is not None, missed=missed)
     for name in (name for name in features.kinds if name not in ignored):
         codes = features.kinds[name].values
         for code, level in enumerate(features.kinds[name].levels or ()):
             shares = np.where(np.isnan(codes), np.nan, codes == code)
-            yield Series(name, stations.readings(shares, moments), level=level)
+            yield Series(name, readings(shares, moments), level=level)
     for wanted, length in changes:
         name = names[find_column(wanted, names, "a feature to take the change of")]
         period = as_period(length, features.times)
         if isinstance(period, pd.Timedelta):
             period /= pd.Timedelta(microseconds=1)
-        now, before = (stations.readings(features.values[name], moments - t) for t in (0, period))
+        now, before = (readings(features.values[name], moments - t) for t in (0, period))
         change = (now - before + 180) % 360 - 180 if name in features.angles else now - before
         yield Series(f"{name} change {length}", change)
 
@@ -95,13 +100,15 @@ def _channels(
     series: Series, stations: Stations, training: np.ndarray
 ) -> Iterator[tuple[Channel, np.ndarray]]:
     """A clipped z-score and, for a mostly-zero feature such as rain, whether it is zero."""
-    feature, readings, is_angle, level = series
+    feature, readings, is_angle, level, missed = series
     known = readings[training][~np.isnan(readings[training])]
     if not len(known) or not np.ptp(known):
         return
     has_indicator = not is_angle and (known == 0).mean() > MOSTLY_ZERO and len(np.unique(known)) > 2
     for is_indicator in (False, True)[: 1 + has_indicator]:
-        images = stations.images(np.sign(np.abs(readings)) if is_indicator else readings)
+        images = stations.images(
+            _faded(np.sign(np.abs(readings)) if is_indicator else readings, missed, training)
+        )
         centre = np.nanmean(images[training])
         spread = np.nanstd(images[training])
         if spread > 0:
@@ -111,6 +118,20 @@ def _channels(
             high = _median(trained[trained > limits[1]], limits[1])
             scale = float(centre), float(spread), (low, high)
             yield Channel(feature, level, is_indicator, is_angle, *scale), scores
+
+
+def _faded(readings: np.ndarray, missed: np.ndarray | None, training: np.ndarray) -> np.ndarray:
+    """An old reading of a feature that changes fast says little, and so moves towards the mean."""
+    if missed is None or not missed.any():
+        return readings
+    mean = np.nanmean(readings[training])
+    centred = np.where(missed[training] > 0, np.nan, readings[training] - mean)
+    if np.isnan(products := centred[1:] * centred[:-1]).all():
+        return readings
+    persistence = max(np.nanmean(products) / max(np.nanmean(np.square(centred)), 1e-300), 0)
+    if persistence > PERSISTENT:
+        return readings
+    return np.where(missed > 0, mean + persistence**missed * (readings - mean), readings)
 
 
 def _median(values: np.ndarray, default: float) -> float:

@@ -1,8 +1,8 @@
 """Feature and target records as aligned, scaled images, split into blocks of time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,22 +10,23 @@ import pandas as pd
 
 from featsieve.data.names import counted, listed
 from featsieve.data.rows import N_TIME_BLOCKS, periods
+from featsieve.importance.bottleneck.rebucketing import bucket_numbers
 from featsieve.spatial.geohash import Grid
 from featsieve.spatial.images import lay_out
 from featsieve.spatial.records import Records
 from featsieve.spatial.study.alignment import Stations, as_numbers, by_day, check_times
-from featsieve.spatial.study.channels import Channel, feature_images, station_series
+from featsieve.spatial.study.channels import Channel, Series, feature_images, station_series
+from featsieve.spatial.study.variables import place_names
 
 FEWEST_TIMES = 60
 MAX_CELLS = 20_000
 WORKING_COPIES = 8  # Of one channel; all channels together live on disk.
-N_STRETCHES = 20
-HELD_OUT = (2, 6, 10, 14, 19)  # Spread over the seasons.
+N_STRETCHES, N_FOLDS = 21, 3  # Each fold holds out every third stretch, and so every season.
 
 
 @dataclass(frozen=True, eq=False)
 class RasterDataset:
-    """A row is one of the target's times."""
+    """One fold. A row is one of the target's times."""
 
     grid: Grid
     times: pd.Index
@@ -36,8 +37,6 @@ class RasterDataset:
     features: tuple[str, ...]  # Also those that never change, and so have no channel.
     training: np.ndarray
     held_out: np.ndarray
-    n_stations: int
-    notes: tuple[str, ...]
 
     @property
     def blocks(self) -> np.ndarray:
@@ -48,42 +47,74 @@ class RasterDataset:
         return blocks
 
 
-def make_raster_dataset(
-    features: Records,
-    target: Records,
-    bits: int | None,
-    history: int,
-    changes: Sequence[tuple[str, Any]],
-    ignored: Collection[str] = (),
-) -> RasterDataset:
-    check_times(features.times, target.times)
-    features = by_day(features, target)
-    grid, outcome = _target_images(target, bits)
-    stations = Stations(features, grid)
-    usable, left_out = _usable_times(features, stations, target, outcome)
-    moments, lags = _moments(as_numbers(target.times), usable, history)
-    is_held = np.isin(periods(usable, N_STRETCHES), HELD_OUT)
-    if np.nanstd(outcome[usable[~is_held]]) == 0:
-        raise ValueError(
-            f"The target {listed(target.values)} is constant. There is nothing to predict."
+@dataclass(frozen=True, eq=False)
+class AlignedData:
+    """The target's images, and the features at its times, before anything is learned."""
+
+    grid: Grid
+    times: pd.Index
+    target: np.ndarray  # (rows, cells), with NaN where there is none.
+    stations: Stations
+    moments: np.ndarray
+    lags: np.ndarray  # (rows, history + 1): the moment at each lag.
+    series: Callable[..., Iterator[Series]]  # From moments.
+    names: dict[int, str]  # Of the cells that have one.
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        features: Records,
+        target: Records,
+        bits: int | None,
+        history: int,
+        changes: Sequence[tuple[str, Any]],
+        ignored: Collection[str] = (),
+    ) -> "AlignedData":
+        check_times(features.times, target.times)
+        features = by_day(features, target)
+        grid, outcome = _target_images(target, bits)
+        stations = Stations(features, grid)
+        usable, left_out = _usable_times(features, stations, target, outcome)
+        moments, lags = _moments(as_numbers(target.times), usable, history)
+        if np.nanstd(outcome[usable]) == 0:
+            raise ValueError(
+                f"The target {listed(target.values)} is constant. There is nothing to predict."
+            )
+        return cls(
+            grid=grid,
+            times=target.times[usable],
+            target=outcome[usable],
+            stations=stations,
+            moments=moments,
+            lags=lags,
+            series=partial(station_series, features, stations, changes=changes, ignored=ignored),
+            names=place_names(target, grid),
+            notes=(*left_out, *features.notes, *target.notes),
         )
-    series = station_series(features, stations, moments, changes, ignored)
-    names, channels, images = feature_images(series, stations, lags[~is_held, 0])
-    idle = [name for name in names if name not in {channel.feature for channel in channels}]
-    constant = [f"Constant or empty, with importance 0: {listed(idle)}."] if idle else []
-    return RasterDataset(
-        grid=grid,
-        times=target.times[usable],
-        target=outcome[usable],
-        images=images.reshape(len(channels), len(moments), -1).swapaxes(0, 1),
-        lags=lags,
-        channels=channels,
-        features=names,
-        training=np.flatnonzero(~is_held),
-        held_out=np.flatnonzero(is_held),
-        n_stations=len(stations),
-        notes=(*left_out, *features.notes, *target.notes, *constant),
-    )
+
+    def fold(self, k: int, buckets: Mapping[str, Sequence[float]] | None = None) -> RasterDataset:
+        """Scaled on its own training times. A feature in `buckets` becomes its bucket's number."""
+        is_held = periods(np.arange(len(self.times)), N_STRETCHES) % N_FOLDS == k
+        series = (_bucketed(one, buckets or {}) for one in self.series(self.moments))
+        names, channels, images = feature_images(series, self.stations, self.lags[~is_held, 0])
+        return RasterDataset(
+            grid=self.grid,
+            times=self.times,
+            target=self.target,
+            images=images.reshape(len(channels), len(self.moments), -1).swapaxes(0, 1),
+            lags=self.lags,
+            channels=channels,
+            features=names,
+            training=np.flatnonzero(~is_held),
+            held_out=np.flatnonzero(is_held),
+        )
+
+
+def _bucketed(series: Series, buckets: Mapping[str, Sequence[float]]) -> Series:
+    if series.feature not in buckets:
+        return series
+    return series._replace(readings=bucket_numbers(series.readings, buckets[series.feature]))
 
 
 def _target_images(target: Records, bits: int | None) -> tuple[Grid, np.ndarray]:
@@ -131,7 +162,7 @@ def span(times: pd.Index) -> str:
 
 def _moments(times: np.ndarray, usable: np.ndarray, history: Any) -> tuple[np.ndarray, np.ndarray]:
     """The distinct moments that are needed, and (usable times, lags) of which is which."""
-    longest = len(usable) // N_STRETCHES
+    longest = len(usable) // (N_STRETCHES - 1)
     if not (isinstance(history, int | np.integer) and 0 <= history <= longest):
         raise ValueError(f"history is {history!r}, but must be from 0 to {longest} here.")
     step = np.quantile(np.diff(times), 0.5, method="lower")

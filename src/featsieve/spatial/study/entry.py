@@ -14,13 +14,14 @@ from featsieve.data.rows import as_seed
 from featsieve.report.progress import showing_progress
 from featsieve.results.record import raise_warnings
 from featsieve.results.spatial import SpatialImportance
+from featsieve.spatial.basemap import Basemap
 from featsieve.spatial.geohash import suitable_depth
 from featsieve.spatial.layout import Layout, RoleNames
 from featsieve.spatial.partitioned import Reader, embed_parts
 from featsieve.spatial.records import Records, as_frame, records_of_images
-from featsieve.spatial.study.dataset import make_raster_dataset
+from featsieve.spatial.study.dataset import AlignedData
 from featsieve.spatial.study.variables import TargetChoice, feature_values, with_kinds, with_place
-from featsieve.spatial.times import DAY, as_period
+from featsieve.spatial.times import DAY, TimeColumns, as_period, zone_of_offsets
 
 
 def importance(
@@ -30,6 +31,8 @@ def importance(
     bits: int | None = None,
     history: int = 0,
     published: bool = False,
+    rebucket: bool = False,
+    basemap: Any = None,
     target_column: str | None = None,
     reference: str | None = None,
     only: Mapping[str, Any] | None = None,
@@ -43,7 +46,7 @@ def importance(
     random_state: Any = 0,
     verbose: bool = False,
 ) -> SpatialImportance:
-    """Rank features by how much of each a convolutional network keeps to predict a target.
+    """Say how much, where and when features move a target, and rank them with a network.
 
     The target sets the grid and the times. Each feature is taken from its latest reading, never
     a later one, and spread to cells that have no station. The target is never filled in. A
@@ -59,7 +62,13 @@ def importance(
     history : int
         The network also sees this many earlier steps, and importance is given by lag too.
     published : bool
-        The paper's set-up with nothing added: no gates, and no hour or weekday.
+        The paper's set-up with nothing added: no gates, and no calendar.
+    rebucket : bool
+        The paper's second pass, as in `bottleneck_importance`.
+    basemap : optional
+        Drawn under the report's map. An outline: GeoJSON, its path, or a GeoDataFrame. Or tiles,
+        which are fetched when the report is written: "osm", an address with {z}, {x} and {y}, or
+        one of contextily's providers.
     target_column : str, optional
         Needed if `target` has several value columns.
     reference : str, optional
@@ -76,7 +85,8 @@ def importance(
     Returns
     -------
     SpatialImportance
-        As from `bottleneck_importance`, with the views "effect", "lag" and "cell".
+        As from `bottleneck_importance`, with the views "contrast", "place", "period", "effect",
+        "lag" and "cell".
 
     Examples
     --------
@@ -93,19 +103,22 @@ def importance(
 
     chosen_device = choose_device(device)
     rng = np.random.default_rng(as_seed(random_state))
+    background = Basemap.of(basemap)
     layout = Layout(columns or {}, step, time_zone=time_zone)
     ignore = [ignore] if isinstance(ignore, str) else ignore
+    features = as_frame(features, "features") if _is_frame(features) else features
+    target = as_frame(target, "target") if _is_frame(target) else target
     if _is_frame(features) and _is_frame(target):
-        layout.check(as_frame(features, "features"), as_frame(target, "target"))
+        layout.check(features, target)
     with showing_progress(verbose), repeatable():
         choice = TargetChoice(target_column, reference, only or {}, ignore)
         outcome, bits = _read_target(target, layout, choice, bits)
         inputs = _read_features(features, replace(layout, angles=angles), outcome, bits)
         periods = list(changes.items() if isinstance(changes, Mapping) else changes)
         ignored = _ignored(inputs, ignore, features, target)
-        dataset = make_raster_dataset(inputs, outcome, bits, history, periods, ignored)
-        result = study(dataset, next(iter(outcome.values)), published, rng, chosen_device)
-    return raise_warnings(result)
+        data = AlignedData.of(inputs, outcome, bits, history, periods, ignored)
+        result = study(data, next(iter(outcome.values)), published, rebucket, rng, chosen_device)
+    return raise_warnings(background.under(result))
 
 
 def _is_frame(table: Any) -> bool:
@@ -118,6 +131,9 @@ def _read_target(
     """Images bring their own depth."""
     read = Reader(layout, "target", choice)
     if _is_frame(target):
+        clock = None if layout.time_zone else TimeColumns.find(target, layout)
+        if clock and len(clock.names) == 1 and (zone := zone_of_offsets(target[clock.names[0]])):
+            read = replace(read, layout=replace(layout, time_zone=zone))
         return read(target), bits
     if not is_partitioned(target):
         records = choice(records_of_images(target, "target"), pd.DataFrame())
@@ -131,7 +147,7 @@ def _read_features(features: Any, layout: Layout, target: Records, bits: int | N
         layout = replace(layout, step=None)  # Rounding up would move a day's readings to the next.
     read = Reader(layout, "features", feature_values)
     if _is_frame(features):
-        frame = with_place(as_frame(features, "features"), layout, target)
+        frame = with_place(features, layout, target)
         return with_kinds(read(frame))
     if not is_partitioned(features):
         return records_of_images(features, "features")

@@ -44,7 +44,7 @@ class RasterModel:
         if dataset.images.nbytes < RESIDENT_BYTES:
             self._images = self._images.to(device)
         self._lags = torch.from_numpy(dataset.lags)
-        self._calendar = torch.from_numpy(calendar.one_hot(dataset.times)).to(device)
+        self._calendar = torch.from_numpy(calendar.codes(dataset.times)).to(device)
         n_lags = dataset.lags.shape[1]
         self._batch = int(np.clip(CELLS_PER_STEP / (dataset.grid.n_cells * n_lags**0.5), 16, 64))
         self.gates = self._new_gates()

@@ -1,119 +1,140 @@
 """The raster study: predict, rebuild the features from the code, and compare."""
 
-from dataclasses import asdict
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from featsieve.data.names import counted
-from featsieve.data.rows import subsample
+from featsieve.data.names import counted, listed
 from featsieve.importance.bottleneck.feature_results import saturation_warning
+from featsieve.importance.bottleneck.rebucketing import NOTHING_TO_BUCKET, compared
+from featsieve.report.progress import tracked
 from featsieve.report.summary import shown
 from featsieve.results.importance import best_first
 from featsieve.results.record import Setting, number
-from featsieve.results.spatial import Cell, Kept, Lag, SpatialFeature, SpatialImportance
+from featsieve.results.spatial import Cell, Kept, SpatialFeature, SpatialImportance
 from featsieve.spatial.study import calendar
-from featsieve.spatial.study.baselines import OwnCell, Scores, own_cell_models
-from featsieve.spatial.study.dataset import HELD_OUT, RasterDataset, span
-from featsieve.spatial.study.effects import effects
-from featsieve.spatial.study.model import RasterModel
-from featsieve.spatial.study.rebuilding import Rebuilt
+from featsieve.spatial.study.baselines import Scores
+from featsieve.spatial.study.dataset import N_FOLDS, N_STRETCHES, AlignedData, span
+from featsieve.spatial.study.effects import find_effects
+from featsieve.spatial.study.folds import FoldResult, mean_row, run_fold
 
-MOST_SCORED_CELLS = 600_000
-ROWS_PER_DROP = 300
 MAPPED_FEATURES = 6
 
 
 def study(
-    dataset: RasterDataset,
+    data: AlignedData,
     target: str,
     published: bool,
+    rebucket: bool,
     rng: np.random.Generator,
     device: torch.device,
 ) -> SpatialImportance:
-    predictor = RasterModel(dataset, published, rng, device)
-    predictor.fit()
-    held = subsample(dataset.held_out, MOST_SCORED_CELLS // dataset.grid.n_cells)
-    scores = Scores(dataset, held)
-    predictions = predictor.predict(held)
-    own_cell = own_cell_models(dataset, predictor.usual, held, not published, rng)
-    rebuilt = Rebuilt(dataset, predictor, published, rng, device)
-    live = _feature_rows(
-        dataset, predictor, rebuilt, own_cell, rng.permutation(held)[:ROWS_PER_DROP]
-    )
+    # Dropping each feature costs as much as all the rest, and is only there for comparison.
+    folds = [
+        run_fold(data.fold(k), published, k == 0, rng, device)
+        for k in tracked(range(N_FOLDS), "Holding out stretches of time")
+    ]
+    live = _mean_features(folds)
+    held, predictions = _joined(folds)
+    scores = Scores(data.target, held)
+    having = {name: [fold for fold in folds if name in fold.features] for name in live}
     # From one station, differences between cells would only be the network's own.
-    mapped = best_first(list(live.values()))[:MAPPED_FEATURES] if dataset.n_stations > 1 else []
-    pictured = _busiest(dataset.target[held] - predictor.usual[held])
-    by_calendar = predictor.usual
-    if published:
-        by_calendar = calendar.usual_values(dataset.target, dataset.times, dataset.training)
-    as_shares = bool(np.nanmin(dataset.target) >= 0)
-    validation = f"{len(HELD_OUT)} stretches of time held out"
-    return SpatialImportance(
-        features=tuple(live.get(name, SpatialFeature(name)) for name in dataset.features),
-        bins=tuple(interval for name in live for interval in rebuilt.of(name).bins),
+    mapped = best_first(list(live.values()))[:MAPPED_FEATURES] if len(data.stations) > 1 else []
+    pictured = _busiest(data.target[held] - predictions["usual"])
+    idle = [name for name in folds[0].names if name not in live]
+    effects = find_effects(data, {name: row.bucket_edges for name, row in live.items()})
+    validation = f"each of {N_STRETCHES} stretches held out once"
+    result = SpatialImportance(
+        features=tuple(live.get(name, SpatialFeature(name)) for name in folds[0].names),
+        bins=tuple(interval for name in live for interval in having[name][0].bins[name]),
         lags=tuple(
-            _lag(rebuilt, name, lag) for name in live for lag in range(dataset.lags.shape[1])
+            mean_row(rows)
+            for name in live
+            for rows in zip(*(fold.lags[name] for fold in having[name]), strict=True)
         ),
-        cells=_cells(dataset, dataset.target[held[pictured]], predictions[pictured]),
-        kept=tuple(
-            Kept(r.feature, tuple(rebuilt.by_cell(r.feature).round(3).tolist())) for r in mapped
-        ),
-        effects=effects(dataset, by_calendar, as_shares, rng),
-        effects_are_shares=as_shares,
+        cells=_cells(data, data.target[held[pictured]], predictions["network"][pictured]),
+        kept=tuple(_kept(row.feature, having[row.feature]) for row in mapped),
+        effects=effects.ranges,
+        contrasts=effects.contrasts,
+        places=effects.places,
+        periods=effects.periods,
+        effects_are_shares=effects.are_shares,
         published=published,
-        details=_details(dataset),
-        setting=Setting(target, "regression", len(dataset.times), validation, "R²", 0.0),
-        score=scores.of(predictions),
-        score_calendar=scores.of(by_calendar[held]),
-        score_own_cell=scores.of(own_cell.predictions),
-        believable=scores.beats(predictions, predictor.usual[held]),
-        bits=int(dataset.grid.depth.bits),
-        shape=dataset.grid.shape,
-        extent=dataset.grid.extent,
-        shown_time=str(dataset.times[held[pictured]]),
-        n_days=dataset.times.normalize().nunique() if dataset.times.dtype.kind == "M" else None,
+        details=_details(data),
+        setting=Setting(target, "regression", len(data.times), validation, "R²", 0.0),
+        score=scores.of(predictions["network"]),
+        score_calendar=scores.of(predictions["calendar"]),
+        score_own_cell=scores.of(predictions["own cell"]),
+        believable=scores.beats(predictions["network"], predictions["usual"]),
+        bits=int(data.grid.depth.bits),
+        shape=data.grid.shape,
+        extent=data.grid.extent,
+        shown_time=str(data.times[held[pictured]]),
+        n_days=calendar.n_days(data.times),
+        has_season=bool(calendar.season(data.times).any()),
+        in_utc=str(getattr(data.times, "tz", None)) == "UTC",
         warnings=saturation_warning(list(live.values())) if published else (),
-        notes=dataset.notes,
+        notes=data.notes + (f"Constant or empty, with importance 0: {listed(idle)}.",) * bool(idle),
+    )
+    return _with_second_pass(result, data, folds, rng, device) if rebucket else result
+
+
+def _with_second_pass(
+    first: SpatialImportance,
+    data: AlignedData,
+    folds: list[FoldResult],
+    rng: np.random.Generator,
+    device: torch.device,
+) -> SpatialImportance:
+    """Each fold takes the edges that its own network found."""
+    plain = {
+        one.feature for one in data.series(data.moments[:1]) if not (one.is_angle or one.level)
+    }
+    names = [row.feature for row in first.features if row.is_piecewise and row.feature in plain]
+    if not names:
+        return replace(first, notes=(*first.notes, NOTHING_TO_BUCKET))
+    again = []
+    for k, fold in enumerate(tracked(folds, "Training on buckets")):
+        edges = {n: fold.features[n].bucket_edges for n in names if n in fold.features}
+        dataset = data.fold(k, {name: found for name, found in edges.items() if found})
+        again.append(run_fold(dataset, first.published, False, rng, device))
+    second, (held, predictions) = _mean_features(again), _joined(again)
+    return replace(
+        first,
+        features=tuple(compared(row, second.get(row.feature, row)) for row in first.features),
+        rebucketed=tuple(names),
+        score_rebucketed=Scores(data.target, held).of(predictions["network"]),
     )
 
 
-def _feature_rows(
-    dataset: RasterDataset,
-    predictor: RasterModel,
-    rebuilt: Rebuilt,
-    own_cell: OwnCell,
-    rows: np.ndarray,
-) -> dict[str, SpatialFeature]:
-    """Of the features that have a channel. Dropping each is scored on `rows`."""
-    owners = np.array([channel.feature for channel in dataset.channels])
-    names = list(dict.fromkeys(owners.tolist()))
-    scores = Scores(dataset, rows)
-    whole, *dropped = predictor.without_each([None, *names], rows)
-    return {
-        name: SpatialFeature(
-            **asdict(rebuilt.of(name).row),
-            tree=float(own_cell.tree_importance[owners == name].sum()),
-            drop_channel=float(scores.gain(whole, without).value),
-        )
-        for name, without in zip(names, dropped, strict=True)
+def _mean_features(folds: list[FoldResult]) -> dict[str, SpatialFeature]:
+    each = {n: [fold.features[n] for fold in folds if n in fold.features] for n in folds[0].names}
+    return {name: mean_row(rows) for name, rows in each.items() if rows}
+
+
+def _joined(folds: list[FoldResult]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The held-out rows of all folds in order of time, and each model's predictions for them."""
+    order = np.argsort(rows := np.concatenate([fold.rows for fold in folds]))
+    return rows[order], {
+        model: np.concatenate([fold.predictions[model] for fold in folds])[order]
+        for model in folds[0].predictions
     }
 
 
-def _lag(rebuilt: Rebuilt, feature: str, lag: int) -> Lag:
-    row = rebuilt.of(feature, lag).row
-    numbers = (row.importance, row.low, row.high, row.reconstruction_error, row.information)
-    return Lag(feature, lag, *numbers)
+def _kept(feature: str, folds: list[FoldResult]) -> Kept:
+    by_cell = np.mean([fold.by_cell[feature] for fold in folds], axis=0)
+    return Kept(feature, tuple(by_cell.round(3).tolist()))
 
 
-def _details(dataset: RasterDataset) -> str:
-    grid = dataset.grid
-    n_filled = int((~np.isnan(dataset.target)).any(axis=0).sum())
+def _details(data: AlignedData) -> str:
+    grid = data.grid
+    n_filled = int((~np.isnan(data.target)).any(axis=0).sum())
     return (
-        f"From {span(dataset.times)}, with the target in {n_filled:,} of {grid.shape[0]} x "
+        f"From {span(data.times)}, with the target in {n_filled:,} of {grid.shape[0]} x "
         f"{grid.shape[1]} cells, each {shown(grid.depth.height_km)} km from south to "
         f"north (geohash depth {grid.depth.bits} bits), and features from "
-        f"{counted(dataset.n_stations, 'place')}."
+        f"{counted(len(data.stations), 'place')}."
     )
 
 
@@ -125,9 +146,9 @@ def _busiest(unusual: np.ndarray) -> int:
     return int(covered[by_size[len(covered) * 9 // 10]])
 
 
-def _cells(dataset: RasterDataset, real: np.ndarray, predicted: np.ndarray) -> tuple[Cell, ...]:
-    grid = dataset.grid
-    coverage = (~np.isnan(dataset.target)).mean(axis=0)
+def _cells(data: AlignedData, real: np.ndarray, predicted: np.ndarray) -> tuple[Cell, ...]:
+    grid = data.grid
+    coverage = (~np.isnan(data.target)).mean(axis=0)
     rows, columns = (axis.ravel() for axis in np.meshgrid(grid.rows, grid.columns, indexing="ij"))
     geohash = grid.depth.geohash(rows, columns)
     latitude, longitude = grid.depth.centres(rows, columns)
@@ -139,6 +160,7 @@ def _cells(dataset: RasterDataset, real: np.ndarray, predicted: np.ndarray) -> t
             coverage=float(coverage[cell]),
             real=number(real[cell]),
             predicted=number(predicted[cell]) if coverage[cell] else None,
+            name=data.names.get(cell),
         )
         for cell in range(grid.n_cells)
     )

@@ -10,10 +10,12 @@ import pandas as pd
 
 from featsieve.data.conversion import Column
 from featsieve.data.names import counted, find_column, fold_name, listed
+from featsieve.data.rows import subsample
 from featsieve.data.schema import ID_NAME
+from featsieve.spatial.geohash import Grid
 from featsieve.spatial.layout import PLACE, Layout
 from featsieve.spatial.records import Records
-from featsieve.spatial.times import TimeColumns
+from featsieve.spatial.times import TimeColumns, wall_clock
 
 MOST_LEVELS = 12
 NINES = re.compile(r"-?9{3,}\.9*0*")
@@ -104,12 +106,40 @@ def with_kinds(features: Records) -> Records:
     return replace(features, words=words, kinds=kinds)
 
 
+def place_names(target: Records, grid: Grid) -> dict[int, str]:
+    """By cell, from the text column that tells most places apart and is the same within each."""
+    best: tuple[pd.Series, Any] = pd.Series(dtype=float), ()
+    place = target.places.of_record if target.words else None
+    for column in (column for column in target.words.values() if column.levels):
+        by_place = pd.Series(column.values).groupby(place)
+        if by_place.nunique().max() == 1 and by_place.first().nunique() > best[0].nunique():
+            best = by_place.first().dropna(), column.levels
+    codes, levels = best
+    if not len(codes):
+        return {}
+    footprint = target.places.footprint(grid.depth)
+    at = footprint.place_of_record[np.unique(np.asarray(place), return_index=True)[1]][codes.index]
+    which, at = (
+        (np.arange(len(at)), at) if footprint.spread is None else footprint.spread[at].nonzero()
+    )
+    names = pd.Series(np.asarray(levels, str)[codes.to_numpy(int)[which]])
+    cells = names.groupby(grid.cell(footprint.rows, footprint.columns)[at]).unique()
+    return {
+        cell: ", ".join(sorted(found)[:2]) + ", ..." * (len(found) > 2)
+        for cell, found in cells.items()
+    }
+
+
 def _tells_the_time(records: Records, name: str) -> bool:
     values = records.values[name]
     if (part := fold_name(name)) in CALENDAR_PARTS and records.times.dtype.kind == "M":
-        from_clock = getattr(records.times, part).to_numpy()[records.when.of_record]
-        # A zone or a step moves a few records into the next day.
-        if np.mean(from_clock == values) > 0.8:
+        rows = subsample(len(values), 2000)
+        moments = wall_clock(records.times)[records.when.of_record[rows]]
+        # The column may be on another zone's clock, which moves by an hour in summer.
+        agrees = np.array(
+            [getattr(moments + pd.Timedelta(hours=h), part) == values[rows] for h in range(-14, 15)]
+        )
+        if (agrees[1:] | agrees[:-1]).mean(axis=1).max() > 0.9:
             return True
     steps = np.diff(values)
     counts_up = (steps >= 1).all() if ID_NAME.search(name) else (steps == 1).all()
