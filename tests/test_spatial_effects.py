@@ -53,16 +53,17 @@ def test_a_rare_event_leads_twins_share_a_sentence_and_the_season_gets_no_credit
 def test_intervals_cover_no_effect_and_noise_seldom_gets_a_sentence():
     found = [
         next(one for one in effects_of(*half_map(seed, "11h")).contrasts if one.feature == "noise")
-        for seed in range(40)
+        for seed in range(100)
     ]
-    assert sum(one.low < 0 < one.high for one in found) >= 33
-    assert sum(one.size > 0 for one in found) <= 4
+    assert sum(one.low < 0 < one.high for one in found) >= 87
+    assert sum(one.size > 0 for one in found) <= 8
 
 
 def test_a_companion_has_an_effect_alone_and_none_with_the_cause_held():
     weather, counts = half_map()
     rng = np.random.default_rng(1)
     weather["cloud"] = 1.0 * ((weather.rain > 0) | (rng.random(len(weather)) < 0.4))
+    weather.loc[::50, ["cloud", "noise"]] = np.nan
     cloud = next(one for one in effects_of(weather, counts).contrasts if one.feature == "cloud")
     assert cloud.high < -0.02 and abs(cloud.effect_held) < 0.02
 

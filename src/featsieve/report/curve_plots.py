@@ -25,6 +25,9 @@ def panels(chart: Panels) -> Figure:
     spare = sum(heights) + AROUND_BARS * len(bars)
     drawn, line_axes = tiles(len(lines), 3, 1.25, 0.4, spare)
     every = [x for panel in chart.panels for part in (panel.y, panel.low, panel.high) for x in part]
+    # One very wide interval must not flatten every curve.
+    means = [y for panel in chart.panels for y in panel.y]
+    every = list(np.clip(every, min(means) - 0.3 * np.ptp(means), max(means) + 0.3 * np.ptp(means)))
     margin = (0.18 if chart.mark_extremes else 0.05) * (np.ptp(every) or 1)
     limits = (min(every) - margin, max(every) + margin) if chart.shared_scale else None
     for axes, panel in zip(line_axes, lines, strict=True):

@@ -197,6 +197,10 @@ class Summary:
     findings: Sequence[str] = ()  # Sentences, of which the first opens with the `answer`.
     terms: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def further_findings(self) -> list[str]:
+        return [rest for one in self.findings if (rest := one.removeprefix(self.answer).strip())]
+
 
 def shown(number: float | None) -> str:
     if number is None:

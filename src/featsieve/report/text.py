@@ -28,8 +28,7 @@ def write(summary: Summary, console: Console) -> None:
     for warning in summary.warnings:
         say(console, warning, "bold yellow")
     say(console, summary.answer, "bold")
-    findings = (one.removeprefix(summary.answer).strip() for one in summary.findings)
-    for line in (*findings, summary.trust, *summary.facts):
+    for line in (*summary.further_findings, summary.trust, *summary.facts):
         say(console, line)
     if summary.top.rows:
         console.print("", _table(summary.top, console))

@@ -90,7 +90,7 @@ class AlignedData:
             lags=lags,
             series=partial(station_series, features, stations, changes=changes, ignored=ignored),
             names=place_names(target, grid),
-            notes=(*left_out, *features.notes, *target.notes),
+            notes=tuple(dict.fromkeys([*left_out, *features.notes, *target.notes])),
         )
 
     def fold(self, k: int, buckets: Mapping[str, Sequence[float]] | None = None) -> RasterDataset:

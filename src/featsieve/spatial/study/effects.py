@@ -133,7 +133,8 @@ class _Model:
         one, shares = self._features[i], self._shares[i]
         low, high = (shares * np.isin(np.arange(len(shares)), at) for at in (one.low, one.high))
         low, high = low / low.sum(), high / high.sum()
-        return np.vstack([high - low, np.eye(len(shares))[:-1] - shares, low - shares])
+        whole = np.append(shares[:-1] / shares[:-1].sum(), 0)  # Gaps may be another feature's too.
+        return np.vstack([high - low, np.eye(len(shares))[:-1] - whole, low - whole])
 
     def _fit(self, i: int, is_used: np.ndarray) -> Fit:
         own = self._contrasts(i)
