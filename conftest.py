@@ -15,12 +15,19 @@ DATA = Path(__file__).parent.parent / "shared" / "data"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run planted tests over many seeds")
+    parser.addoption(
+        "--full", action="store_true", help="run slow tests, and planted ones over many seeds"
+    )
 
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         metafunc.parametrize("seed", range(5 if metafunc.config.getoption("--full") else 1))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--full"):
+        pytest.skip("slow; runs in make test-full")
 
 
 @pytest.fixture

@@ -86,5 +86,5 @@ def half_map(seed=0, step="5h"):
 
 
 @cache
-def half_map_result(seed=0):
+def half_map_result(seed):
     return fs.spatial.importance(*half_map(seed), bits=25, random_state=seed)

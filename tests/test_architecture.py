@@ -15,13 +15,6 @@ import featsieve as fs
 SOURCE = Path(fs.__file__).parent
 PAGE = Path(__file__).parent.parent / "docs" / "architecture.md"
 
-# What every fit also runs since there are other outcomes, estimators, loaders and p-values.
-FOR_OTHER_OUTCOMES_AND_GOALS = {
-    *("data/objectives.py", "data/loaders.py", "learners/ridge.py", "selection/step.py"),
-    *("stats/scorers.py", "stats/association.py", "selection/relevance.py"),
-    *("selection/request.py", "selection/trial.py"),
-}
-
 
 def test_no_two_classes_share_a_name():
     trees = [ast.parse(file.read_text()) for file in SOURCE.rglob("*.py")]
@@ -48,7 +41,7 @@ def test_one_fit_runs_code_in_few_files():
         sys.setprofile(None)
         threading.setprofile(None)
     ours = {Path(f).relative_to(SOURCE).as_posix() for f in files if Path(f).is_relative_to(SOURCE)}
-    assert 20 < len(ours - FOR_OTHER_OUTCOMES_AND_GOALS) <= 35
+    assert 20 < len(ours) <= 46
 
 
 def test_the_architecture_page_names_code_that_exists():

@@ -155,8 +155,9 @@ def test_a_phone_hides_no_kept_name_and_links_lead_to_sections(show):
     assert abs(page.get_by_role("heading", name="Every feature").bounding_box()["y"]) < 100
 
 
+@pytest.mark.xdist_group("half map")
 def test_the_map_shows_the_picked_feature_in_each_named_cell(show):
-    result = half_map_result()
+    result = half_map_result(0)
     page = show(result.to_html(), viewport={"width": 390, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert "km" in page.locator(".map svg").text_content()

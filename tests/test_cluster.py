@@ -46,6 +46,7 @@ def fatal_once(marker):
     return maybe_die
 
 
+@pytest.mark.slow
 def test_folds_survive_a_killed_worker(client, tmp_path):
     die = fatal_once(tmp_path / "died")
 
@@ -128,6 +129,7 @@ def test_embedding_partitions_into_memory_and_into_zarr(client, tmp_path):
         fs.spatial.embed(parts, store=tmp_path / "images.zarr")
 
 
+@pytest.mark.slow
 def test_large_spatial_files_are_read_by_batch(command, tmp_path, monkeypatch):
     tables = planted_map(n_times=200, shape=(2, 3))
     files = [tmp_path / f"{name}.parquet" for name in ("features", "target")]

@@ -117,6 +117,7 @@ def test_threads_change_nothing_and_global_state_is_left_as_found():
     pd.testing.assert_frame_equal(X, data)
 
 
+@pytest.mark.slow
 def test_hash_seed(tmp_path):
     X.assign(y=Y, city=X.colour + Y.str[:0]).to_csv(tmp_path / "t.csv", index=False)
     line = [
@@ -143,6 +144,7 @@ def test_hash_seed(tmp_path):
     assert first == second
 
 
+@pytest.mark.slow
 def test_wide_sparse_input_is_not_made_dense():
     rng = np.random.default_rng(0)
     causes = 1.0 * (rng.random((600, 2)) < 0.3)

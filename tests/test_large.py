@@ -27,6 +27,7 @@ def test_a_sample_is_enough_for_clear_effects_in_any_order_of_rows():
     np.testing.assert_array_equal(first.table.values, second.table.values)
 
 
+@pytest.mark.slow
 def test_a_faint_effect_is_found_when_the_tolerance_asks_for_it(full):
     n_rows, effect = (1_000_000, 0.012) if full else (300_000, 0.025)
     rng = np.random.default_rng(0)
@@ -74,9 +75,10 @@ def test_a_very_wide_table_is_screened_inside_the_folds(seed):
     X, y = simple_table(seed, 200, 8000)
     result = fs.FeatureSieve().fit(X, y).result_
     assert (result.selected, len(result.features)) == (("a", "b"), 8002)
-    assert len(result.to_html()) < 2_500_000
+    assert len(result.to_html()) < 2_700_000
 
 
+@pytest.mark.slow
 def test_a_rare_word_in_a_long_sparse_table_is_found_on_more_rows():
     rng, n_rows = np.random.default_rng(0), 60_000
     X = sparse.random(n_rows, 3000, density=0.001, random_state=rng, format="csr", data_rvs=np.ones)

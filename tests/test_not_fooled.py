@@ -93,6 +93,7 @@ def test_a_real_category_is_not_taken_for_a_subject():
 
 
 @pytest.mark.parametrize("name", ["parkinsons_updrs", "mice_protein"])
+@pytest.mark.slow
 def test_real_subjects(real_data, name):
     X = pd.read_parquet(real_data / "tables" / f"{name}.parquet")
     y = X.pop("target")

@@ -42,10 +42,9 @@ def test_planted_features_are_found_and_decoys_are_not(outcome, seed, tmp_path):
     assert fs.load(tmp_path) == result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", OUTCOMES)
-def test_noise_is_seldom_kept(outcome, full):
-    if not full:
-        pytest.skip("takes many seeds; run with --full")
+def test_noise_is_seldom_kept(outcome):
     n_extra = 0
     for seed in range(5, 9):
         X, y, options, arguments = outcome_table(outcome, seed)

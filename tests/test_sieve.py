@@ -20,7 +20,7 @@ def test_finds_planted_features_and_names_the_twin(task, seed):
     assert sorted(rows.verdict[TWINS]) == ["needed", "redundant"]
     spare, twin = sorted(TWINS, key=rows.kept.get)
     assert rows.stand_ins[spare] == [twin]
-    assert rows.reason[spare] == f"100% predictable from `{twin}`, which is kept."
+    assert rows.reason[spare] == f"Dropped: 100% predictable from `{twin}`, which is kept."
     assert rows.kept.filter(like="noise").mean() <= 0.02
     groups = [set(group.members) for group in result.groups]
     assert groups == [set(TWINS), {f"noise{i}" for i in range(10)}]
@@ -166,6 +166,7 @@ def test_only_unusable_columns():
     assert "nothing to learn from" in result.to_html()
 
 
+@pytest.mark.slow
 def test_madelon(real_data):
     X = pd.read_parquet(real_data / "tables" / "madelon.parquet")
     result = fs.FeatureSieve().fit(X.drop(columns="target"), X.target).result_

@@ -203,6 +203,7 @@ def test_what_the_others_make_up_for_in_a_curved_way_is_not_needed():
 
 
 @pytest.mark.parametrize("name", ["ames_housing", "segment"])
+@pytest.mark.slow
 def test_on_real_data_other_trees_miss_what_is_needed(real_data, name):
     X = pd.read_parquet(real_data / "tables" / f"{name}.parquet")
     y = X.pop("target")

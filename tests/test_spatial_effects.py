@@ -20,7 +20,9 @@ from featsieve.spatial.layout import Layout
 from featsieve.spatial.records import read_records
 from featsieve.spatial.study.dataset import AlignedData
 from featsieve.spatial.study.effects import find_effects
-from featsieve.spatial.study.regression import Regression, _calendar_terms
+from featsieve.spatial.study.regression import CalendarRegression, _calendar_terms
+
+pytestmark = pytest.mark.xdist_group("half map")  # They share one study.
 
 
 def effects_of(weather, counts):
@@ -86,11 +88,13 @@ def test_adjusting_equals_least_squares_on_the_whole_design():
     )
     root = np.sqrt(weights)[:, None]
     expected = y - design @ np.linalg.lstsq(root * design, root * y, rcond=1e-7)[0]
-    assert Regression(times, rows, cells, weights).adjusted(y) == pytest.approx(expected, abs=1e-4)
+    assert CalendarRegression(times, rows, cells, weights).adjusted(y) == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_geojson_opens_in_geopandas(tmp_path):
-    result = half_map_result()
+    result = half_map_result(0)
     result.to_geojson(tmp_path / "effects.geojson")
     cells, places = geopandas.read_file(tmp_path / "effects.geojson"), result.to_frame(by="place")
     assert cells.effect.tolist() == pytest.approx(places.effect.tolist())
@@ -103,7 +107,7 @@ def test_an_outline_in_any_crs_is_saved_with_the_result(tmp_path):
     city = geopandas.GeoDataFrame(geometry=[shapely.box(*corners)], crs=4326)
     city.to_file(tmp_path / "city.geojson")
     for given in (city.to_crs(3857), tmp_path / "city.geojson"):
-        result = Basemap.of(given).under(half_map_result())
+        result = Basemap.of(given).under(half_map_result(0))
         assert shapely.MultiLineString(result.outline).bounds == pytest.approx(corners, abs=1e-5)
     result.save(tmp_path / "result.json")
     assert fs.load(tmp_path) == result
@@ -135,14 +139,14 @@ def tile_server(monkeypatch):
 def test_tiles_are_fetched_only_for_the_report_and_may_fail(tile_server, folder):
     address, asked = tile_server
     result = Basemap.of(f"{address}/{folder}/{{z}}/{{x}}/{{y}}.png?key=secret").under(
-        half_map_result()
+        half_map_result(0)
     )
     assert "secret" not in repr(result) + result.to_json() and not asked
     page = result.to_html()
     assert 0 < len(asked) <= 25 and "secret" not in page
     assert ("data:image/jpeg" in page) == ("Tiles: 127.0.0.1" in page) == (folder == "tiles")
     assert ("could not be fetched" in page) == (folder == "broken")
-    assert half_map_result().tiles is None and json.loads(result.to_json())["places"]
+    assert half_map_result(0).tiles is None and json.loads(result.to_json())["places"]
 
 
 def test_the_second_pass_buckets_a_step_on_a_map():

@@ -79,8 +79,8 @@ def test_weather_in_words_is_a_feature_but_a_name_is_not(clean):
     [
         (pd.DataFrame, {}),
         (pd.DataFrame, {"step": "1D", "time_zone": "America/Santiago"}),  # Skips a midnight.
-        (fs.spatial.embed, {}),
-        (lambda table: dd.from_pandas(table, 3), {}),
+        pytest.param(fs.spatial.embed, {}, marks=pytest.mark.slow),
+        pytest.param(lambda table: dd.from_pandas(table, 3), {}, marks=pytest.mark.slow),
     ],
 )
 def test_a_daily_total_gets_the_weather_of_its_own_day(container, options):

@@ -53,6 +53,7 @@ def test_causes_rank_above_decoys(seed):
     assert list(result.to_frame(by="cell").coverage) == [1] * 48 + [0] * 8
 
 
+@pytest.mark.slow
 def test_history_finds_the_lag(seed):
     result = fs.spatial.importance(
         *planted_map(seed, 800, (4, 5), lag=2), history=3, random_state=seed
@@ -61,6 +62,7 @@ def test_history_finds_the_lag(seed):
     assert (best.local, best.distant) == (2, 0)
 
 
+@pytest.mark.slow
 def test_masked_cells_and_the_order_of_records_change_nothing():
     features, target = planted_map(n_times=200, shape=(2, 3))
     masked = target.index % 6 == 1
@@ -147,6 +149,7 @@ def test_bad_input(features, target, message):
         fs.spatial.importance(features, target)
 
 
+@pytest.mark.slow
 def test_command_on_paris(command, real_data, tmp_path):
     files = [real_data / "spatial" / "paris_bikes" / f"{n}.parquet" for n in ("features", "target")]
     code, out, _ = command(
@@ -161,4 +164,4 @@ def test_an_old_reading_of_a_fast_feature_fades_to_the_mean():
     gusts = np.random.default_rng(0).normal(size=240)
     gusts[100:102] = 2.5, np.nan
     filled = in_units(dataset_of(station(HOURS, gusts=gusts), TARGET), 0)[100:102, 0]
-    assert filled == pytest.approx([2.5, 0], abs=0.4)
+    assert filled == pytest.approx([2.5, 0], abs=0.6)

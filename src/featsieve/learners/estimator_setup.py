@@ -123,7 +123,7 @@ def _tried(setup: EstimatorSetup, dataset: Dataset, rows: np.ndarray) -> Estimat
 def columns_read_by(estimator: Any) -> list[str]:
     """Those that its settings name, such as the free text that a vectorizer reads."""
     found: list[Any] = []
-    for name, value in parameters(estimator).items() if hasattr(estimator, "fit") else ():
+    for name, value in parameters(estimator).items():
         if name.endswith("transformers") and isinstance(value, list):
             found += [np.ravel(columns) for _, step, columns in value if step != "drop"]
         elif name.endswith("text_features") and value is not None:

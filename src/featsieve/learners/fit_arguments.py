@@ -28,7 +28,7 @@ def is_ranker(estimator: Any) -> bool:
 
 def parameters(estimator: Any) -> dict[str, Any]:
     """Also those of the estimators inside it."""
-    return dict(estimator.get_params()) if hasattr(estimator, "get_params") else {}
+    return dict(estimator.get_params()) if hasattr(type(estimator), "get_params") else {}
 
 
 def _is_search(estimator: Any) -> bool:

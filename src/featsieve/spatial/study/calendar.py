@@ -23,7 +23,7 @@ def hour_and_weekday(times: pd.Index) -> tuple[np.ndarray, np.ndarray]:
 def days_elapsed(times: pd.Index) -> np.ndarray | None:
     if times.dtype.kind != "M":
         return None
-    return ((times - times[0]) / pd.Timedelta(days=1)).to_numpy()
+    return ((wall_clock(times) - wall_clock(times).min()) / pd.Timedelta(days=1)).to_numpy()
 
 
 def n_days(times: pd.Index) -> int | None:

@@ -12,7 +12,7 @@ from featsieve.results.record import number
 from featsieve.spatial.study import calendar
 from featsieve.spatial.study.dataset import AlignedData
 from featsieve.spatial.study.ranges import Ranges
-from featsieve.spatial.study.regression import Fit, Regression
+from featsieve.spatial.study.regression import CalendarRegression, Fit
 from featsieve.stats.uncertainty import Estimate, benjamini_hochberg
 
 MOST_PAIRS, FEWEST_PAIRS, MOST_READINGS = 150_000, 20_000, 1_500_000
@@ -40,7 +40,7 @@ def find_effects(data: AlignedData, buckets: Mapping[str, Sequence[float]]) -> E
     features = list(_ranges(data, rows, cells, buckets))
     if not features:
         return Effects(are_shares)
-    model = _Model(data, rows, cells, features, are_shares)
+    model = _RangeModel(data, rows, cells, features, are_shares)
     found = [model.measure(i) for i in range(len(features))]
     tests = np.array([one.p_values for one in found])
     is_clear = benjamini_hochberg(tests.ravel()).reshape(tests.shape)
@@ -99,7 +99,7 @@ class _Measured:
         )
 
 
-class _Model:
+class _RangeModel:
     """One column for each range of each feature, and one for where it has no reading."""
 
     def __init__(
@@ -115,7 +115,9 @@ class _Model:
         usual = calendar.usual_values(data.target, data.times, np.arange(len(data.times)))
         usual, target = usual[rows, cells], data.target[rows, cells]
         weights = usual.clip(LEAST_USUAL * target.mean()) if are_shares else np.ones(len(rows))
-        self._regression = regression = Regression(data.times, rows, cells, weights / weights.sum())
+        self._regression = regression = CalendarRegression(
+            data.times, rows, cells, weights / weights.sum()
+        )
         self._y = regression.adjusted(((target - usual) / weights)[:, None])[:, 0]
         self._owner = np.repeat(np.arange(len(features)), [len(one) + 1 for one in features])
         self._x = np.empty((len(rows), len(self._owner)), order="F")

@@ -38,7 +38,7 @@ class Fit:
     estimate: Estimate  # Of each contrast; NaN where the data cannot tell.
 
 
-class Regression:
+class CalendarRegression:
     """Each observation is a pair of one of `times` and a cell."""
 
     def __init__(
