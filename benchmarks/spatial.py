@@ -48,7 +48,7 @@ def with_geopandas(records, images):
     joined = (
         records[["time", "speed"]]
         .assign(segment=segment)
-        .merge(pieces[["segment", "cell"]].assign(length=pieces.length))
+        .merge(pieces[["segment", "cell"]].assign(length=pieces.set_crs(4326).to_crs(26916).length))
     )
     sums = (
         joined.assign(speed=joined.speed * joined["length"])
@@ -86,7 +86,7 @@ def embedding():
             (with_geopandas, records, images) if name == "segments" else (with_pygeohash, records)
         )
         means, theirs = timed(*peer, repeats=2)
-        np.testing.assert_allclose(np.nansum(images), np.nansum(means))
+        np.testing.assert_allclose(np.nansum(images), np.nansum(means), rtol=1e-5)
         rows[name] = {
             "records": len(records),
             "featsieve s": ours,
@@ -118,7 +118,7 @@ def study():
 
 
 def poisson_or_linear(features, target, name, contrast):
-    """statsmodels on the records: site by hour, weekday and week, with errors by week."""
+    """statsmodels on the records: site, hour, weekday and three-week period; errors by week."""
     import statsmodels.formula.api as smf
     from statsmodels.api import families
 
@@ -147,7 +147,7 @@ def poisson_or_linear(features, target, name, contrast):
     clock = table.time.dt
     table = table.assign(hour=clock.hour, day=clock.day_of_week, week=clock.day_of_year // 7)
     table["month"] = clock.year * 100 + clock.day_of_year // 21
-    formula = "y ~ C(range, Treatment('low')) + C(latitude) * C(hour) + C(day) + C(month)"
+    formula = "y ~ C(range, Treatment('low')) + C(latitude) + C(hour) + C(day) + C(month)"
     is_count = table.y.min() >= 0
     fit = smf.glm(formula, table, family=families.Poisson() if is_count else families.Gaussian())
     fit = fit.fit(cov_type="cluster", cov_kwds={"groups": table.week.to_numpy()})

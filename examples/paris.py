@@ -21,11 +21,15 @@ weather["feels_like_c"] = air + 0.33 * vapour - 0.70 * weather.wind_speed_m_s - 
 
 for published in (True, False):
     result = fs.spatial.importance(
-        weather, counts, changes={"temperature_c": "24h"}, published=published
+        weather,
+        counts,
+        changes={"temperature_c": "24h"},
+        published=published,
+        time_zone="Europe/Paris",
     )
     table = result.to_frame().set_index("feature")[["importance", "reconstruction_error"]]
     print(result, table.assign(rank=table.importance.rank(ascending=False)).round(3), sep="\n")
 
 result.to_html("paris.html")
-result.plot(0).savefig("paris-ranking.png", dpi=90)
+result.plot(0).savefig("paris-effects.png", dpi=90)
 result.plot(-1).savefig("paris-maps.png", dpi=90)

@@ -32,11 +32,8 @@ def test_round_trip_and_names_stay_text(kind, tmp_path):
     assert result._repr_html_().count("<") == 2
     assert result.plot().axes
     if kind != "channel_map":
-        drawing = ElementTree.fromstring(
-            plots.svg(
-                next(s.chart for s in result.summary().sections[kind == "selection" :] if s.chart)
-            )
-        )
+        charts = [section.chart for section in result.summary().sections if section.chart]
+        drawing = ElementTree.fromstring(plots.svg(charts[kind in ("selection", "spatial")]))
         assert HOSTILE[1] in "".join(drawing.itertext())
 
 
