@@ -137,6 +137,12 @@ def poisson_or_linear(features, target, name, contrast):
     table = table.dropna(subset="x")
     if by is None:  # All sites share the weather, so their mean says as much.
         table = table.groupby("time", as_index=False)[["y", "x"]].mean().assign(latitude=0)
+    clock = table.time.dt
+    table = table.assign(hour=clock.hour, day=clock.day_of_week, week=clock.day_of_year // 7)
+    table["month"] = clock.year * 100 + clock.day_of_year // 21
+    calendar = "C(latitude) + C(hour) + C(day) + C(month)"
+    if contrast.high_values == "high for the time":
+        table["x"] = smf.ols(f"x ~ {calendar}", table).fit().resid
     low, high = table.x.quantile([0.1, 0.9])
     if (table.x == table.x.min()).mean() > 0.4:
         low = high = table.x.min()
@@ -144,10 +150,7 @@ def poisson_or_linear(features, target, name, contrast):
         low = high = table.x[table.x < table.x.max()].max()
     middle = pd.qcut(table.x.rank(method="first"), 10, labels=False).astype(str)
     table["range"] = np.select([table.x <= low, table.x > high], ["low", "high"], middle)
-    clock = table.time.dt
-    table = table.assign(hour=clock.hour, day=clock.day_of_week, week=clock.day_of_year // 7)
-    table["month"] = clock.year * 100 + clock.day_of_year // 21
-    formula = "y ~ C(range, Treatment('low')) + C(latitude) + C(hour) + C(day) + C(month)"
+    formula = f"y ~ C(range, Treatment('low')) + {calendar}"
     is_count = table.y.min() >= 0
     fit = smf.glm(formula, table, family=families.Poisson() if is_count else families.Gaussian())
     fit = fit.fit(cov_type="cluster", cov_kwds={"groups": table.week.to_numpy()})

@@ -20,7 +20,7 @@ from featsieve.spatial.layout import Layout
 from featsieve.spatial.records import read_records
 from featsieve.spatial.study.dataset import AlignedData
 from featsieve.spatial.study.effects import find_effects
-from featsieve.spatial.study.regression import CalendarRegression, _calendar_terms
+from featsieve.spatial.study.regression import CalendarRegression, Pairs, _calendar_terms
 
 pytestmark = pytest.mark.xdist_group("half map")  # They share one study.
 
@@ -52,6 +52,7 @@ def test_a_rare_event_leads_twins_share_a_sentence_and_the_season_gets_no_credit
     assert rows_of(result).importance.daylight < 0.05 < rows_of(result).importance[:2].max()
 
 
+@pytest.mark.slow
 def test_intervals_cover_no_effect_and_noise_seldom_gets_a_sentence():
     found = [
         next(one for one in effects_of(*half_map(seed, "11h")).contrasts if one.feature == "noise")
@@ -68,6 +69,18 @@ def test_a_companion_has_an_effect_alone_and_none_with_the_cause_held():
     weather.loc[::50, ["cloud", "noise"]] = np.nan
     cloud = next(one for one in effects_of(weather, counts).contrasts if one.feature == "cloud")
     assert cloud.high < -0.02 and abs(cloud.effect_held) < 0.02
+
+
+def test_a_large_effect_is_right_and_a_seasonal_feature_is_compared_within_its_season():
+    weather, counts = half_map()
+    swing = np.random.default_rng(2).normal(size=len(weather))
+    weather = weather.assign(damp=4 * weather.daylight + 3 * swing, smog=np.roll(swing, 99))
+    counts["bikes"] = counts.bikes * np.tile(np.exp(0.05 * weather.damp + weather.smog), 4)
+    found = {one.feature: one for one in effects_of(weather, counts).contrasts}
+    tenths_apart = 3.51  # Between the means of a normal's lowest and highest tenth.
+    assert np.log1p(found["smog"].effect) == pytest.approx(tenths_apart, abs=0.25)
+    assert np.log1p(found["damp"].effect_held) == pytest.approx(0.15 * tenths_apart, abs=0.15)
+    assert found["damp"].high_values == "high for the time"
 
 
 def test_a_gap_is_never_shown_as_a_reading():
@@ -88,7 +101,7 @@ def test_adjusting_equals_least_squares_on_the_whole_design():
     )
     root = np.sqrt(weights)[:, None]
     expected = y - design @ np.linalg.lstsq(root * design, root * y, rcond=1e-7)[0]
-    assert CalendarRegression(times, rows, cells, weights).adjusted(y) == pytest.approx(
+    assert CalendarRegression(Pairs.of(times, rows, cells), weights).adjusted(y) == pytest.approx(
         expected, abs=1e-4
     )
 

@@ -156,3 +156,10 @@ def test_mixed_offsets_give_local_hours_and_another_zones_hour_is_no_feature(cle
         counts.assign(time=local.astype(str)),
     )
     assert (found.features, found.periods) == (expected.features, expected.periods)
+
+
+def test_weather_in_utc_leaves_the_target_its_local_hours(clean):
+    weather, counts, _ = clean
+    local = HOURS.tz_localize("UTC").tz_convert("Asia/Shanghai")
+    found = fs.spatial.importance(weather, counts.assign(time=local), time_zone="UTC")
+    assert found.contrasts[0].effect == pytest.approx(-0.4, abs=0.03) and not found.in_utc

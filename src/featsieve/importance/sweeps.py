@@ -122,6 +122,7 @@ def curve_points(
     # Rows differ far more in their level than in their response, which would hide the curve.
     shown = swept[:, :, chosen]
     centred = np.quantile(shown - shown.mean(axis=0) + shown.mean(axis=(0, 1)), BAND, axis=1)
+    centred = centred.clip(shown.min(axis=(0, 1)), shown.max(axis=(0, 1)))  # As probabilities must.
     n_levels = len(table.levels.get(table.names[column], ()))
     return [
         CurvePoint(

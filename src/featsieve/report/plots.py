@@ -136,7 +136,8 @@ def _size_curve(chart: SizeCurve) -> Figure:
     if min(chart.low) - chart.guessing < 0.25 * (max(chart.high) - min(chart.low)):
         axes.axhline(chart.guessing, color=GREY, linestyle=":", label="guessing")
     if chart.chosen:
-        axes.axvline(chart.chosen, color=ORANGE, linewidth=2, label=f"kept: {shown(chart.chosen)}")
+        label = f"{'spent' if chart.x_axis == 'cost' else 'kept'}: {shown(chart.chosen)}"
+        axes.axvline(chart.chosen, color=ORANGE, linewidth=2, label=label)
     axes.set(xscale="log", xlabel=chart.x_axis, ylabel=chart.axis)
     least = min(filter(None, chart.sizes), default=1)
     if not chart.sizes[0]:  # Some features are free.
@@ -159,9 +160,8 @@ def _shares(chart: Shares) -> Figure:
     drawn = Drawing(figsize=(width(), 6.5 if is_narrow() else 4))
     bars = drawn.add_axes((0.16, 0.6, 0.8, 0.38) if is_narrow() else (0.08, 0.32, 0.52, 0.63))
     pie = drawn.add_axes((0.1, 0, 0.8, 0.42) if is_narrow() else (0.62, 0.2, 0.37, 0.75))
-    palette = (BLUE, ORANGE, GREEN, SKY, PINK, GREY)
     places = np.arange(len(labels))
-    colours = [palette[i % 6] for i in range(len(labels))]
+    colours = matplotlib.colormaps["tab20"](np.arange(len(labels)) * 2 % 19)
     bars.bar(places, chart.values, color=colours)
     bars.plot(places, chart.values, "o-", color=INK, markersize=3, linewidth=1)
     bars.set_xticks(places, labels, rotation=55, ha="right", rotation_mode="anchor", fontsize=8)
@@ -169,7 +169,9 @@ def _shares(chart: Shares) -> Figure:
     pie.set_axis_off()
     if total := sum(chart.values):
         shares = [f"{value / total:.0%}" * (value > 0.03 * total) for value in chart.values]
-        pie.pie(chart.values, labels=shares, colors=colours, startangle=90, counterclock=False)
+        pie.pie(
+            chart.values, labels=shares, colors=list(colours), startangle=90, counterclock=False
+        )
     return drawn
 
 

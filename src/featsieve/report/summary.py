@@ -199,7 +199,7 @@ class Summary:
 
     @property
     def further_findings(self) -> list[str]:
-        return [rest for one in self.findings if (rest := one.removeprefix(self.answer).strip())]
+        return [one.removeprefix(self.answer).strip() for one in self.findings]
 
 
 def shown(number: float | None) -> str:

@@ -148,7 +148,8 @@ class Wording:
         header = ["Feature", "From → to", "Effect alone", "Others held", "No reading"]
         caption = (
             f"The change in {self.target} from a feature's low values to its high ones, with a 95% "
-            "interval. The largest clear effects are first. Times with no reading are left out "
+            "interval. The largest clear effects are first, and a rare extreme counts too. Times "
+            "with no reading are left out "
             "here, and filled in for the network."
         )
         return Section("Every effect", caption, grid=DisplayTable(header, rows))

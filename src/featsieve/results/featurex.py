@@ -78,6 +78,11 @@ class PublishedSelection(Selection):
         curves = curve_panels(self.curves, [row.feature for row in measured])
         panels = [replace(panel, low=(), high=()) for panel in curves.values()]
         caption = "The change from the anchor's prediction, at the anchor where it is largest."
+        if self.setting.classes:
+            caption += (
+                " It is a change in the probability of that anchor's own class, so a fall means "
+                "less sure, whichever class that is."
+            )
         chart = Panels(panels, "change", mark_extremes=True) if panels else None
         return Section("Response curves", caption, chart)
 
@@ -102,7 +107,7 @@ def _shares(measured: list[SelectedFeature]) -> Section:
         values.append(sum(row.contribution or 0 for row in small))
     caption = (
         "A contribution is the largest change in the prediction as the feature sweeps its grid. "
-        f"Shares below {SMALL_SHARE:.0%} are pooled."
+        f"Shares below {SMALL_SHARE:.0%} are pooled. The pie has the bars' colours."
     )
     return Section("Contributions and shares", caption, Shares(labels, values))
 

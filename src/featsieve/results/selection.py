@@ -315,7 +315,10 @@ class Selection(Result):
         if not self.in_doubt:
             return " Trials on different rows agreed on which to keep."
         names = listed(self.in_doubt, MOST_IN_DOUBT)
-        return f" With other rows, {names} might well give way to others."
+        doubt = f" With other rows, {names} might well give way to others."
+        if any(row.kept and row.stability == 0 for row in self.features):
+            doubt += " The folds chose other sets than this one, and the score is theirs."
+        return doubt
 
     def _method_terms(self) -> dict[str, str]:
         given = {row.verdict for row in self.features}
@@ -325,7 +328,7 @@ class Selection(Result):
             verdicts
             | tests
             | terms.FOLD
-            | terms.STABILITY
+            | ({} if self.fdr else terms.STABILITY)
             | terms.SHUFFLING
             | terms.points(self.setting)
             | terms.loss_terms(f"{self.setting.loss} {terms.unit_of(self.setting)}")
@@ -420,7 +423,7 @@ class Selection(Result):
             **({"q": row.q_value} if self._is_tested else {}),
             "Points": None if row.contribution is None else 100 * row.contribution,
             "Correlation with target": row.label_correlation,
-            "Stability": row.stability,
+            **({} if self.fdr else {"Stability": row.stability}),
         }
 
     def _details(self, row: SelectedFeature) -> list[str]:

@@ -33,6 +33,8 @@ MOST_EFFECTS = 9
 MOST_SENTENCES = 6
 MOST_BY_PERIOD = 3
 EFFECT_TERMS = {
+    "High for the time": "In the highest tenth, against what the feature usually is at that time "
+    "of day and year.",
     "Effect alone": "It includes what comes with the feature, as wind comes with rain.",
     "Others held": "The effect among times that are alike in the other features. Those that "
     "move closely with it are not held.",
@@ -140,7 +142,8 @@ class SpatialImportance(Bottleneck):
             | dict(plain.terms),
         )
         if not first:
-            return plain
+            none = ["No feature has a clear effect on the target."] * bool(self.contrasts)
+            return replace(plain, facts=[*none, *plain.facts])
         return replace(
             plain,
             answer=self._wording.headline(first[0]),
@@ -148,7 +151,11 @@ class SpatialImportance(Bottleneck):
             f"{'' if self.has_season else ', and of slow trends'}. They need not be causes."
             + self._time_caveat(),
             findings=[self._wording.sentence(one) for one in first],
-            facts=[ranking, *plain.facts],
+            facts=[
+                f"{ranking} That ranking can differ from the effects, since it favours "
+                "what is common and what is hard to replace.",
+                *plain.facts,
+            ],
         )
 
     def to_geojson(self, path: PathLike | None = None) -> str:
@@ -178,6 +185,8 @@ class SpatialImportance(Bottleneck):
 
     @property
     def _calendar(self) -> str:
+        if self.n_days is None:  # Times are plain numbers.
+            return "cell"
         return "cell, hour, weekday and season" if self.has_season else "cell, hour and weekday"
 
     @property
@@ -224,6 +233,7 @@ class SpatialImportance(Bottleneck):
             "Pick a feature, and point at a cell for its 95% interval. A cell with few data is "
             "pulled towards the whole. A dashed edge means that its effect is unclear."
         )
+        caption += " If all cells are alike, no difference between places was found."
         return [Section("Where", caption, effect_map=chart)]
 
     def _score_facts(self) -> list[str]:

@@ -17,7 +17,10 @@ METRICS = {
 }
 HELD_OUT = {"Held-out": "Measured on rows that the model was not trained on."}
 FOLD = {"Fold": "One of several trials, each trained on most of the rows and tested on the rest."}
-STABILITY = {"Stability": "The share of folds that picked the feature, on their training rows."}
+STABILITY = {
+    "Stability": "The share of folds that picked the feature, on their training rows.",
+    "In doubt": "Kept, but over a fifth of the folds did not pick it, so it may not be kept again.",
+}
 SHUFFLING = {
     "Shuffling": "Giving each row another row's value of a feature, to see what the model loses."
 }
@@ -27,7 +30,8 @@ Q_VALUE = {
 }
 VERDICTS = {
     "needed": "Kept: the kept set clearly predicts worse without it.",
-    "uncertain": "Kept: the kept set is not clearly worse without it, but smaller sets did worse.",
+    "uncertain": "Kept: the kept set is not clearly worse without it, but smaller sets did worse. "
+    "Even a strong feature is uncertain if the other kept ones together can cover for it.",
     "relevant": "Kept: it passed the test for a tie to the target. It may not be needed.",
     "forced": "Kept because it was asked for.",
     "redundant": "Dropped: kept features predict at least half of it. It may matter in itself.",
@@ -39,7 +43,8 @@ VERDICTS = {
 }
 RECONSTRUCTION = {
     "Code": "The few numbers that a network boils its inputs down to before it predicts.",
-    "Bits": "How much the code tells of a feature. One bit tells its upper half from its lower.",
+    "Bits": "How much the code tells of a feature. One bit tells its upper half from its lower. "
+    "An estimate below 0 is chance, and counts as 0.",
     "Error": "Of the feature as rebuilt from the code: 1 is guessing and 0 is perfect.",
     "Buckets": "The ranges of a feature that the network tells apart.",
 }

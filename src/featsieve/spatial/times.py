@@ -156,10 +156,10 @@ def parsed(distinct: pd.Index) -> pd.Index | None:
         return None
 
 
-def zone_of_offsets(column: pd.Series) -> str | None:
-    """For times with several UTC offsets, such as +01:00 and +02:00, a zone with those clocks."""
+def local_zone(column: pd.Series) -> Any:
+    """Its own zone or, for offsets such as +01:00 and +02:00, one with those clocks."""
     if column.dtype.kind in "iufM":
-        return None
+        return getattr(column.dtype, "tz", None)
     texts = pd.Series(column.unique()).astype(str)
     if not texts.str.contains(ZONED).all():
         return None

@@ -1,5 +1,6 @@
 // From ColorBrewer's PuOr, which colour-blind readers can tell apart.
 const COLOURS = ["#542788", "#8073ac", "#b2abd2", "#d8daeb", "#f7f7f7", "#fee0b6", "#fdb863", "#e08214", "#b35806"];
+const MOST_LABELS = 30;
 
 function setUpMap(box) {
   const map = JSON.parse(box.dataset.map);
@@ -13,8 +14,8 @@ function setUpMap(box) {
   for (const line of map.outline) add(svg, "polyline", { points: line });
   add(svg, "path", { d: `M20 ${height - 30}v12h${map.bar[0]}v-12` });
   add(svg, "text", { x: 30, y: height - 30 }, map.bar[1]);
-  const labels = map.cells.map(([x, y, right, bottom, name]) => name
-    && add(svg, "text", { x: (x + right) / 2, y: (y + bottom) / 2 + 6, "text-anchor": "middle" }, name.length > 26 ? `${name.slice(0, 25)}…` : name));
+  const labels = map.cells.map(([x, y, right, bottom, name]) => (name || cells.length <= MOST_LABELS)
+    && add(svg, "text", { x: (x + right) / 2, y: (y + bottom) / 2 + 6, "text-anchor": "middle" }));
   credit.textContent = map.credit;
   let picked = null;
 
@@ -24,12 +25,14 @@ function setUpMap(box) {
     status.textContent = `${map.cells[i][4] || "This cell"}: ${effect} (${low} to ${high})`;
   }
 
-  // The names of the strongest cells go first, and one that would overprint is left out.
+  // The labels of the strongest cells go first, and one that would overprint is left out.
   function placeNames(values) {
     const taken = [];
     for (const i of [...labels.keys()].filter((i) => labels[i]).sort((a, b) => Math.abs(values[b][0]) - Math.abs(values[a][0]))) {
+      const name = map.cells[i][4];
+      labels[i].textContent = `${name.length > 26 ? `${name.slice(0, 25)}…` : name} ${signed(values[i][0])}`;
       const a = labels[i].getBBox();
-      const fits = a.x >= 0 && a.x + a.width <= width && taken.length < 12
+      const fits = a.x >= 0 && a.x + a.width <= width && taken.length < MOST_LABELS
         && !taken.some((b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height);
       labels[i].style.visibility = fits ? "" : "hidden";
       if (fits) taken.push(a);

@@ -27,8 +27,8 @@ def check_times(features: pd.Index, target: pd.Index) -> None:
         zoned, plain = ("features", "target") if zones[0] else ("target", "features")
         raise ValueError(
             f"The times in {zoned} have a time zone, and those in {plain} do not, so they cannot "
-            "be matched. Name the zone of the others, as in --time-zone Europe/Paris (in Python, "
-            "time_zone=)."
+            f"be matched. Name the zone that those in {plain} were recorded in, as in --time-zone "
+            "Europe/Paris (in Python, time_zone=). Gridded weather is nearly always in UTC."
         )
 
 

@@ -42,6 +42,8 @@ class Scores:
 
     def beats(self, predictions: np.ndarray, baseline: np.ndarray) -> bool:
         """Whether what they add to the baseline follows what it leaves, in each cell."""
+        if self.gain(predictions, baseline).value <= 0:
+            return False
         is_known = ~np.isnan(self._target)
         cells = is_known.any(axis=0)
         added = np.where(is_known, predictions - baseline, np.nan)[:, cells]

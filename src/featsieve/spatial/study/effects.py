@@ -11,14 +11,17 @@ from featsieve.results.effects import Contrast, Effect, PeriodEffect, PlaceEffec
 from featsieve.results.record import number
 from featsieve.spatial.study import calendar
 from featsieve.spatial.study.dataset import AlignedData
-from featsieve.spatial.study.ranges import Ranges
-from featsieve.spatial.study.regression import CalendarRegression, Fit
+from featsieve.spatial.study.ranges import FEW_VALUES, LOW, Ranges
+from featsieve.spatial.study.regression import CalendarRegression, Fit, Linearised, Pairs
 from featsieve.stats.uncertainty import Estimate, benjamini_hochberg
 
 MOST_PAIRS, FEWEST_PAIRS, MOST_READINGS = 150_000, 20_000, 1_500_000
 ALIKE = 0.7  # The correlation of two features' ranges, net of the calendar.
 LEAST_OWN_SHARE = 0.05  # Of a feature's variation that the calendar must leave.
 LEAST_USUAL = 0.02  # Of the mean, since a share of nearly nothing is mostly noise.
+LEAST_TARGET = 0.001  # Of the usual, so that a range of only zeros has a logarithm.
+LARGEST_LOG = 7
+MOSTLY_OWN = 0.5
 MOST_PLACE_ROWS = 40_000
 PARTS_OF_DAY = {0: "night", 6: "morning", 10: "midday", 16: "evening", 20: "night"}
 
@@ -114,72 +117,75 @@ class _RangeModel:
         self._features, self._are_shares = features, are_shares
         usual = calendar.usual_values(data.target, data.times, np.arange(len(data.times)))
         usual, target = usual[rows, cells], data.target[rows, cells]
-        weights = usual.clip(LEAST_USUAL * target.mean()) if are_shares else np.ones(len(rows))
-        self._regression = regression = CalendarRegression(
-            data.times, rows, cells, weights / weights.sum()
+        if are_shares:
+            usual = usual.clip(LEAST_USUAL * target.mean())
+            target = np.maximum(target, LEAST_TARGET * usual)
+        pairs, factors = (
+            Pairs.of(data.times, rows, cells),
+            [(f.number, len(f) + 1) for f in features],
         )
-        self._y = regression.adjusted(((target - usual) / weights)[:, None])[:, 0]
-        self._owner = np.repeat(np.arange(len(features)), [len(one) + 1 for one in features])
-        self._x = np.empty((len(rows), len(self._owner)), order="F")
-        for i, one in enumerate(features):
-            self._x[:, self._owner == i] = regression.adjusted(np.eye(len(one) + 1)[one.number])
-        self._gram = self._x.T * regression.weights @ self._x
-        self._shares = [
-            np.bincount(one.number, regression.weights, len(one) + 1) for one in features
-        ]
-        self._alone = [self._fit(i, self._owner == i) for i in range(len(features))]
-        self._family, self._own_share = self._likeness()
+        self._owner = np.repeat(np.arange(len(features)), [count for _, count in factors])
+        self._shares = [np.bincount(n, minlength=count) / len(rows) for n, count in factors]
+        plain = CalendarRegression(pairs, np.ones(len(rows)))
+        ranks = np.column_stack([self._ranks(i)[one.number] for i, one in enumerate(features)])
+        self._unusual = plain.adjusted(ranks)
+        self._own_share = self._unusual.var(axis=0) / ranks.var(axis=0)
+        self._family = self._families()
+        self._whole = Linearised.of(pairs, factors, target, usual, are_shares)
+        self._single = [Linearised.of(pairs, [one], target, usual, are_shares) for one in factors]
+        self._contrasts = [self._contrasts_of(i, plain) for i in range(len(features))]
+        self._alone = [one.fit(c) for one, c in zip(self._single, self._contrasts, strict=True)]
 
-    def _contrasts(self, i: int) -> np.ndarray:
-        """High less low; each range less the whole; and low less the whole."""
+    def _is_relative(self, i: int) -> bool:
+        """Whether the calendar sets most of it, as it does of temperature. Its lowest and highest
+        values then never meet, so it counts as low or high for the time of day and year."""
+        return bool(self._own_share[i] < MOSTLY_OWN and len(self._features[i]) > FEW_VALUES)
+
+    def _contrasts_of(self, i: int, plain: CalendarRegression) -> np.ndarray:
+        """High less low, and then each range less all readings."""
         one, shares = self._features[i], self._shares[i]
         low, high = (shares * np.isin(np.arange(len(shares)), at) for at in (one.low, one.high))
-        low, high = low / low.sum(), high / high.sum()
+        main = high / high.sum() - low / low.sum()
+        if self._is_relative(i):
+            is_read = one.number < len(one)
+            x = plain.adjusted(np.eye(len(shares))[one.number])[is_read]
+            middles = np.append(one.values[:, 1], shares[:-1] @ one.values[:, 1] / is_read.mean())
+            order, n_tail = np.argsort(x @ middles), max(round(LOW * len(x)), 1)
+            main = x[order[-n_tail:]].mean(axis=0) - x[order[:n_tail]].mean(axis=0)
+            main = np.append(main[:-1] - main[:-1].sum() * shares[:-1] / is_read.mean(), 0)
         whole = np.append(shares[:-1] / shares[:-1].sum(), 0)  # Gaps may be another feature's too.
-        return np.vstack([high - low, np.eye(len(shares))[:-1] - whole, low - whole])
+        return np.vstack([main, np.eye(len(shares))[:-1] - whole])
 
-    def _fit(self, i: int, is_used: np.ndarray) -> Fit:
-        own = self._contrasts(i)
-        contrasts = np.zeros((len(own), is_used.sum()))
-        contrasts[:, self._owner[is_used] == i] = own
-        gram = self._gram[np.ix_(is_used, is_used)]
-        return self._regression.fit(self._x[:, is_used], self._y, gram, contrasts)
+    def _held(self, i: int) -> Fit:
+        is_used = (self._family != self._family[i])[self._owner] | (self._owner == i)
+        contrasts = np.zeros((len(self._contrasts[i]), is_used.sum()))
+        contrasts[:, self._owner[is_used] == i] = self._contrasts[i]
+        return self._whole.fit(contrasts, is_used)
 
     def _ranks(self, i: int) -> np.ndarray:
         """Of each range, centred, with no reading as 0."""
         shares = self._shares[i][:-1]
         return np.append(shares.cumsum() - shares / 2 - shares.sum() / 2, 0)
 
-    def _likeness(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each feature's family of like ones, and the share of it that the calendar leaves."""
-        ranks = np.zeros((len(self._owner), len(self._features)))
-        for i in range(len(self._features)):
-            ranks[self._owner == i, i] = self._ranks(i)
-        covariance = ranks.T @ self._gram @ ranks
-        left = np.diag(covariance).clip(1e-300)
-        names = np.array([one.feature for one in self._features])
-        alike = (np.abs(covariance) > ALIKE * np.sqrt(left) * np.sqrt(left)[:, None]) | (
-            names == names[:, None]
-        )
-        whole = np.concatenate(self._shares) @ np.square(ranks)
-        return connected_components(alike)[1], left / whole
-
-    def _from_low(self, estimate: Estimate, fit: Fit) -> Interval:
-        """A share is of the target where the feature is low. With the interval's ends."""
-        if self._are_shares:
-            estimate = estimate.over(max(1 + fit.estimate.value[-1], LEAST_USUAL))
-        return self._numbers(estimate)
+    def _families(self) -> np.ndarray:
+        """Like features get one number, as do the levels of one."""
+        products = self._unusual.T @ self._unusual
+        sizes, names = np.sqrt(np.diag(products)), np.array([f.feature for f in self._features])
+        is_alike = np.abs(products) > ALIKE * sizes * sizes[:, None]
+        return connected_components(is_alike | (names == names[:, None]))[1]
 
     def _numbers(self, estimate: Estimate) -> Interval:
         found = np.array([estimate.value, estimate.low, estimate.high], dtype=float)
-        value, low, high = map(number, found.clip(-1 if self._are_shares else -np.inf))
+        if self._are_shares:
+            found = np.expm1(found.clip(max=LARGEST_LOG))
+        value, low, high = map(number, found)
         return value, low, high
 
     def measure(self, i: int) -> _Measured:
         one, alone = self._features[i], self._alone[i]
         is_like = self._family == self._family[i]
-        held = self._fit(i, ~is_like[self._owner] | (self._owner == i))
-        shares = np.bincount(one.number, minlength=len(one) + 1) / len(one.number)
+        held, is_relative = self._held(i), self._is_relative(i)
+        shares = self._shares[i]
         effects = [
             Effect(
                 one.feature,
@@ -197,10 +203,10 @@ class _RangeModel:
         overall = Contrast(
             one.feature,
             one.level,
-            *self._from_low(alone.estimate[0], alone),
-            *self._from_low(held.estimate[0], held),
-            low_values=one.words(one.low),
-            high_values=one.words(one.high),
+            *self._numbers(alone.estimate[0]),
+            *self._numbers(held.estimate[0]),
+            low_values="low for the time" if is_relative else one.words(one.low),
+            high_values="high for the time" if is_relative else one.words(one.high),
             low_share=float(shares[one.low].sum()),
             high_share=float(shares[one.high].sum()),
             filled=float(shares[-1]),
@@ -209,7 +215,7 @@ class _RangeModel:
         tested = alone.estimate[[0, 1, len(one)]]
         p_values = 2 * replace(tested, value=np.abs(tested.value)).p_value
         # An end that is all of the low or the high values says nothing new.
-        is_new = [True, len(one.low) > 1, len(one.high) > 1]
+        is_new = [True, *(len(end) > 1 and not is_relative for end in (one.low, one.high))]
         is_testable = self._own_share[i] > LEAST_OWN_SHARE and len(effects) == len(one) - bool(
             one.level
         )
@@ -222,9 +228,9 @@ class _RangeModel:
         if np.isnan(alone.estimate.value[0]):
             return []
         curve = alone.coefficients if is_clear else self._ranks(i)
-        x = self._x[:, self._owner == i] @ curve / (self._contrasts(i)[0] @ curve)
-        found = self._regression.by_group(x, alone, groups)
-        return [self._from_low(found[k], alone) for k in range(groups.max() + 1)]
+        x = self._single[i].x @ curve / (self._contrasts[i][0] @ curve)
+        found = self._single[i].regression.by_group(x, alone, groups)
+        return [self._numbers(found[k]) for k in range(groups.max() + 1)]
 
     def by_place(self, i: int, is_clear: bool) -> Iterator[PlaceEffect]:
         one, grid = self._features[i], self._data.grid

@@ -44,7 +44,7 @@ def study(
     pictured = _busiest(data.target[held] - predictions["usual"])
     idle = [name for name in folds[0].names if name not in live]
     effects = find_effects(data, {name: row.bucket_edges for name, row in live.items()})
-    validation = f"each of {N_STRETCHES} stretches held out once"
+    validation = f"{N_STRETCHES} stretches of time held out in turn"
     result = SpatialImportance(
         features=tuple(live.get(name, SpatialFeature(name)) for name in folds[0].names),
         bins=tuple(interval for name in live for interval in having[name][0].bins[name]),
@@ -131,10 +131,9 @@ def _details(data: AlignedData) -> str:
     grid = data.grid
     n_filled = int((~np.isnan(data.target)).any(axis=0).sum())
     return (
-        f"From {span(data.times)}, with the target in {n_filled:,} of {grid.shape[0]} x "
-        f"{grid.shape[1]} cells, each {shown(grid.depth.height_km)} km from south to "
-        f"north (geohash depth {grid.depth.bits} bits), and features from "
-        f"{counted(len(data.stations), 'place')}."
+        f"From {span(data.times)}, with the target in {counted(n_filled, 'cell')} and features "
+        f"from {counted(len(data.stations), 'place')}. A cell is {shown(grid.depth.height_km)} km "
+        f"from south to north (bits={grid.depth.bits})."
     )
 
 

@@ -1,6 +1,8 @@
-"""Weighted least squares net of the cell and the calendar, with errors from blocks of time."""
+"""Regression net of the cell and the calendar, with errors from blocks of time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ DAYS_PER_KNOT, TIMES_PER_KNOT, MOST_KNOTS = 21, 20, 60
 DAYS_PER_BLOCK, FEWEST_BLOCKS, MOST_BLOCKS = 2, 24, 180
 BLOCK_LENGTHS = (1, 4, 12)  # In shortest blocks. An error that lasts shows only in long ones.
 FEWEST_LONG_BLOCKS = 4
+MOST_STEPS, SETTLED = 8, 0.02
 
 
 def membership(labels: np.ndarray, weights: np.ndarray, count: int = 0) -> sparse.csr_array:
@@ -32,6 +35,23 @@ def _calendar_terms(times: pd.Index) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
+class Pairs:
+    """The observations, each of a time and a cell."""
+
+    rows: np.ndarray
+    cells: np.ndarray  # Counted from 0.
+    blocks: np.ndarray
+    terms: np.ndarray  # (times, calendar terms)
+
+    @classmethod
+    def of(cls, times: pd.Index, rows: np.ndarray, cells: np.ndarray) -> "Pairs":
+        n_days = calendar.n_days(times) or len(times) // 24
+        n_blocks = np.clip(n_days // DAYS_PER_BLOCK, FEWEST_BLOCKS, MOST_BLOCKS)
+        blocks = periods(np.arange(len(times)), int(min(n_blocks, len(times) // 3)))
+        return cls(rows, codes(cells), blocks[rows], _calendar_terms(times))
+
+
+@dataclass(frozen=True, eq=False)
 class Fit:
     coefficients: np.ndarray
     residuals: np.ndarray
@@ -39,25 +59,19 @@ class Fit:
 
 
 class CalendarRegression:
-    """Each observation is a pair of one of `times` and a cell."""
-
-    def __init__(
-        self, times: pd.Index, rows: np.ndarray, cells: np.ndarray, weights: np.ndarray
-    ) -> None:
-        self.weights, self._rows, self._cells = weights, rows, codes(cells)
+    def __init__(self, pairs: Pairs, weights: np.ndarray) -> None:
+        weights, rows, terms = weights / weights.sum(), pairs.rows, pairs.terms
+        self.weights, self._rows, self._cells = weights, rows, pairs.cells
+        self._terms, self.blocks = terms, pairs.blocks
         in_cell = weights / np.bincount(self._cells, weights)[self._cells]
         self._cell_means = membership(self._cells, in_cell)
-        self._time_sums = membership(rows, weights, len(times))
-        self._terms = terms = _calendar_terms(times)
+        self._time_sums = membership(rows, weights, len(terms))
         # The terms are the same in all cells, so they are never laid out by pair.
-        shared = self._cell_means @ membership(rows, np.ones(len(rows)), len(times)).T @ terms
+        shared = self._cell_means @ membership(rows, np.ones(len(rows)), len(terms)).T @ terms
         self._terms_by_cell = shared
         gram = terms.T * self._time_sums.sum(axis=1) @ terms
         gram -= shared.T * np.bincount(self._cells, weights) @ shared
         self._inverse = np.linalg.pinv(gram, rcond=1e-10, hermitian=True)
-        n_days = calendar.n_days(times) or len(times) // 24
-        n_blocks = np.clip(n_days // DAYS_PER_BLOCK, FEWEST_BLOCKS, MOST_BLOCKS)
-        self.blocks = periods(np.arange(len(times)), int(min(n_blocks, len(times) // 3)))[rows]
         self._block_sums = membership(self.blocks, weights)
 
     def adjusted(self, values: np.ndarray) -> np.ndarray:
@@ -77,6 +91,9 @@ class CalendarRegression:
         scores = self._block_sums @ (influence * residuals[:, None])
         sizes = self._block_sums @ np.square(influence)
         error, n_blocks = _widest_error(scores, sizes)
+        # Where the target is always zero in a range, its residuals alone would show no error.
+        noise = np.mean(self.weights * np.square(residuals))
+        error = np.maximum(error, np.sqrt(noise * sizes.sum(axis=0)))
         is_known = np.abs(gram @ solved - contrasts.T).max(axis=0) < 1e-4
         value = np.where(is_known, contrasts @ coefficients, np.nan)
         return Fit(coefficients, residuals, Estimate(value, error, n_blocks))
@@ -100,6 +117,51 @@ class CalendarRegression:
         unsure = spread + noise.min() * np.sqrt(2 / np.square(precision).sum())
         error = np.sqrt(whole.error**2 + noise * unsure / (noise + unsure))
         return Estimate(whole.value + apart * spread / (spread + noise), error, whole.n_blocks)
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised:
+    """A model of the target as least squares, with `x` and `y` adjusted.
+
+    For shares it is quasi-Poisson with a log link, and this is its last reweighted step.
+    """
+
+    regression: CalendarRegression
+    x: np.ndarray
+    y: np.ndarray
+    gram: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        pairs: Pairs,
+        factors: Sequence[tuple[np.ndarray, int]],
+        target: np.ndarray,
+        usual: np.ndarray,
+        are_shares: bool,
+    ) -> "Linearised":
+        """Each factor is a number for each pair, and how many numbers there can be."""
+        x = np.empty((len(target), sum(count for _, count in factors)), order="F")
+        logs = np.zeros(len(target))
+        for _ in range(MOST_STEPS):
+            mean = usual * np.exp(logs) if are_shares else np.ones(len(target))
+            working = logs + target / mean - 1 if are_shares else target - usual
+            regression, start = CalendarRegression(pairs, mean), 0
+            for numbers, count in factors:
+                x[:, start : start + count] = regression.adjusted(np.eye(count)[numbers])
+                start += count
+            y = regression.adjusted(working[:, None])[:, 0]
+            gram = x.T * regression.weights @ x
+            inverse = np.linalg.pinv(gram, rcond=1e-9, hermitian=True)
+            step = working - (y - x @ (inverse @ (regression.weights * y @ x))) - logs
+            if not are_shares or regression.weights @ np.square(step) < SETTLED**2:
+                break
+            logs += step.clip(-1, 1)
+        return cls(regression, x, y, gram)
+
+    def fit(self, contrasts: np.ndarray, columns: Any = slice(None)) -> Fit:
+        gram = self.gram[columns][:, columns]
+        return self.regression.fit(self.x[:, columns], self.y, gram, contrasts)
 
 
 def _widest_error(scores: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
