@@ -25,10 +25,12 @@ from featsieve.spatial.study.regression import CalendarRegression, Pairs, _calen
 pytestmark = pytest.mark.xdist_group("half map")  # They share one study.
 
 
-def effects_of(weather, counts):
+def effects_of(weather, counts, edges=()):
     weather = weather.assign(latitude=950.5 * CELL, longitude=0.0)
     records = [read_records(table, Layout({}), "table") for table in (weather, counts)]
-    return find_effects(AlignedData.of(*records, 25, 0, ()), dict.fromkeys(records[0].values, ()))
+    return find_effects(
+        AlignedData.of(*records, 25, 0, ()), dict.fromkeys(records[0].values, edges)
+    )
 
 
 def test_an_effect_is_shown_where_and_when_it_acts(seed):
@@ -185,3 +187,8 @@ def test_the_second_pass_buckets_a_step_in_a_table():
     )
     assert result.score_rebucketed.value > result.score.value - 0.01
     assert "Second pass" in result.to_html()
+
+
+def test_the_networks_buckets_refine_the_curves_and_change_no_effect():
+    plain, refined = (effects_of(*half_map(), edges) for edges in ((), (0.5,)))
+    assert len(refined.ranges) > len(plain.ranges) and refined.contrasts == plain.contrasts

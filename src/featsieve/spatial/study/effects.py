@@ -40,9 +40,11 @@ class Effects:
 def find_effects(data: AlignedData, buckets: Mapping[str, Sequence[float]]) -> Effects:
     rows, cells = _pairs(data, len(buckets))
     are_shares = bool(np.nanmin(data.target) >= 0)
-    features = list(_ranges(data, rows, cells, buckets))
-    if not features:
+    if not (both := list(_ranges(data, rows, cells, buckets))):
         return Effects(are_shares)
+    # The network's buckets change with the seed, so they refine only the curves.
+    features, refined = map(list, zip(*both, strict=True))
+    curves = _RangeModel(data, rows, cells, refined, are_shares).curves()
     model = _RangeModel(data, rows, cells, features, are_shares)
     found = [model.measure(i) for i in range(len(features))]
     tests = np.array([one.p_values for one in found])
@@ -52,7 +54,7 @@ def find_effects(data: AlignedData, buckets: Mapping[str, Sequence[float]]) -> E
     mapped = order[: max(MOST_PLACE_ROWS // len(np.unique(cells)), 1)]
     return Effects(
         are_shares,
-        tuple(effect for one in found for effect in one.effects),
+        curves,
         tuple(contrasts[i] for i in order),
         tuple(row for i in mapped for row in model.by_place(i, is_clear[i, 0])),
         tuple(row for i in order for row in model.by_period(i, is_clear[i, 0])),
@@ -70,8 +72,8 @@ def _pairs(data: AlignedData, n_features: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _ranges(
     data: AlignedData, rows: np.ndarray, cells: np.ndarray, buckets: Mapping[str, Sequence[float]]
-) -> Iterator[Ranges]:
-    """A reading holds only until the next one is due."""
+) -> Iterator[tuple[Ranges, Ranges]]:
+    """Without and with the buckets' edges. A reading holds only until the next one is due."""
     for series in data.series(data.moments[data.lags[:, 0]], stale_after=1):
         if series.is_angle:
             continue
@@ -79,8 +81,8 @@ def _ranges(
         edges = buckets.get(series.feature, ())
         if series.level is not None:
             readings, edges = np.ceil(readings), ()
-        if ranges := Ranges.of(series.feature, series.level, readings, edges):
-            yield ranges
+        if ranges := Ranges.of(series.feature, series.level, readings, ()):
+            yield ranges, Ranges.of(series.feature, series.level, readings, edges) or ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,6 +182,9 @@ class _RangeModel:
             found = np.expm1(found.clip(max=LARGEST_LOG))
         value, low, high = map(number, found)
         return value, low, high
+
+    def curves(self) -> tuple[Effect, ...]:
+        return tuple(one for i in range(len(self._features)) for one in self.measure(i).effects)
 
     def measure(self, i: int) -> _Measured:
         one, alone = self._features[i], self._alone[i]

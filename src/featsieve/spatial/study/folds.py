@@ -16,7 +16,7 @@ from featsieve.spatial.study.dataset import RasterDataset
 from featsieve.spatial.study.model import RasterModel
 from featsieve.spatial.study.rebuilding import Rebuilt
 
-MOST_SCORED_CELLS = 300_000
+MOST_SCORED_CELLS = 200_000
 ROWS_PER_DROP = 300
 
 Row = TypeVar("Row", SpatialFeature, Lag)
