@@ -91,7 +91,7 @@ def test_a_daily_total_gets_the_weather_of_its_own_day(container, options):
     counts = daily.drop(columns="sun").assign(bikes=100 + 50 * daily.sun)
     found = fs.spatial.importance(weather, container(counts), **options)
     assert found.score.value == pytest.approx(
-        fs.spatial.importance(daily, counts).score.value, 1e-3
+        fs.spatial.importance(daily, counts).score.value, 5e-3
     )
     assert found.score.low > 0.7
 

@@ -212,7 +212,7 @@ class FeatureSieve(Selector):
             may_reweight=self.estimator is None,
             random_state=self.random_state,
             always_keep=self.always_keep,
-            not_identifiers=columns_read_by(self.estimator),
+            not_identifiers=() if self.estimator is None else columns_read_by(self.estimator),
         )
         with showing_progress(self.verbose), Workers(self.n_jobs) as workers:
             is_plain = self.estimator is None and self.fdr is None and self.costs is None

@@ -17,7 +17,9 @@ def hour_and_weekday(times: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     """Both are constant where times are plain numbers."""
     if times.dtype.kind != "M":
         return np.zeros(len(times), dtype=int), np.zeros(len(times), dtype=int)
-    return times.hour.to_numpy(int), times.day_of_week.to_numpy(int)
+    hour = times.hour.to_numpy(int)
+    is_daily = hour.max() <= 1 and n_days(times) == len(times)  # A day may begin at 01:00.
+    return hour * (not is_daily), times.day_of_week.to_numpy(int)
 
 
 def days_elapsed(times: pd.Index) -> np.ndarray | None:
