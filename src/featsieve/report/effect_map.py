@@ -37,7 +37,7 @@ def drawing(chart: EffectMap) -> dict[str, Any]:
         "size": [WIDTH, round(size[1] * per_metre)],
         "cells": [[*a, *b, one[2]] for a, b, one in zip(starts, ends, chart.places, strict=True)],
         "layers": [
-            [[float(f"{x:.3g}") for x in cell] for cell in one.values] for one in chart.layers
+            [[float(f"{x:.5g}") for x in cell] for cell in one.values] for one in chart.layers
         ],
         "unit": chart.unit,
         "outline": [placed(_mercator(np.array(line))) for line in chart.outline],

@@ -86,6 +86,8 @@ class Stations:
         """Also how many readings have been missed since each."""
         means = self._features.means(values, self._footprint)
         present = ~np.isnan(means)
+        if present.all():  # Then one station's times are those of all.
+            present = present[:, :1]
         latest = np.maximum.accumulate(
             np.where(present, np.arange(len(means))[:, None], -1), axis=0
         )
@@ -97,7 +99,8 @@ class Stations:
         usual = np.median(gaps) if len(gaps) else np.inf
         is_fresh = (latest >= 0) & (age < stale_after * usual)
         missed = np.where(is_fresh, age / usual, 0).astype(np.int8)
-        return np.where(is_fresh, np.take_along_axis(means, latest, axis=0), np.nan), missed
+        found = np.where(is_fresh, np.take_along_axis(means, latest, axis=0), np.nan)
+        return found, np.broadcast_to(missed, found.shape)
 
     def nearest(self, readings: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """At pairs of a time and a cell: the cell's own reading, or else that of the nearest
@@ -112,10 +115,11 @@ class Stations:
 
     def images(self, readings: np.ndarray) -> np.ndarray:
         """(times, cells). A cell without a reading takes its neighbours', by inverse distance."""
-        images = np.full((len(readings), self._spread.shape[1]), np.nan)
-        inside = self._cell >= 0
-        images[:, self._cell[inside]] = readings[:, inside]
-        gaps = np.flatnonzero(np.isnan(images).any(axis=0))
+        station, inside = np.full(self._spread.shape[1], -1), self._cell >= 0
+        station[self._cell[inside]] = np.flatnonzero(inside)
+        images = np.where(station >= 0, readings.take(station, axis=1), np.nan)
+        if not len(gaps := np.flatnonzero(np.isnan(images).any(axis=0))):
+            return images
         present, spread = ~np.isnan(readings), self._spread[:, gaps]
         totals = present @ spread
         nearby = np.nan_to_num(readings) @ spread / np.where(totals > 0, totals, np.nan)

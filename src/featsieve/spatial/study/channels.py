@@ -101,7 +101,8 @@ def _channels(
 ) -> Iterator[tuple[Channel, np.ndarray]]:
     """A clipped z-score and, for a mostly-zero feature such as rain, whether it is zero."""
     feature, readings, is_angle, level, missed = series
-    known = readings[training][~np.isnan(readings[training])]
+    known = readings[training]
+    known = known[~np.isnan(known)]
     if not len(known) or not np.ptp(known):
         return
     has_indicator = not is_angle and (known == 0).mean() > MOSTLY_ZERO and len(np.unique(known)) > 2
@@ -109,11 +110,12 @@ def _channels(
         images = stations.images(
             _faded(np.sign(np.abs(readings)) if is_indicator else readings, missed, training)
         )
-        centre = np.nanmean(images[training])
-        spread = np.nanstd(images[training])
+        trained = images[training]
+        trained = trained[~np.isnan(trained)]
+        centre, spread = trained.mean(), trained.std()
         if spread > 0:
             scores = np.nan_to_num((images - centre) / spread).clip(-CLIP, CLIP).astype(np.float32)
-            trained, limits = images[training], (centre - CLIP * spread, centre + CLIP * spread)
+            limits = centre - CLIP * spread, centre + CLIP * spread
             low = _median(trained[trained < limits[0]], limits[0])
             high = _median(trained[trained > limits[1]], limits[1])
             scale = float(centre), float(spread), (low, high)

@@ -15,13 +15,13 @@ from featsieve.report.progress import tracked
 from featsieve.spatial.study import calendar
 from featsieve.spatial.study.dataset import RasterDataset
 
-STEPS, RATE, DECAY = 720, 5e-3, 0.05
+STEPS, RATE, DECAY = 600, 5e-3, 0.05
 KL_WEIGHT = 0.01
 RESIDENT_BYTES = 2**31
 FLOOR = 0.02
 CELLS_PER_STEP = 6000
 MOST_PASSES = 50
-REFIT_STEPS = 25
+REFIT_STEPS, ALL_REFIT_STEPS = 25, 250  # For one feature, and for all together.
 SAMPLED_TIMES = 300
 
 
@@ -68,7 +68,7 @@ class RasterModel:
             ParameterGroup(self.gates.parameters(), GATE_RATE),
         ]
         steps = MOST_PASSES * len(self._dataset.training) // self._batch
-        train(loss_on, self._batches(int(np.clip(steps, STEPS / 3, STEPS))), weights)
+        train(loss_on, self._batches(int(np.clip(steps, 0.4 * STEPS, STEPS))), weights)
 
     def noisy(self, rows: Tensor) -> Tensor:
         return self.gates(self._at(rows))
@@ -88,7 +88,9 @@ class RasterModel:
 
     def without_each(self, features: list[str | None], rows: np.ndarray) -> list[np.ndarray]:
         """Predictions with each feature's channels dropped, after the same short retraining."""
-        batches = self._batches(REFIT_STEPS)
+        batches = self._batches(REFIT_STEPS)[
+            : max(ALL_REFIT_STEPS // len(features), 1 + REFIT_STEPS // 3)
+        ]
         found = []
         for feature in tracked(features, "Dropping features"):
             is_kept = [channel.feature != feature for channel in self._dataset.channels]

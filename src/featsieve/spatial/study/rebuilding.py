@@ -17,6 +17,7 @@ from featsieve.spatial.study.dataset import RasterDataset
 from featsieve.spatial.study.model import RasterModel
 
 SAMPLED_CELLS = 20_000
+DECODER_STEPS = 300
 
 
 class Rebuilt:
@@ -68,6 +69,7 @@ class Rebuilt:
                 dataset.blocks,
             ),
             rng,
+            DECODER_STEPS,
         )
         self._findings = feature_results(self._tally, scales, published)
 
