@@ -106,6 +106,7 @@ def test_perturbation_over_partitions_survives_a_killed_worker(client, tmp_path)
     assert ((in_memory.low <= spread.importance) & (spread.importance <= in_memory.high)).all()
 
 
+@pytest.mark.slow
 def test_embedding_partitions_into_memory_and_into_zarr(client, tmp_path):
     features, target = planted_map(n_times=200, shape=(2, 3))
     rng = np.random.default_rng(0)

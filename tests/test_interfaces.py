@@ -85,6 +85,7 @@ def on_a_terminal(folder, **variables):
     return seen.decode()
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_progress_and_colour_unless_it_asks_for_none(tmp_path):
     coloured, plain = on_a_terminal(tmp_path), on_a_terminal(tmp_path, NO_COLOR="1")
     assert "Dropping features" in coloured

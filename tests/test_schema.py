@@ -69,6 +69,7 @@ def test_an_identifier_that_predicts_is_named_first_and_can_be_included(command,
 
 @settings(derandomize=True, deadline=None, max_examples=6)
 @given(st.sampled_from([0.001, 2.54, 5, 1000]), st.sampled_from([0, 32, -273.15]))
+@pytest.mark.slow
 def test_units_never_change_the_answer(scale, offset):
     X, y = simple_table()
     X["dose"] = np.sort(np.random.default_rng(0).choice(450, 300, replace=False))

@@ -20,7 +20,7 @@ from featsieve.spatial.layout import Layout
 from featsieve.spatial.records import read_records
 from featsieve.spatial.study.dataset import AlignedData
 from featsieve.spatial.study.effects import find_effects
-from featsieve.spatial.study.regression import CalendarRegression, Pairs, _calendar_terms
+from featsieve.spatial.study.regression import CalendarRegression, Observations, _calendar_terms
 
 pytestmark = pytest.mark.xdist_group("half map")  # They share one study.
 
@@ -103,9 +103,9 @@ def test_adjusting_equals_least_squares_on_the_whole_design():
     )
     root = np.sqrt(weights)[:, None]
     expected = y - design @ np.linalg.lstsq(root * design, root * y, rcond=1e-7)[0]
-    assert CalendarRegression(Pairs.of(times, rows, cells), weights).adjusted(y) == pytest.approx(
-        expected, abs=1e-4
-    )
+    assert CalendarRegression(Observations.of(times, rows, cells), weights).adjusted(
+        y
+    ) == pytest.approx(expected, abs=1e-4)
 
 
 def test_geojson_opens_in_geopandas(tmp_path):

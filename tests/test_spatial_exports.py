@@ -54,6 +54,7 @@ def test_the_effect_has_its_direction_and_size(clean):
     assert "only 17 days" in repr(clean[2])
 
 
+@pytest.mark.slow
 def test_a_code_for_missing_is_no_reading(clean):
     weather, counts, _ = clean
     coded, empty = (

@@ -59,6 +59,7 @@ def test_channels_with_the_built_in_network(seed):
     assert needed == ["x0", "x5"] and sieve.n_features_ <= 3  # Training alone can add one.
 
 
+@pytest.mark.slow
 def test_order_within_a_channel_is_seen():
     rng = np.random.default_rng(0)
     y, X = rng.integers(2, size=500), rng.normal(size=(500, 4, 32))

@@ -12,7 +12,7 @@ from featsieve.results.record import number
 from featsieve.spatial.study import calendar
 from featsieve.spatial.study.dataset import AlignedData
 from featsieve.spatial.study.ranges import FEW_VALUES, LOW, Ranges
-from featsieve.spatial.study.regression import CalendarRegression, Fit, Linearised, Pairs
+from featsieve.spatial.study.regression import CalendarRegression, Fit, Linearised, Observations
 from featsieve.stats.uncertainty import Estimate, benjamini_hochberg
 
 MOST_PAIRS, FEWEST_PAIRS, MOST_READINGS = 150_000, 20_000, 1_500_000
@@ -123,7 +123,7 @@ class _RangeModel:
             usual = usual.clip(LEAST_USUAL * target.mean())
             target = np.maximum(target, LEAST_TARGET * usual)
         pairs, factors = (
-            Pairs.of(data.times, rows, cells),
+            Observations.of(data.times, rows, cells),
             [(f.number, len(f) + 1) for f in features],
         )
         self._owner = np.repeat(np.arange(len(features)), [count for _, count in factors])

@@ -35,7 +35,7 @@ def _calendar_terms(times: pd.Index) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
+class Observations:
     """The observations, each of a time and a cell."""
 
     rows: np.ndarray
@@ -44,7 +44,7 @@ class Pairs:
     terms: np.ndarray  # (times, calendar terms)
 
     @classmethod
-    def of(cls, times: pd.Index, rows: np.ndarray, cells: np.ndarray) -> "Pairs":
+    def of(cls, times: pd.Index, rows: np.ndarray, cells: np.ndarray) -> "Observations":
         n_days = calendar.n_days(times) or len(times) // 24
         n_blocks = np.clip(n_days // DAYS_PER_BLOCK, FEWEST_BLOCKS, MOST_BLOCKS)
         blocks = periods(np.arange(len(times)), int(min(n_blocks, len(times) // 3)))
@@ -59,7 +59,7 @@ class Fit:
 
 
 class CalendarRegression:
-    def __init__(self, pairs: Pairs, weights: np.ndarray) -> None:
+    def __init__(self, pairs: Observations, weights: np.ndarray) -> None:
         weights, rows, terms = weights / weights.sum(), pairs.rows, pairs.terms
         self.weights, self._rows, self._cells = weights, rows, pairs.cells
         self._terms, self.blocks = terms, pairs.blocks
@@ -134,7 +134,7 @@ class Linearised:
     @classmethod
     def of(
         cls,
-        pairs: Pairs,
+        pairs: Observations,
         factors: Sequence[tuple[np.ndarray, int]],
         target: np.ndarray,
         usual: np.ndarray,
