@@ -164,9 +164,9 @@ def small_mlp():
             "featsieve": partial(fs.perturbation_importance, X, y, model=model, n_repeats=1),
             "scikit-learn": partial(permutation_importance, estimator, X, y, n_repeats=1),
         }
-        rows[width] = {
-            name: timed(run, repeats=15 if width < 100 else 2)[1] for name, run in runs.items()
-        }
+        rounds = range(20 if width < 100 else 1)  # In turns, so that both meet the same machine.
+        seconds = [{name: timed(run, repeats=3)[1] for name, run in runs.items()} for _ in rounds]
+        rows[width] = pd.DataFrame(seconds).min()
     show("Seconds, by number of features", pd.DataFrame(rows).T, 4)
 
 

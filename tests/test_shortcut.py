@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import featsieve as fs
+from featsieve.adapters import quick_linear
 from featsieve.adapters.torch_model import Swaps, TorchModel
 from featsieve.data.batches import Batch
 
@@ -57,3 +58,25 @@ def test_compiled_model_that_reads_the_batch_directly():
     traced = torch.jit.trace(linear, torch.zeros(1, 9))
     plain, compiled = (fs.perturbation_importance(X, model=m).to_frame() for m in (linear, traced))
     assert compiled.importance.to_numpy() == pytest.approx(plain.importance, rel=1e-4)
+
+
+@pytest.mark.parametrize("has_bias", [True, False])
+def test_later_layers_on_many_rows_give_the_plain_numbers(has_bias, monkeypatch):
+    monkeypatch.setattr(quick_linear, "HAS_AVX512", True)
+    calls, convolve = [], nn.functional.conv2d
+    monkeypatch.setattr(
+        nn.functional, "conv2d", lambda *a, **k: calls.append(1) or convolve(*a, **k)
+    )
+    first, second = nn.Linear(9, 96), nn.Linear(96, 48, bias=has_bias)
+
+    def forward(x):
+        return second(first(x).relu_()).view(-1, 2, 24).tanh().sum(dim=2)
+
+    base, donor = (Batch((x,)) for x in np.random.default_rng(0).normal(size=(2, 300, 9)))
+    quick, plain = (
+        TorchModel(forward, torch.device("cpu"), shortcut=shortcut).predict_swapped(
+            base, donor, list(np.arange(9)[:, None])
+        )
+        for shortcut in (True, False)
+    )
+    assert quick == pytest.approx(plain, abs=1e-5) and len(calls) == 1

@@ -18,6 +18,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from featsieve.adapters.model import MOST_ROWS_PER_PASS, Model
+from featsieve.adapters.quick_linear import with_quick_linear
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch, swap
 from featsieve.data.objectives import Link
@@ -147,6 +148,10 @@ class Swaps:
 
     def low_rank(self, weight: Tensor) -> tuple[Tensor, Tensor]:
         """Differences (rows, copies, slots, ...) and their weights (out, copies, slots, ...)."""
+        if np.array_equal(self.copy, np.arange(self.n_copies)):  # One position each.
+            index = torch.from_numpy(self.position).to(weight.device)
+            difference = self.donor.index_select(1, index) - self.base.index_select(1, index)
+            return difference.unsqueeze(2), weight.index_select(1, index).unsqueeze(2)
         slot = np.arange(len(self.copy)) - np.searchsorted(self.copy, self.copy)
         padded = np.full((self.n_copies, slot.max(initial=0) + 1), -1)
         padded[self.copy, slot] = self.position
@@ -241,9 +246,8 @@ def _linear(swaps: Swaps, weight: Tensor, base_output: Tensor) -> Tensor:
     difference, weights = swaps.low_rank(weight)
     left = difference.transpose(0, 1).contiguous()
     right = weights.permute(1, 2, 0).contiguous()
-    if left.shape[2] == 1:
-        return torch.addcmul(base_output, left, right).flatten(0, 1)
-    return torch.baddbmm(base_output, left, right).flatten(0, 1)
+    add_product = torch.addcmul if left.shape[2] == 1 else torch.baddbmm
+    return with_quick_linear(add_product(base_output, left, right).flatten(0, 1))
 
 
 def _convolution(

@@ -22,6 +22,8 @@ EPOCH = pd.Timestamp(0).as_unit("s")
 
 def as_narwhals(X: Any) -> nw.DataFrame | None:
     """X wrapped, if it is any library's frame."""
+    if isinstance(X, np.ndarray):
+        return None
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError("X is a lazy frame. Collect it first, for example with X.collect().")

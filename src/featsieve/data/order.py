@@ -23,7 +23,8 @@ def ranks(values: np.ndarray) -> np.ndarray:
     SciPy's `rankdata` sorts stably, and takes twice as long.
     """
     columns = np.ascontiguousarray(values.T)
-    order = np.argsort(np.nan_to_num(columns, nan=np.inf), axis=1)
+    has_gaps = np.isnan(columns).any()  # They slow the sort, unless they are made infinite.
+    order = np.argsort(np.nan_to_num(columns, nan=np.inf) if has_gaps else columns, axis=1)
     ordered = np.take_along_axis(columns, order, axis=1)
     starts_run = np.ones(ordered.shape, dtype=bool)
     starts_run[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
@@ -32,7 +33,7 @@ def ranks(values: np.ndarray) -> np.ndarray:
     middle = np.repeat(starts % len(values) + (lengths - 1) / 2, lengths)
     result = np.empty(columns.shape)
     np.put_along_axis(result, order, middle.reshape(columns.shape), axis=1)
-    return np.where(np.isnan(columns), np.nan, result).T
+    return (np.where(np.isnan(columns), np.nan, result) if has_gaps else result).T
 
 
 def centred_ranks(values: np.ndarray) -> np.ndarray:

@@ -27,9 +27,13 @@ def unit_columns(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     Missing values count as the column's mean, and a constant column becomes zero.
     """
     present = ~np.isnan(values)
-    filled = np.where(present, values, 0.0)
-    mean = weights @ filled / np.maximum(weights @ present, 1e-300)
-    centred = np.where(present, filled - mean, 0.0) * np.sqrt(weights)[:, None]
+    if present.all():
+        mean = weights @ values / max(weights.sum(), 1e-300)
+        centred = values - mean
+    else:
+        mean = weights @ np.where(present, values, 0.0) / np.maximum(weights @ present, 1e-300)
+        centred = np.where(present, values - mean, 0.0)
+    centred = centred * np.sqrt(weights)[:, None]
     length = np.linalg.norm(centred, axis=0)
     return centred / np.where(length > 1e-9 * np.abs(mean) * np.sqrt(weights.sum()), length, np.inf)
 
@@ -73,6 +77,8 @@ def linked_groups(basis: np.ndarray) -> np.ndarray:
     for start in range(0, width, SLAB):
         strength = np.abs(basis[:, start : start + SLAB].T @ basis[:, start:])
         first, second = np.nonzero(strength >= LINKED)
+        if (first == second).all():
+            continue
         ends = (group[first + start], group[second + start])
         links = sparse.coo_array((np.ones(len(first)), ends), shape=(width, width))
         group = connected_components(links, directed=False)[1][group]

@@ -153,7 +153,7 @@ def _r2(y_encoded: np.ndarray, predictions: np.ndarray, _: np.ndarray) -> Weight
 
     def score(weights: np.ndarray) -> float:
         centre = weights @ y_encoded / max(weights.sum(), 1e-300)
-        spread = weights @ np.square(y_encoded - centre).sum(axis=1)
+        spread = (weights @ np.square(y_encoded - centre)).sum()
         return float(1 - weights @ error / spread) if spread else 0.0
 
     return score

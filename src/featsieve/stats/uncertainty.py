@@ -98,7 +98,10 @@ def jackknife(
 ) -> Estimate:
     """A statistic of row weights, with its error from leaving out one block at a time."""
     left_out = np.array([statistic(weights * (blocks != block)) for block in np.unique(blocks)])
-    variance = np.ma.filled(np.ma.masked_invalid(left_out).var(axis=0), np.nan)
+    if np.isfinite(left_out).all():  # Masked arrays take longer than a simple statistic does.
+        variance = left_out.var(axis=0)
+    else:
+        variance = np.ma.filled(np.ma.masked_invalid(left_out).var(axis=0), np.nan)
     error = np.sqrt(variance * (len(left_out) - 1))
     return Estimate(statistic(weights), error, len(left_out))
 
