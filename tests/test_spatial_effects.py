@@ -151,7 +151,7 @@ def tile_server(monkeypatch):
 
 
 @pytest.mark.parametrize("folder", ["tiles", "broken"])
-def test_tiles_are_fetched_only_for_the_report_and_may_fail(tile_server, folder):
+def test_tiles_are_fetched_only_for_the_report_and_may_fail(tile_server, folder, tmp_path):
     address, asked = tile_server
     result = Basemap.of(f"{address}/{folder}/{{z}}/{{x}}/{{y}}.png?key=secret").under(
         half_map_result(0)
@@ -161,16 +161,26 @@ def test_tiles_are_fetched_only_for_the_report_and_may_fail(tile_server, folder)
     assert 0 < len(asked) <= 25 and "secret" not in page
     assert ("data:image/jpeg" in page) == ("Tiles: 127.0.0.1" in page) == (folder == "tiles")
     assert ("could not be fetched" in page) == (folder == "broken")
-    assert half_map_result(0).tiles is None and json.loads(result.to_json())["places"]
+    saved = json.loads(result.to_json())
+    assert saved["tiles"] is None and saved["places"]
+    (tmp_path / "result.json").write_text(json.dumps(saved | {"tiles": {"url": address}}))
+    with pytest.raises(ValueError, match="is damaged"):
+        fs.load(tmp_path)
 
 
-def test_the_second_pass_buckets_a_step_on_a_map():
+def test_the_command_buckets_a_step_and_draws_on_tiles(command, tile_server, tmp_path):
     rng, time = np.random.default_rng(0), pd.date_range("2024", periods=500, freq="h")
     rain, heat = (rng.random(500) < 0.4) * rng.exponential(2, 500), rng.normal(size=500)
     weather = pd.DataFrame({"time": time, "rain": rain, "heat": heat})
     bikes = 100 - 30 * (rain > 0) + 10 * heat + rng.normal(size=500)
     counts = pd.DataFrame({"time": time, "latitude": 1, "longitude": 1, "bikes": bikes})
-    result = fs.spatial.importance(weather, counts, rebucket=True)
+    files, (address, asked) = (tmp_path / "weather.csv", tmp_path / "counts.csv"), tile_server
+    for table, file in zip((weather, counts), files, strict=True):
+        table.to_csv(file, index=False)
+    options = "--rebucket", "--basemap", f"{address}/{{z}}/{{x}}/{{y}}.png", "--out", tmp_path
+    assert command("spatial", *files, *options)[0] == 0
+    assert asked and "data:image/jpeg" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    result = fs.load(tmp_path)
     rain = rows_of(result).loc["rain"]
     assert result.rebucketed == ("rain",) and rain.rebucketed_error < rain.reconstruction_error
     assert result.score_rebucketed.value > result.score.value - 0.03

@@ -164,3 +164,15 @@ def test_weather_in_utc_leaves_the_target_its_local_hours(clean):
     local = HOURS.tz_localize("UTC").tz_convert("Asia/Shanghai")
     found = fs.spatial.importance(weather, counts.assign(time=local), time_zone="UTC")
     assert found.contrasts[0].effect == pytest.approx(-0.4, abs=0.03) and not found.in_utc
+
+
+def test_the_command_reads_local_hours_from_mixed_offsets(clean, command, tmp_path):
+    weather, counts, _ = clean
+    local = HOURS.tz_localize("UTC").tz_convert("Europe/Paris")
+    files = tmp_path / "weather.csv", tmp_path / "counts.csv"
+    weather.assign(time=local.tz_convert("UTC")).to_csv(files[0], index=False)
+    counts.assign(time=local.strftime("%d/%m/%Y %H:%M %z")).to_csv(files[1], index=False)
+    assert command("spatial", *files, "--out", tmp_path / "out")[0] == 0
+    found = fs.load(tmp_path / "out")
+    expected = fs.spatial.importance(weather.assign(time=local), counts.assign(time=local))
+    assert found.periods == expected.periods and not found.in_utc

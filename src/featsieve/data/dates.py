@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from datetime import date
+import zoneinfo
+from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ CLOCK = (
     r"(?:[ T,]+\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]m)?\s*(?:z|utc|[-+]\d\d:?(?:\d\d)?)?)?"
 )
 ZONED = r"(?i)\d:\d\d.*(?:z|utc|[-+]\d\d:?(?:\d\d)?)$"
+OFFSET = r"([-+])(\d\d):?(\d\d)?$"
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 YEAR = r"(?:\d{4}|\d\d)"
 VERSION = r"(?:\d\.\d+|\d+\.\d)\.\d\d$"  # As in 1.2.10.
@@ -24,6 +26,7 @@ DATE = re.compile(
     rf"|(?:19|20)\d\d-(?:0[1-9]|1[0-2])|{MONTH}[- ]\d{{4}}){CLOCK}",
     re.IGNORECASE,
 )
+OFFSETS_CHECKED = 2000
 YEARS_AHEAD = 20  # How far a two-digit year may lie in the future, when the format is given.
 
 DAY = 86_400.0
@@ -98,6 +101,23 @@ def _ambiguous(name: str, cause: str) -> ValueError:
         f"Column `{name}` is ambiguous: {cause}. Give its format, as in --type {name}=%d/%m/%Y "
         f"(%y is a year of two digits), or --type {name}=category (in Python, types=)."
     )
+
+
+def zone_of_offsets(texts: pd.Series, moments: pd.Series) -> str | None:
+    """A zone whose clocks match those of times written with offsets such as +01:00 and +02:00."""
+    rows = np.flatnonzero(moments.notna())
+    rows = rows[:: len(rows) // OFFSETS_CHECKED + 1]
+    sign, hours, minutes = texts.iloc[rows].astype(str).str.extract(OFFSET).fillna(0).to_numpy().T
+    offsets = np.where(sign == "-", -60, 60) * (60 * hours.astype(int) + minutes.astype(int))
+    if not offsets.any():
+        return None
+    instants = pd.DatetimeIndex(moments.iloc[rows]).to_pydatetime()
+    expected = [(at, timedelta(seconds=int(s))) for at, s in zip(instants, offsets, strict=True)]
+    for name in sorted(zoneinfo.available_timezones()):
+        zone = zoneinfo.ZoneInfo(name)
+        if all(at.astimezone(zone).utcoffset() == offset for at, offset in expected):
+            return name
+    return None
 
 
 def show_date(seconds: float) -> str:

@@ -7,7 +7,7 @@ from itertools import islice
 import pandas as pd
 import pyarrow as pa
 
-from featsieve.data.dates import as_dates
+from featsieve.data.dates import as_dates, zone_of_offsets
 from featsieve.data.names import fold_name, listed
 from featsieve.io.cells import MISSING, all_match, is_text, matches, trimmed, without
 from featsieve.io.numbers import as_numerals
@@ -23,7 +23,8 @@ WORD = re.compile("|".join([r"\D{4,}", *ANSWERS.values()]))
 
 
 def typed_frame(cells: pa.Table, file: TableFile) -> pd.DataFrame:
-    """`attrs` holds the notes, the types that the user gave, and the words taken for gaps."""
+    """`attrs` holds the notes, the types that the user gave, the words taken for gaps, and a zone
+    for the offsets of each column of times, which are themselves given in UTC."""
     if not len(cells):
         raise ValueError(f"{file.path} has a header but no rows of data.")
     types, names = file.options.types, cells.column_names
@@ -39,7 +40,7 @@ def typed_frame(cells: pa.Table, file: TableFile) -> pd.DataFrame:
             if not form or form in DECIMAL_MARKS:
                 numerals[name] = as_numerals(text[name], name, DECIMAL_MARKS.get(form, ""))
     seen = {n.marks for name, n in numerals.items() if n and len(n.marks) == 1}
-    columns, gaps, notes = {}, {}, defaultdict(list)
+    columns, gaps, zones, notes = {}, {}, {}, defaultdict(list)
     for name, column in zip(names, cells.columns, strict=True):
         if name.startswith(UNNAMED) and text.get(name, column).null_count == len(column):
             continue
@@ -49,6 +50,8 @@ def typed_frame(cells: pa.Table, file: TableFile) -> pd.DataFrame:
             note = note if found.unit else "Read decimal commas in" * (found.marks == ",")
         elif name in text:
             series, note = _from_words(name, text[name], types.get(name, ""))
+            if isinstance(series.dtype, pd.DatetimeTZDtype):
+                zones[name] = zone_of_offsets(_series(text[name]), series)
         else:
             series, note = _series(column), ""
         notes[note].append(name)
@@ -64,7 +67,12 @@ def typed_frame(cells: pa.Table, file: TableFile) -> pd.DataFrame:
     listing = (f"{note} {listed(where)}." for note, where in notes.items() if note)
     file.notes += [note for note in listing if note not in file.notes]
     words_for_gaps = dict(islice(gaps.items(), MOST_ATTRIBUTES))
-    frame.attrs = {"notes": file.notes, "types": dict(types), "gaps": words_for_gaps}
+    frame.attrs = {
+        "notes": file.notes,
+        "types": dict(types),
+        "gaps": words_for_gaps,
+        "zones": zones,
+    }
     return frame
 
 

@@ -199,7 +199,7 @@ class Result(ABC):
 
     def to_json(self) -> str:
         """The text that `save` writes."""
-        record = msgspec.to_builtins(self, enc_hook=np.generic.item)
+        record = msgspec.to_builtins(self, enc_hook=_plain)
         content = {"format_version": FORMAT_VERSION, "kind": self.kind, **record}
         return msgspec.json.format(msgspec.json.encode(content), indent=1).decode() + "\n"
 
@@ -253,3 +253,14 @@ def _frame(rows: Sequence[Any], row_type: type) -> pd.DataFrame:
         dtype = {float | None: float, int | None: "Int64"}.get(hints[name])
         columns[name] = pd.Series([list(c) if type(c) is tuple else c for c in cells], dtype=dtype)
     return pd.DataFrame(columns)
+
+
+class Unsaved:
+    """Holds a field's value that is saved as null, and that no file can set."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _plain(value: np.generic | Unsaved) -> Any:
+    return None if isinstance(value, Unsaved) else value.item()

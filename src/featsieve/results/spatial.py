@@ -1,7 +1,7 @@
 """The result of a spatial study."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -26,7 +26,7 @@ from featsieve.report.summary import (
 from featsieve.results.bottleneck import Bottleneck, RebuiltFeature
 from featsieve.results.effects import Contrast, Effect, PeriodEffect, PlaceEffect, Wording, leading
 from featsieve.results.importance import best_first, stands_out
-from featsieve.results.record import Score, write_text
+from featsieve.results.record import Score, Unsaved, write_text
 
 MOST_LAGGED = 15
 MOST_EFFECTS = 9
@@ -120,12 +120,8 @@ class SpatialImportance(Bottleneck):
     has_season: bool = False
     in_utc: bool = False
     outline: tuple[tuple[tuple[float, float], ...], ...] = ()  # Lines of (longitude, latitude).
-
-    @property
-    def tiles(self) -> Any:
-        """No field, and so never saved: an address may hold a key, and a file must fetch
-        nothing."""
-        return vars(self).get("_tiles")
+    # An address may hold a key, and a saved file must fetch nothing.
+    tiles: Unsaved | None = field(default=None, repr=False, compare=False)
 
     def summary(self) -> Summary:
         plain = super().summary()
@@ -227,7 +223,7 @@ class SpatialImportance(Bottleneck):
             f"Change in {self._target}",
             "%" * self.effects_are_shares,
             self.outline,
-            self.tiles,
+            self.tiles.value if self.tiles else None,
         )
         caption = (
             "Pick a feature, and point at a cell for its 95% interval. A cell with few data is "

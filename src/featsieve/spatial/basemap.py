@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import shapely
 
+from featsieve.results.record import Unsaved
 from featsieve.results.spatial import SpatialImportance
 
 
@@ -46,8 +47,7 @@ class Basemap:
 
     def under(self, result: SpatialImportance) -> SpatialImportance:
         if self.outline is None:
-            object.__setattr__(result := replace(result), "_tiles", self.tiles)
-            return result
+            return replace(result, tiles=self.tiles and Unsaved(self.tiles))
         west, east, south, north = result.extent
         reach = max(east - west, north - south)
         parts = shapely.get_parts(shapely.get_parts(self.outline))

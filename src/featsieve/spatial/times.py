@@ -1,15 +1,13 @@
 """The times of records: joined from their columns, put in a zone, and rounded to a step."""
 
-import zoneinfo
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from featsieve.data.dates import ZONED
+from featsieve.data.dates import ZONED, zone_of_offsets
 from featsieve.data.names import listed
-from featsieve.data.rows import subsample
 from featsieve.spatial.layout import PLACE, Layout, named
 
 DAY = pd.Timedelta(days=1)
@@ -156,19 +154,17 @@ def parsed(distinct: pd.Index) -> pd.Index | None:
         return None
 
 
-def local_zone(column: pd.Series) -> Any:
-    """Its own zone or, for offsets such as +01:00 and +02:00, one with those clocks."""
-    if column.dtype.kind in "iufM":
-        return getattr(column.dtype, "tz", None)
-    texts = pd.Series(column.unique()).astype(str)
-    if not texts.str.contains(ZONED).all():
+def local_zone(frame: pd.DataFrame, layout: Layout) -> Any:
+    """The zone of its times, or of their offsets, which `read_table` notes as it drops them."""
+    if not (clock := TimeColumns.find(frame, layout)) or len(clock.names) > 1:
         return None
-    moments = [pd.Timestamp(text).to_pydatetime() for text in subsample(texts.to_numpy(), 2000)]
-    for name in sorted(zoneinfo.available_timezones()):
-        zone = zoneinfo.ZoneInfo(name)
-        if all(one.astimezone(zone).utcoffset() == one.utcoffset() for one in moments):
-            return name if any(one.utcoffset() for one in moments) else None
-    return None
+    column = frame[clock.names[0]]
+    if column.dtype.kind in "iufM":
+        zone = getattr(column.dtype, "tz", None)
+        return (str(zone) == "UTC" and frame.attrs.get("zones", {}).get(column.name)) or zone
+    texts = pd.Series(column.dropna().unique()).astype(str)
+    moments = parsed(pd.Index(texts)) if texts.str.contains(ZONED).all() else None
+    return None if moments is None else zone_of_offsets(texts, pd.Series(moments))
 
 
 def are_days(moments: pd.Index | None) -> bool:

@@ -13,10 +13,10 @@ from featsieve.spatial.study import calendar
 from featsieve.spatial.study.dataset import AlignedData
 from featsieve.spatial.study.ranges import FEW_VALUES, LOW, Ranges
 from featsieve.spatial.study.regression import CalendarRegression, Fit, Linearised, Observations
+from featsieve.stats.correlation import LINKED
 from featsieve.stats.uncertainty import Estimate, benjamini_hochberg
 
 MOST_PAIRS, FEWEST_PAIRS, MOST_READINGS = 150_000, 20_000, 1_500_000
-ALIKE = 0.7  # The correlation of two features' ranges, net of the calendar.
 LEAST_OWN_SHARE = 0.05  # Of a feature's variation that the calendar must leave.
 LEAST_USUAL = 0.02  # Of the mean, since a share of nearly nothing is mostly noise.
 LEAST_TARGET = 0.001  # Of the usual, so that a range of only zeros has a logarithm.
@@ -44,9 +44,11 @@ def find_effects(data: AlignedData, buckets: Mapping[str, Sequence[float]]) -> E
         return Effects(are_shares)
     # The network's buckets change with the seed, so they refine only the curves.
     features, refined = map(list, zip(*both, strict=True))
-    curves = _RangeModel(data, rows, cells, refined, are_shares).curves()
+    drawn = []
+    if any(not np.array_equal(plain.number, finer.number) for plain, finer in both):
+        drawn = _RangeModel(data, rows, cells, refined, are_shares).measure_all()
     model = _RangeModel(data, rows, cells, features, are_shares)
-    found = [model.measure(i) for i in range(len(features))]
+    found = model.measure_all()
     tests = np.array([one.p_values for one in found])
     is_clear = benjamini_hochberg(tests.ravel()).reshape(tests.shape)
     contrasts = [one.contrast(clear) for one, clear in zip(found, is_clear, strict=True)]
@@ -54,7 +56,7 @@ def find_effects(data: AlignedData, buckets: Mapping[str, Sequence[float]]) -> E
     mapped = order[: max(MOST_PLACE_ROWS // len(np.unique(cells)), 1)]
     return Effects(
         are_shares,
-        curves,
+        tuple(effect for one in drawn or found for effect in one.effects),
         tuple(contrasts[i] for i in order),
         tuple(row for i in mapped for row in model.by_place(i, is_clear[i, 0])),
         tuple(row for i in order for row in model.by_period(i, is_clear[i, 0])),
@@ -173,7 +175,7 @@ class _RangeModel:
         """Like features get one number, as do the levels of one."""
         products = self._unusual.T @ self._unusual
         sizes, names = np.sqrt(np.diag(products)), np.array([f.feature for f in self._features])
-        is_alike = np.abs(products) > ALIKE * sizes * sizes[:, None]
+        is_alike = np.abs(products) > LINKED * sizes * sizes[:, None]
         return connected_components(is_alike | (names == names[:, None]))[1]
 
     def _numbers(self, estimate: Estimate) -> Interval:
@@ -183,10 +185,10 @@ class _RangeModel:
         value, low, high = map(number, found)
         return value, low, high
 
-    def curves(self) -> tuple[Effect, ...]:
-        return tuple(one for i in range(len(self._features)) for one in self.measure(i).effects)
+    def measure_all(self) -> list[_Measured]:
+        return [self._measure(i) for i in range(len(self._features))]
 
-    def measure(self, i: int) -> _Measured:
+    def _measure(self, i: int) -> _Measured:
         one, alone = self._features[i], self._alone[i]
         is_like = self._family == self._family[i]
         held, is_relative = self._held(i), self._is_relative(i)

@@ -21,7 +21,7 @@ from featsieve.spatial.partitioned import Reader, embed_parts
 from featsieve.spatial.records import Records, as_frame, records_of_images
 from featsieve.spatial.study.dataset import AlignedData
 from featsieve.spatial.study.variables import TargetChoice, feature_values, with_kinds, with_place
-from featsieve.spatial.times import DAY, TimeColumns, as_period, local_zone
+from featsieve.spatial.times import DAY, as_period, local_zone
 
 
 def importance(
@@ -131,8 +131,7 @@ def _read_target(
     """Images bring their own depth."""
     read = Reader(layout, "target", choice)
     if _is_frame(target):
-        clock = TimeColumns.find(target, layout) if layout.time_zone in (None, "UTC") else None
-        if clock and len(clock.names) == 1 and (zone := local_zone(target[clock.names[0]])):
+        if layout.time_zone in (None, "UTC") and (zone := local_zone(target, layout)):
             read = replace(read, layout=replace(layout, time_zone=zone))
         return read(target), bits
     if not is_partitioned(target):

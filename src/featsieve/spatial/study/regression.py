@@ -83,7 +83,7 @@ class CalendarRegression:
         return rest
 
     def fit(self, x: np.ndarray, y: np.ndarray, gram: np.ndarray, contrasts: np.ndarray) -> Fit:
-        """`x` and `y` are adjusted. Columns whose rows of `gram` are zero are left out."""
+        """Least squares of an adjusted `y` on an adjusted `x`, whose weighted x'x is `gram`."""
         inverse = np.linalg.pinv(gram, rcond=1e-9, hermitian=True)
         coefficients = inverse @ (self.weights * y @ x)
         residuals, solved = y - x @ coefficients, inverse @ contrasts.T
@@ -152,9 +152,11 @@ class Linearised:
                 start += count
             y = regression.adjusted(working[:, None])[:, 0]
             gram = x.T * regression.weights @ x
+            if not are_shares:
+                break
             inverse = np.linalg.pinv(gram, rcond=1e-9, hermitian=True)
             step = working - (y - x @ (inverse @ (regression.weights * y @ x))) - logs
-            if not are_shares or regression.weights @ np.square(step) < SETTLED**2:
+            if regression.weights @ np.square(step) < SETTLED**2:
                 break
             logs += step.clip(-1, 1)
         return cls(regression, x, y, gram)
