@@ -2,7 +2,9 @@
 
 Targets are planted over real columns. The nulls are a copy of the table with its rows shuffled, so
 they are as correlated as the real columns. A real column that was not planted is neither found nor
-false, since it may be correlated with a planted one.
+false, since it may be correlated with a planted one. In the setting "uncorrelated", each real
+column
+is first shuffled on its own, so that no test can find one through another.
 """
 
 import argparse
@@ -63,6 +65,8 @@ def problem(setting, seed):
     real = real.fillna(real.median()).loc[:, real.nunique() > 1].astype(float)
     real = real.sample(min(N_COLUMNS, real.shape[1]), axis=1, random_state=seed)
     real.columns, n_rows = [f"real{i}" for i in range(real.shape[1])], len(real)
+    if setting == "uncorrelated":
+        real[:] = rng.permuted(real.to_numpy(), axis=0)
     n_copies = -(-20_000 // real.shape[1]) - 1 if setting == "20,000 columns" else 1
     nulls = np.hstack([real.to_numpy()[rng.permutation(n_rows)] for _ in range(n_copies)])
     effect, planted = planted_signal(real, rng)
@@ -93,7 +97,7 @@ def problem(setting, seed):
         y, options = np.c_[np.minimum(death, end), death < end], {"task": "survival"}
     elif setting == "several":
         y = np.c_[y, effect + rng.normal(size=n_rows) > 0, rng.normal(size=n_rows)]
-    elif setting == "plain" and seed % 2:
+    elif setting in ("plain", "uncorrelated") and seed % 2:
         y = 1 * (y > 0)
     return Problem(
         real.join(pd.DataFrame(nulls).add_prefix("null")), y, planted, options, arguments
@@ -149,6 +153,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["level", "peers"])
     parser.add_argument("--only", nargs="*", help="settings, or methods")
+    parser.add_argument("--setting", choices=["plain", "uncorrelated"], default="plain")
     parser.add_argument("--runs", type=int, default=len(TABLES))
     arguments, rows = parser.parse_args(), []
     warnings.simplefilter("ignore")
@@ -164,7 +169,7 @@ def main():
         return
     for method in arguments.only or ("featsieve", "boruta", "ipss", "univariate"):
         for seed in range(arguments.runs):
-            case, start = problem("plain", seed), time.perf_counter()
+            case, start = problem(arguments.setting, seed), time.perf_counter()
             is_kept = globals()[method](case, seed) <= 0.1
             rows.append(
                 {"method": method, **rates(case, is_kept), "seconds": time.perf_counter() - start}

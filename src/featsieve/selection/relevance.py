@@ -1,6 +1,6 @@
 """A p-value for each feature, against being independent of the target and of all that predict it.
 
-Four tests share the level, and a feature gets the best of them, as Bonferroni's rule allows. Each
+Five tests share the level, and a feature gets the best of them, as Bonferroni's rule allows. Each
 looks at the feature against numbers that were made without it, so none needs held-out rows.
 """
 
@@ -31,11 +31,11 @@ SHUFFLED_ROWS = 1500
 def relevance(dataset: Dataset, path: EliminationPath) -> tuple[PerFeature, np.ndarray]:
     """The p-value of each of the dataset's features, and each column's correlation."""
     settings, rows = path.config.settings, dataset.rows
-    alone, adjusted, in_pairs, in_models = settings.test_shares
+    alone, adjusted, with_fit, in_pairs, in_models = settings.test_shares
 
-    def associated(residuals: Outputs | None) -> Association:
+    def associated(scores: Outputs | None) -> Association:
         return label_association(
-            dataset.table, dataset.target, rows.weights, rows.units, rows.time, residuals
+            dataset.table, dataset.target, rows.weights, rows.units, rows.time, scores
         )
 
     def by_feature(of_columns: np.ndarray) -> PerFeature:
@@ -55,13 +55,17 @@ def relevance(dataset: Dataset, path: EliminationPath) -> tuple[PerFeature, np.n
         more = np.union1d(certain, order[best[order] * len(best) < settings.certain_level])
         if len(more) in (len(certain), len(best)):
             break
-        certain, residuals = more, _residuals(dataset, more, path.config.workers)
+        certain = more
+        predictions, residuals = _fitted(dataset, certain, path.config.workers)
         latest = associated(residuals)
         rounds.append(by_feature(latest.p_value) / adjusted)
     if rounds:
-        p_values = np.minimum(p_values, len(rounds) * np.min(rounds, axis=0))
+        # What a feature shares with the certain ones shows better without the target's noise.
+        shared = by_feature(associated(predictions).p_value) / with_fit
+        shared[certain] = 1  # The predictions were made from these.
+        p_values = np.min([p_values, len(rounds) * np.min(rounds, axis=0), shared], axis=0)
     else:
-        p_values *= alone / (alone + adjusted)
+        p_values *= alone / (alone + adjusted + with_fit)
     alone_at_best = latest._replace(p_value=np.minimum(plain.p_value, latest.p_value))
     paired = pair_p_values(dataset.table, residuals, rows.weights, alone_at_best)
     p_values = np.minimum(p_values, by_feature(paired) / in_pairs)
@@ -70,8 +74,8 @@ def relevance(dataset: Dataset, path: EliminationPath) -> tuple[PerFeature, np.n
     return p_values.clip(max=1), plain.correlation
 
 
-def _residuals(dataset: Dataset, features: FeatureIndex, workers: Workers) -> Outputs:
-    """What trees and a line on these features leave of the target, in the rows they trained on."""
+def _fitted(dataset: Dataset, features: FeatureIndex, workers: Workers) -> tuple[Outputs, Outputs]:
+    """Predictions and residuals of trees and a line on these features, for their training rows."""
     rows, everything = np.arange(len(dataset.table)), np.arange(len(features))
     fold = Fold(rows, rows)
     dataset = replace(dataset.with_features(features), splits=Splits((fold,), "all rows"))
@@ -84,7 +88,7 @@ def _residuals(dataset: Dataset, features: FeatureIndex, workers: Workers) -> Ou
     for objective, at in dataset.objective.parts:
         if isinstance(objective, Quantile) or objective == Regression():
             residuals[:, at] = objective.scores(dataset.held_out_y[:, at] - predictions[:, at])
-    return residuals
+    return predictions, residuals
 
 
 def _model_p_values(path: EliminationPath, residuals: Outputs) -> PerFeature:

@@ -49,8 +49,9 @@ class Settings:
     n_candidates: int = 10  # Sets that the learners compare, at the chosen amount.
     tie_share: float = 0.25  # Of the tolerance: so close to the best of them, the cheaper wins.
 
-    # Relevance. Shares of the level: alone, against residuals, in pairs, and in the path's models.
-    test_shares: tuple[float, float, float, float] = (0.35, 0.35, 0.2, 0.1)
+    # Relevance. Shares of the level, for the tests against the target, the residuals and the fitted
+    # values; in pairs; and in the path's models.
+    test_shares: tuple[float, ...] = (0.2, 0.35, 0.2, 0.18, 0.07)
     certain_level: float = 0.02  # Over all features: those that residuals are taken from.
     related_level: float = 0.05  # The false discovery rate of verdicts, unless `fdr` is given.
 
