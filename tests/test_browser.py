@@ -1,4 +1,4 @@
-"""Reports in real Chromium, and in Firefox where Playwright has it."""
+"""Reports in real Chromium, and in Firefox where it is installed."""
 
 import ast
 import dataclasses
@@ -14,6 +14,25 @@ from results import HOSTILE, KINDS, result_of
 import featsieve as fs
 
 SAVED = Path(__file__).parent / "saved" / "1"
+SWITCH_MEDIA = """([on, off]) => {
+  for (const rule of [...document.styleSheets].flatMap((sheet) => [...sheet.cssRules])) {
+    const query = rule.media?.mediaText ?? "";
+    if (query.includes(on)) rule.media.mediaText = "all";
+    else if (query.includes(off)) rule.media.mediaText = "not all";
+  }
+}"""
+
+
+def is_firefox(browser):
+    return browser.browser_type.name == "firefox"
+
+
+def emulate(page, setting):
+    """Dark or print. A stock Firefox cannot be told to, so there the page's rules are switched."""
+    if is_firefox(page.context.browser):
+        page.evaluate(SWITCH_MEDIA, [setting, "screen" if setting == "print" else "print"])
+    else:
+        page.emulate_media(**{"media" if setting == "print" else "color_scheme": setting})
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
@@ -26,8 +45,14 @@ def browser(request):
             yield playwright.chromium.launch(executable_path=found)
         elif Path(playwright.firefox.executable_path).exists():
             yield playwright.firefox.launch()
+        elif stock := shutil.which("firefox") or shutil.which("firefox-esr"):
+            # Playwright sees no load when a page comes back from Firefox's memory.
+            reloading = {"browser.sessionhistory.max_total_viewers": 0}
+            yield playwright.firefox.launch(
+                channel="moz-firefox", executable_path=stock, firefox_user_prefs=reloading
+            )
         else:
-            pytest.skip("needs `playwright install firefox`")
+            pytest.skip("needs Firefox on PATH, or `playwright install firefox`")
 
 
 @pytest.fixture
@@ -39,7 +64,7 @@ def show(browser, tmp_path):
         file.write_text(html, encoding="utf-8")
         page = browser.new_page(**options)
         for event in ("console", "pageerror", "dialog"):
-            page.on(event, faults.append)
+            page.on(event, lambda fault: faults.append(fault))
         page.on(
             "request",
             lambda r: r.url == file.as_uri() or r.url.startswith("data:") or faults.append(r),
@@ -57,16 +82,14 @@ def listed(page):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_fits_a_phone_in_the_dark(show, kind):
-    page = show(
-        fs.load(SAVED / f"{kind}.json").to_html(),
-        viewport={"width": 375, "height": 700},
-        color_scheme="dark",
-    )
+    page = show(fs.load(SAVED / f"{kind}.json").to_html(), viewport={"width": 375, "height": 700})
+    emulate(page, "dark")
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert page.locator("figure text").count() or kind == "channel_map"
     ink = page.evaluate("getComputedStyle(document.querySelector('figure text, h1')).color")
     assert ink == "rgb(230, 233, 237)"
-    page.emulate_media(media="print")
+    page.reload()
+    emulate(page, "print")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
 
 
@@ -125,7 +148,7 @@ def test_a_chosen_size_survives_going_back_and_printing(show):
     page.go_back()
     assert page.get_by_label("Try another size").input_value() == "1"
     assert ast.literal_eval(page.locator("textarea").input_value()) == result.top(1)
-    page.emulate_media(media="print")
+    emulate(page, "print")
     assert page.locator("p.on-paper").inner_text().endswith(f". {result.top(1)[0]}")
     assert page.locator("th .on-paper").last.is_visible()
 

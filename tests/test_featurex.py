@@ -93,8 +93,7 @@ def test_contribution_worked_by_hand(anchors, start):
     assert list(result.to_frame().share) == [1, 0]
     assert result.features[0].label_correlation == pytest.approx(X.a.corr(X.a > 2), abs=0.02)
     assert (
-        result.features[1].reason
-        == "Case 1: contribution 0.000 is at most 0.1, so dropped outright."
+        result.features[1].reason == "Dropped: its contribution of 0.000 is at most 0.1 (case 1)."
     )
 
 

@@ -18,6 +18,7 @@ from featsieve.results.importance import best_first
 from featsieve.results.parts import TOP_ROWS, curve_panels, others_line
 from featsieve.results.record import Result
 from featsieve.results.selection import SelectedFeature, Selection
+from featsieve.results.selection_report import SelectionReport
 
 SMALL_SHARE = 0.02
 MOST_SHARES = 20
@@ -47,10 +48,18 @@ class PublishedSelection(Selection):
     links: tuple[CorrelatedPair, ...] = ()
 
     def summary(self) -> Summary:
+        return _PublishedReport(self).summary()
+
+
+@dataclass(frozen=True)
+class _PublishedReport(SelectionReport):
+    result: PublishedSelection
+
+    def summary(self) -> Summary:
         plain = super().summary()
         return replace(
             plain,
-            title=f"FeatureX, as published, for {self.setting.target}",
+            title=f"FeatureX, as published, for {self.result.setting.target}",
             trust=f"{plain.trust} That is from one split of the rows. The rule itself tests "
             "nothing, and another seed may keep other features.",
         )
@@ -75,10 +84,10 @@ class PublishedSelection(Selection):
         return [_shares(measured), self._response_curves(measured), *self._correlations()]
 
     def _response_curves(self, measured: list[SelectedFeature]) -> Section:
-        curves = curve_panels(self.curves, [row.feature for row in measured])
+        curves = curve_panels(self.result.curves, [row.feature for row in measured])
         panels = [replace(panel, low=(), high=()) for panel in curves.values()]
         caption = "The change from the anchor's prediction, at the anchor where it is largest."
-        if self.setting.classes:
+        if self.result.setting.classes:
             caption += (
                 " It is a change in the probability of that anchor's own class, so a fall means "
                 "less sure, whichever class that is."
@@ -87,11 +96,11 @@ class PublishedSelection(Selection):
         return Section("Response curves", caption, chart)
 
     def _correlations(self) -> list[Section]:
-        linked = {name for link in self.links for name in (link.feature, link.other)}
-        if not (names := [row.feature for row in self.features if row.feature in linked]):
+        linked = {name for link in self.result.links for name in (link.feature, link.other)}
+        if not (names := [row.feature for row in self.result.features if row.feature in linked]):
             return []
         cells = np.full((len(names), len(names)), np.nan)
-        for link in self.links:
+        for link in self.result.links:
             cells[names.index(link.feature), names.index(link.other)] = link.correlation
         caption = "Among the leading features; blank where the magnitude is below 0.7."
         heat_map = HeatMap(names[:-1], names[1:], cells[:-1, 1:], "Spearman correlation")

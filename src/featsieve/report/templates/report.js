@@ -107,14 +107,21 @@ function setUpSizes(box) {
     box.nextElementSibling.textContent = `${choice.selectedOptions[0].textContent}. ${ranked.slice(0, choice.value).join(", ")}`;
   }
 
+  function choose() {
+    show();
+    history.replaceState({ size: choice.value }, "");
+  }
+
   for (const dot of dots) {
     dot.addEventListener("click", () => {
       const option = [...choice.options].find(({ value }) => value === sizeOf(dot));
       if (option) option.selected = true;
-      show();
+      choose();
     });
   }
-  choice.addEventListener("change", show);
+  choice.addEventListener("change", choose);
+  // Not every browser restores a form on going back.
+  for (const option of choice.options) option.selected ||= option.value === history.state?.size;
   addEventListener("pageshow", show);
   copy.addEventListener("click", () => {
     show();

@@ -97,24 +97,27 @@ def rulings(
 def explain(
     feature: int, ruling: Ruling, names: Sequence[str], contribution: np.ndarray, label: np.ndarray
 ) -> tuple[Verdict, str]:
-    c, limit = contribution[feature], LABEL_LIMIT[ruling.case]
-    opening = f"Case {ruling.case}: contribution {c:.3f}"
+    c, limit, case = contribution[feature], LABEL_LIMIT[ruling.case], f"(case {ruling.case})"
+    own = f"its contribution of {c:.3f}"
     if ruling.branch == "high":
-        return (
-            "needed",
-            f"{opening} is at least {HIGH if ruling.case == 1 else LOW}, so always kept.",
-        )
+        return "needed", f"Kept: {own} is at least {HIGH if ruling.case == 1 else LOW} {case}."
     if ruling.branch == "too low":
         verdict: Verdict = "weak" if c >= NEGLIGIBLE else "irrelevant"
-        return verdict, f"{opening} is at most {LOW}, so dropped outright."
+        return verdict, f"Dropped: {own} is at most {LOW} {case}."
     kept: Verdict = "needed" if ruling.case == 1 else "uncertain"
     if ruling.branch == "alone":
-        return kept, f"{opening} makes it a contender, and it has no correlated rival."
-    weakest = f"`{names[ruling.trigger]}` has label correlation {label[ruling.trigger]:.2f}"
+        return kept, f"Kept: {own} makes it a contender, and its group has no other {case}."
+    weakest = f"`{names[ruling.trigger]}`, at {label[ruling.trigger]:.2f}"
     if ruling.branch == "spared":
-        return kept, f"{opening}; its group stays whole, as even {weakest}, not within ±{limit}."
-    settled = f"the group keeps one contender, as {weakest}, within ±{limit}"
+        return kept, (
+            f"Kept with all the contenders of its group, since each has a label correlation of "
+            f"at least {limit} in size {case}. The weakest is {weakest}."
+        )
+    settled = (
+        f"The group keeps only one, since a contender's label correlation is under {limit} in "
+        f"size {case}: {weakest}."
+    )
     if ruling.branch == "won":
-        return kept, f"{opening} is its group's best; {settled}."
+        return kept, f"Kept: {own} is the highest of its group's contenders. {settled}"
     winner = f"`{names[ruling.winner]}` ({contribution[ruling.winner]:.3f})"
-    return "redundant", f"{opening} loses to {winner}; {settled}."
+    return "redundant", f"Dropped: {own} loses to {winner}, in its group. {settled}"
