@@ -1,7 +1,7 @@
 """How many features to keep: a pure function of the losses that were measured along the path."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
@@ -22,6 +22,9 @@ class LossCurves:
     def means(self) -> np.ndarray:
         return self.sums.sum(axis=-1) / self.weights.sum()
 
+    def reweighted(self, by_block: np.ndarray) -> "LossCurves":
+        return LossCurves(self.sums * by_block, self.weights * by_block)
+
 
 @dataclass(frozen=True, eq=False)
 class PathLosses:
@@ -31,16 +34,49 @@ class PathLosses:
     rank_loss: LossCurves | None = None  # With a rare class, 1 - AUC.
     by_target: Sequence[LossCurves] = ()  # Of several targets, whose mean is `loss`.
 
+    def reweighted(self, by_block: np.ndarray) -> "PathLosses":
+        return replace(
+            self,
+            loss=self.loss.reweighted(by_block),
+            rank_loss=self.rank_loss and self.rank_loss.reweighted(by_block),
+            by_target=[one.reweighted(by_block) for one in self.by_target],
+        )
+
 
 def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> Any:
-    """The smallest size that is enough for every competent learner.
-
-    A learner that is not flexible needs more features to say the same, so it counts only where it
-    is the best. Once any learner predicts the target all but exactly, more features cannot help.
+    """Of the sizes that were measured, the nearest to the `typical_size`.
 
     >>> loss = LossCurves(np.array([[[0.6], [0.402], [0.4]]]), weights=np.ones(1))
     >>> decide(PathLosses(np.array([1, 2, 3]), np.array([True]), loss), tolerance=0.01)
     2
+    """
+    wanted = typical_size(losses, tolerance, settings)
+    return losses.sizes[np.abs(_logs(losses.sizes) - _logs(losses.sizes, wanted)).argmin()].item()
+
+
+def typical_size(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> float:
+    """The smallest size that is enough, averaged over resamples of the blocks of rows (bagging).
+
+    On a flat curve a little noise moves that size far. The outer quarters are left out of the
+    average, so that a clear knee is not moved at all.
+    """
+    shape = settings.n_resamples // 2, len(losses.loss.weights)
+    signs = np.random.default_rng(0).choice([-1, 1], shape)
+    found = np.sort(
+        [
+            smallest_enough(losses.reweighted(1 + settings.resampling * row), tolerance, settings)
+            for row in (*signs, *-signs)
+        ]
+    )
+    middle = found[len(found) // 4 : len(found) - len(found) // 4]
+    return float(np.exp(_logs(losses.sizes, middle).mean()) - _log_offset(losses.sizes))
+
+
+def smallest_enough(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> Any:
+    """The smallest size that is enough for every competent learner.
+
+    A learner that is not flexible needs more features to say the same, so it counts only where it
+    is the best. Once any learner predicts the target all but exactly, more features cannot help.
     """
     lowest = np.max([one.means.min(axis=0) for one in (losses.loss, *losses.by_target)], axis=0)
     is_exact = lowest <= allowance(0, tolerance, settings)
@@ -70,9 +106,18 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
     return losses.sizes[max(needs)].item()
 
 
+def _log_offset(sizes: np.ndarray) -> float:
+    """An amount of money may be zero."""
+    return float(1e-3 * sizes.max() * (sizes.min() == 0) + 1e-300)
+
+
+def _logs(sizes: np.ndarray, values: Any = None) -> np.ndarray:
+    return np.log(np.maximum(sizes if values is None else values, 0) + _log_offset(sizes))
+
+
 def _smoothed(curves: LossCurves, sizes: np.ndarray, settings: Settings) -> LossCurves:
     """By a local line in log size. A loss that is clearly off that line, as at a knee, stays."""
-    logs = np.log(sizes + 1e-3 * sizes.max() * (sizes.min() == 0) + 1e-300)
+    logs = _logs(sizes)
     distance = logs - logs[:, None]  # (sizes, neighbours)
     nearness = np.exp(-0.5 * (distance / settings.smoothing) ** 2)
     first, second = ((nearness * distance**n).sum(axis=1, keepdims=True) for n in (1, 2))
@@ -136,8 +181,11 @@ def cheapest_enough(
     return min(enough, key=lambda place: (costs[place], losses[place]))
 
 
-def size_to_try(sizes: np.ndarray, chosen: int) -> int | None:
-    """Halfway down to the next size that was tried, if there is room."""
+def size_to_try(sizes: np.ndarray, wanted: float) -> int | None:
+    """The wanted size or, if that was tried, halfway down to the next that was, if there is
+    room."""
+    if (chosen := round(wanted)) not in sizes:
+        return chosen
     if chosen == sizes.min():
         return None
     below = int(sizes[sizes < chosen].max())

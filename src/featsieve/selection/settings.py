@@ -22,7 +22,7 @@ class Settings:
     widest: int = 1000  # Features that a fold starts with.
     halve_above: int = 128
     share_kept: float = 0.75  # From one size to the next.
-    refinements: int = 2  # How often the step below the chosen size is halved.
+    refinements: int = 2  # Further sizes that are tried, at or just below the chosen one.
 
     # The ranking.
     memory: float = 0.5  # How much of its score a feature carries to the next size.
@@ -42,6 +42,8 @@ class Settings:
     cap_errors: float = 2.0  # Standard errors of extra error that break the cap.
     error_cap: float = 10.0  # Tolerances of extra error, as a share of the best error,
     error_floor: float = 0.1  # but at least this many of the baseline's, for noise-free targets.
+    n_resamples: int = 24  # Of the blocks of rows, over which the size is averaged.
+    resampling: float = 0.9  # A block weighs 1 plus or minus this; 1 would leave half out.
     rare_class: float = 0.2  # Below this share, AUC has a say too.
 
     # Prices.

@@ -10,7 +10,7 @@ from featsieve.data.axes import PerFeature
 from featsieve.data.dataset import Dataset
 from featsieve.data.names import in_order
 from featsieve.selection.budget import Market, Purchase
-from featsieve.selection.decision import allowance, decide, size_to_try
+from featsieve.selection.decision import allowance, decide, size_to_try, typical_size
 from featsieve.selection.path import EliminationPath, LearnerConfig, fit_path, vote
 from featsieve.selection.relevance import relevance
 from featsieve.selection.request import Request
@@ -139,9 +139,9 @@ def _choose_size(path: EliminationPath, request: Request, has_signal: bool) -> i
         return min(ceil(request.n_columns / mean_width), int(path.sizes[-1]))
     if not has_signal:
         return int(path.forced.sum())
-    size: int = decide(path.losses(), request.tolerance, settings)
     for _ in range(settings.refinements):
-        if finer := size_to_try(path.sizes, size):
-            path.train(finer)
-            size = decide(path.losses(), request.tolerance, settings)
-    return size
+        wanted = typical_size(path.losses(), request.tolerance, settings)
+        if not (finer := size_to_try(path.sizes, wanted)):
+            break
+        path.train(finer)
+    return int(decide(path.losses(), request.tolerance, settings))
