@@ -35,6 +35,16 @@ def full(request):
     return request.config.getoption("--full")
 
 
+@pytest.fixture(scope="module")
+def brief_training(request):
+    """For tests of how a map's data is read, and not of its ranking. --full trains as usual."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.config.getoption("--full"):
+            patch.setattr("featsieve.spatial.study.model.STEPS", 100)
+            patch.setattr("featsieve.spatial.study.rebuilding.DECODER_STEPS", 50)
+        yield
+
+
 @pytest.fixture
 def real_data():
     if not DATA.is_dir():

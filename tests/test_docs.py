@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from planted_maps import planted_map
 
+pytestmark = pytest.mark.usefixtures("brief_training")
+
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)

@@ -301,3 +301,26 @@ def test_the_built_in_network_shows_which_way_each_clear_feature_acts():
     points = fs.perturbation_importance(*simple_table(n_rows=1000)).to_frame(by="point")
     slopes = {n: np.polyfit(p.value, p.prediction, 1)[0] for n, p in points.groupby("feature")}
     assert slopes == pytest.approx({"a": 2, "b": -1.5}, abs=0.2)
+
+
+def test_probabilities_that_are_far_off_are_named_though_the_order_is_right():
+    X, y = simple_table()
+    model = LogisticRegression().fit(X, y > 0)
+    assert not fs.perturbation_importance(X, y > 0, model=model).warnings
+    (warning,) = fs.perturbation_importance(X + 5, y > 0, model=model).warnings
+    assert "where guessing has 0.69" in warning
+
+
+def test_curves_say_which_way_the_later_class_goes():
+    X, y = simple_table()
+    curves = fs.response_curves(X, y > 0, model=LogisticRegression().fit(X, X.a > X.b))
+    assert {row[0]: row[-1] for row in curves.summary().top.rows[:2]} == {
+        "a": "P(True) rises",
+        "b": "P(True) falls",
+    }
+
+
+def test_the_answer_names_features_that_tie_with_the_third():
+    X, _ = simple_table(n_rows=3000, n_noise=3)
+    found = fs.perturbation_importance(X, model=lambda rows: rows.to_numpy() @ [1, 1, 1, 1, 0.5])
+    assert [f"`{name}`" in found.summary().answer for name in X] == [True] * 4 + [False]

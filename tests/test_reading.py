@@ -357,3 +357,9 @@ def test_a_mark_for_one_column_leaves_the_others_and_is_reported(tmp_path):
     found = fs.read_table(tmp_path / "t.csv", missing=["count=-1"])
     assert found.isna().sum().tolist() == [1, 0]
     assert found.attrs["notes"] == ["Took '-1' for missing in `Count`."]
+
+
+def test_a_suggested_option_can_be_pasted_into_a_shell(tmp_path):
+    (file := tmp_path / "t.csv").write_text("Date of birth,y\n01/02/2003,1\n03/04/2005,2\n")
+    with pytest.raises(ValueError, match="--type 'Date of birth'=category"):
+        fs.read_table(file)

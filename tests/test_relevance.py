@@ -25,7 +25,7 @@ def test_every_shape_and_both_twins_are_kept(task, seed, tmp_path):
     rows = rows_of(result)
     assert set(rows.verdict[NEEDED + TWINS]) == {"relevant"} and len(result.selected) <= 8
     assert rows.q_value.tolist() == pytest.approx(stats.false_discovery_control(rows.p_value))
-    assert "expect at most about 0." in result.summary().trust
+    assert "On average, at most 0." in result.summary().trust
     result.save(tmp_path / "result.json")
     assert fs.load(tmp_path) == result
 
@@ -158,3 +158,13 @@ def test_a_table_beside_its_shuffled_copy_is_no_series():
         real.sample(frac=1, random_state=0, ignore_index=True).add_prefix("null")
     )
     assert DataSource(X, rng.normal(size=400)).dataset().splits.description == "5 stratified folds"
+
+
+def test_a_faint_echo_of_a_cause_is_found_and_called_indirect():
+    X, _ = simple_table(n_rows=600, n_noise=6)
+    rng = np.random.default_rng(2)
+    y = X.a + 3 * rng.normal(size=600)
+    X["echo"] = 0.25 * X.a + rng.normal(size=600)
+    assert stats.spearmanr(X.echo, y).pvalue > 0.05
+    echo = rows_of(fs.FeatureSieve(fdr=0.05, cv=2).fit(X, y).result_).loc["echo"]
+    assert echo.kept and echo.p_value >= 0.001 and "through other features" in echo.reason

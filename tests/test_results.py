@@ -15,6 +15,8 @@ from results import HOSTILE, KINDS, result_of
 import featsieve as fs
 from featsieve.report import plots
 
+pytestmark = pytest.mark.usefixtures("brief_training")
+
 SAVED = Path(__file__).parent / "saved"
 
 

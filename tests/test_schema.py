@@ -17,6 +17,8 @@ import featsieve as fs
 from featsieve.data.source import DataSource
 from featsieve.diagnostics import diagnose
 
+pytestmark = pytest.mark.usefixtures("brief_training")
+
 
 def select(X, y, **options):
     return fs.FeatureSieve(**options).fit(X, y).result_

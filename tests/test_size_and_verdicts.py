@@ -17,7 +17,14 @@ from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 from featsieve.learners.base import FoldData
 from featsieve.nn.hardware import Workers
-from featsieve.selection.decision import LossCurves, PathLosses, decide, size_to_try
+from featsieve.selection.decision import (
+    LossCurves,
+    PathLosses,
+    decide,
+    size_to_try,
+    smallest_enough,
+    typical_size,
+)
 from featsieve.selection.path import LearnerConfig
 from featsieve.selection.step import Step
 from featsieve.stats.uncertainty import baseline_p_value
@@ -259,7 +266,7 @@ def test_features_whose_place_is_in_doubt_are_named():
     )
     assert "repeated 5 times" in result.setting.validation
     assert result.in_doubt and all(name.startswith("noise") for name in result.in_doubt)
-    assert f"`{result.in_doubt[-1]}` might well give way" in " ".join(repr(result).split())
+    assert f"`{result.in_doubt[-1]}`" in result.summary().trust.split("In doubt")[1]
 
 
 def test_what_grows_with_time_cannot_replace_a_weekday():
@@ -284,3 +291,15 @@ def test_groups_of_very_different_scales_hide_no_signal():
         cross_validated=True,
     )
     assert p_value < 0.01
+
+
+def test_resampling_steadies_the_size_on_a_flat_curve():
+    sizes, found = np.unique(np.geomspace(1, 60, 16).round().astype(int)), []
+    for rng in map(np.random.default_rng, range(40)):
+        sums = (
+            0.4 + 0.2 / sizes[:, None] + 0.05 * rng.normal(size=(len(sizes), 50)).cumsum(axis=0) / 2
+        )
+        losses = PathLosses(sizes, np.array([True]), LossCurves(sums[None], np.ones(50)))
+        found.append([typical_size(losses, 0.01), smallest_enough(losses, 0.01)])
+    averaged, single = np.log(found).std(axis=0)
+    assert averaged < 0.9 * single

@@ -10,6 +10,8 @@ from planted import rows_of
 
 import featsieve as fs
 
+pytestmark = pytest.mark.usefixtures("brief_training")
+
 HOURS = pd.date_range("2024-10-20", periods=400, freq="h", unit="us")
 PLACE = {"latitude": 48.86, "longitude": 2.35}
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from shlex import quote
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +98,7 @@ def _telling_identifiers(dataset: Dataset) -> list[str]:
     return [
         f"`{name}` was set aside as an identifier, but it goes with the target (correlation "
         f"{correlation:.2f}). If it is a measure, and not just the order of the file, include it "
-        f"with --type {name}=number or --keep {name} (in Python, always_keep=)."
+        f"with --type {quote(name)}=number or --keep {quote(name)} (in Python, always_keep=)."
         for name, correlation, p_value in zip(labels.names, correlations, p_values, strict=True)
         if name in dataset.schema.set_aside and abs(correlation) >= TELLING_ID and p_value < CERTAIN
     ]
@@ -222,7 +223,8 @@ def _subject_warning(dataset: Dataset, leaks: list[int]) -> list[str]:
         return []
     return [
         f"`{name}` looks like a subject id: {fall} on subjects that the model has not seen. If it "
-        f"is to predict for new subjects, run again with --group {name} (in Python, groups=)."
+        f"is to predict for new subjects, run again with --group {quote(name)} (in Python, "
+        "groups=)."
     ]
 
 
@@ -260,7 +262,7 @@ def _drift_warning(dataset: Dataset, clock: Clock, leaks: list[int]) -> list[str
     forward = forward_folds(clock.values, None, 5, dataset.rng(Stream.DIAGNOSTICS))
     if not (fall := _fall(dataset, forward, _columns_except(dataset, leaks))):
         return []
-    option = f"--time {name} (in Python, time=)" if name in dataset.names else "time=X.index"
+    option = f"--time {quote(name)} (in Python, time=)" if name in dataset.names else "time=X.index"
     return [
         f"The rows seem to follow each other along `{name}`: {fall} when models train on earlier "
         f"rows and are tested on later ones. To predict the future, run again with {option}."

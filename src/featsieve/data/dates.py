@@ -4,6 +4,7 @@ import re
 import warnings
 import zoneinfo
 from datetime import date, timedelta
+from shlex import quote
 
 import numpy as np
 import pandas as pd
@@ -98,8 +99,9 @@ def _in_one_century(moments: pd.Series) -> pd.Series:
 
 def _ambiguous(name: str, cause: str) -> ValueError:
     return ValueError(
-        f"Column `{name}` is ambiguous: {cause}. Give its format, as in --type {name}=%d/%m/%Y "
-        f"(%y is a year of two digits), or --type {name}=category (in Python, types=)."
+        f"Column `{name}` is ambiguous: {cause}. Give its format, as in --type "
+        f"{quote(name)}=%d/%m/%Y "
+        f"(%y is a year of two digits), or --type {quote(name)}=category (in Python, types=)."
     )
 
 

@@ -4,6 +4,7 @@ import difflib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
+from shlex import quote
 from typing import Any
 
 FeatureGroups = Mapping[str, Iterable[Any]] | Iterable[Iterable[Any]]
@@ -28,7 +29,7 @@ def fold_name(name: str) -> str:
 def bad_cell(name: str, fault: str) -> ValueError:
     return ValueError(
         f"Column `{name}` {fault}. Correct it, name it as a missing value with --missing, or read "
-        f"the column as text with --type {name}=category (in Python, missing= and types=)."
+        f"the column as text with --type {quote(name)}=category (in Python, missing= and types=)."
     )
 
 

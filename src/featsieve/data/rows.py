@@ -319,7 +319,7 @@ def default_splits(
     folds = [fold for _ in range(n_repeats) for fold in shuffled_folds(units, strata, n_folds, rng)]
     kind = "stratified folds" if rows.groups is None else "folds by group"
     if rows.groups is None and units.max() + 1 < len(units):
-        kind += ", copies together"
+        kind += ", with copies of a row in the same fold"
     repeated = f", repeated {n_repeats} times" if n_repeats > 1 else ""
     return Splits(tuple(folds), f"{len(folds) // n_repeats} {kind}{repeated}", n_repeats)
 

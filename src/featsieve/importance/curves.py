@@ -25,9 +25,9 @@ MOST_OUTPUTS = 10
 
 def response_curves(
     X: Any,
+    y: Any = None,
     *,
     model: Any,
-    y: Any = None,
     output: Any = None,
     fixed: Any = (),
     feature_axis: Any = None,
@@ -52,7 +52,7 @@ def response_curves(
     X, model, output, fixed, feature_axis, feature_names, padding, groups, time, sample_weight
         As in `perturbation_importance`.
     y : key or place, optional
-        Which field of a DataLoader is the target, and so no input.
+        Which field of a DataLoader is the target, and so no input. Curves use no target.
     random_state, verbose
         As in `FeatureSieve`.
     n_points : int

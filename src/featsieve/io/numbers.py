@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from shlex import quote
 
 import numpy as np
 import pyarrow as pa
@@ -59,8 +60,8 @@ class Numerals:
             return "."
         raise ValueError(
             f"Column `{name}` is ambiguous: in {marked[0].as_py()!r} the mark may separate "
-            f"thousands or decimals. Say which with --type {name}=decimal-comma or "
-            f"--type {name}=decimal-point (in Python, types=)."
+            f"thousands or decimals. Say which with --type {quote(name)}=decimal-comma or "
+            f"--type {quote(name)}=decimal-point (in Python, types=)."
         )
 
 

@@ -19,6 +19,9 @@ from featsieve.nn.hardware import Workers
 
 FIRST_STEPS = 240
 LATER_STEPS = 36
+# A network that began among so many features has learned much noise, and misses interactions. It is
+# started afresh once few are left.
+MANY_FEATURES, FEW_FEATURES = 128, 32
 
 
 def kl_weight_scale(dataset: Dataset) -> float:
@@ -72,6 +75,9 @@ class NetworkLearner(Learner):
             for other, (_, _, held) in self._trained.items()
             if other > size and all(np.isin(*pair).all() for pair in zip(active, held, strict=True))
         ]
+        is_near = bool(larger) and size >= 0.45 * min(larger) and size not in self._trained
+        if is_near and size <= FEW_FEATURES < min(larger) and max(larger) > MANY_FEATURES:
+            larger = []
         networks, positions = self._trained[min(larger)][:2] if larger else self._untrained
         kept = [
             np.flatnonzero(np.isin(data.feature_of_column[encoded.owner[at]], features))
@@ -84,7 +90,6 @@ class NetworkLearner(Learner):
         # The first size ends like the later ones, or its training alone would set it apart.
         rounds = [self._first_steps, LATER_STEPS]
         if larger:  # A set that was bought may have lost most of what its network leaned on.
-            is_near = size >= 0.45 * min(larger) and size not in self._trained
             rounds = [LATER_STEPS * (1 if is_near or min(larger) == size + 1 else 3)]
         for steps in rounds:
             networks.train(

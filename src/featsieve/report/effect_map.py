@@ -35,7 +35,7 @@ def drawing(chart: EffectMap) -> dict[str, Any]:
     metres = _round_down(WIDTH / 4 * on_ground)
     found = {
         "size": [WIDTH, round(size[1] * per_metre)],
-        "cells": [[*a, *b, one[2]] for a, b, one in zip(starts, ends, chart.places, strict=True)],
+        "cells": [[*a, *b, *one[2:]] for a, b, one in zip(starts, ends, chart.places, strict=True)],
         "layers": [
             [[float(f"{x:.5g}") for x in cell] for cell in one.values] for one in chart.layers
         ],

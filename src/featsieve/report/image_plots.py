@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 from matplotlib.figure import Figure
 
-from featsieve.report.canvas import canvas, label_room, row_labels, short, tiles, width
+from featsieve.report.canvas import BLUE, canvas, label_room, row_labels, short, tiles, width
 from featsieve.report.summary import HeatMap, Maps, Overlay, shown
 
 IMAGE_WEIGHT = 0.3
@@ -50,6 +50,9 @@ def overlay(chart: Overlay) -> Figure:
         extent=image.get_extent(),
         interpolation="bilinear",
     )
+    row, column = np.unravel_index(chart.cells.argmax(), chart.cells.shape)
+    up, across = np.divide(chart.picture.shape[:2], chart.cells.shape)
+    blended.plot((column + 0.5) * across - 0.5, (row + 0.5) * up - 0.5, "+", color=BLUE, ms=12)
     return drawn
 
 

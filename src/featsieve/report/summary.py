@@ -53,6 +53,7 @@ class Panel:
     edges: Numbers = ()
     axis: str = ""
     note: str = ""
+    output: str = ""  # Where the panels are of several.
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class EffectLayer:
 class EffectMap:
     """Drawn only on the page, where the reader picks a layer."""
 
-    places: Sequence[tuple[float, float, str]]  # Longitude, latitude and name.
+    places: Sequence[tuple[float, float, str, str]]  # Longitude, latitude, name and geohash.
     layers: Sequence[EffectLayer]
     extent: tuple[float, float, float, float]
     shape: tuple[int, int]
@@ -202,6 +203,10 @@ class Summary:
         return [one.removeprefix(self.answer).strip() for one in self.findings]
 
 
+class PValue(float):
+    """Sorted by its value, but a tiny one prints as a bound."""
+
+
 def shown(number: float | None) -> str:
     if number is None:
         return ""
@@ -217,6 +222,8 @@ def _column_text(cells: Sequence[CellValue]) -> list[str]:
     style = f"z,.{decimals}f" if decimals <= MOST_DECIMALS else ".1e"
 
     def text(number: float) -> str:
+        if isinstance(number, PValue):
+            return f"{number:.3f}" if number >= 0.001 else "<0.001"
         is_hidden = ROUNDING * largest < abs(number) < 0.5 * 10**-decimals
         return format(number, ".1g" if is_hidden else style)
 

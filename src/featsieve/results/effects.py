@@ -7,6 +7,7 @@ from featsieve.data.names import listed
 from featsieve.report.summary import DisplayTable, Section, shown
 
 WORTH_ADDING = 1.25  # How much further an extreme must lie, to get its own clause.
+RARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -126,10 +127,19 @@ class Wording:
 
     def sentence(self, one: Contrast) -> str:
         said = self.headline(one)
+        if one.is_clear:
+            said += f" The effect is {self.interval(one.effect, one.low, one.high)}"
+            if one.high_share < RARE:
+                said += f", and such values occur {_of_the_time(one.high_share)}"
+            said += "."
         if one.is_clear and one.effect_held is not None:
-            is_clear = (one.held_low or 0) * (one.held_high or 0) > 0
-            held = self._moved(one.effect_held) if is_clear else "no clear change"
-            said += f" With the other features held: {held}."
+            held = self.interval(one.effect_held, one.held_low, one.held_high)
+            said += f" With the other features held, it is {held}"
+            if (one.held_low or 0) * (one.held_high or 0) <= 0:
+                said += ", which may be chance"
+            elif one.effect_held * (one.effect or 0) < 0:
+                said += ", so what comes with it sets the direction"
+            said += "."
         if one.like:
             said += f" It moves with {listed(one.like, 4)}."
         return said
@@ -138,19 +148,23 @@ class Wording:
         rows = [
             (
                 one.title,
-                f"{one.low_values} → {one.high_values}",
-                self.interval(one.effect, one.low, one.high),
+                f"from {one.low_values} to {one.high_values}",
+                self.interval(one.effect, one.low, one.high)
+                + ", not clear" * (not one.is_clear and one.effect is not None),
+                ""
+                if one.extreme_change is None
+                else f"{self.signed(one.extreme_change)} at {one.extreme_values}",
                 self.interval(one.effect_held, one.held_low, one.held_high),
                 f"{one.filled:.0%}",
             )
             for one in contrasts
         ]
-        header = ["Feature", "From → to", "Effect alone", "Others held", "No reading"]
+        header = ["Feature", "Values", "Effect alone", "Rare extreme", "Others held", "No reading"]
         caption = (
             f"The change in {self.target} from a feature's low values to its high ones, with a 95% "
-            "interval. The largest clear effects are first, and a rare extreme counts too. Times "
-            "with no reading are left out "
-            "here, and filled in for the network."
+            "interval. Rows are sorted by that effect, if it is clear, or by the change from usual "
+            "at a rare extreme, whichever is larger. Being clear allows for how many features were "
+            "tried. Times with no reading are left out here, and filled in for the network."
         )
         return Section("Every effect", caption, grid=DisplayTable(header, rows))
 
@@ -168,7 +182,8 @@ class Wording:
         clock = "UTC; --time-zone (time_zone=) gives local ones" if in_utc else "local"
         caption = (
             "The effect alone, in each part of the week. Morning is from 6 to 10, midday until 16, "
-            f"evening until 20, and the rest is night. Times are {clock}."
+            f"evening until 20, and the rest is night. Times are {clock}. Where two "
+            "intervals overlap much, those periods may not differ."
         )
         grid = DisplayTable(["Period", *(one.title for one in shown_ones)], list(rows.values()))
         return [Section("When", caption, grid=grid)]

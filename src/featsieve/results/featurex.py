@@ -1,7 +1,8 @@
 """The results of FeatureX as published: its selection, and its map over an image."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -59,10 +60,13 @@ class _PublishedReport(SelectionReport):
         plain = super().summary()
         return replace(
             plain,
-            title=f"FeatureX, as published, for {self.result.setting.target}",
+            title=f"The published FeatureX rule, for the target {self.result.setting.target}",
             trust=f"{plain.trust} That is from one split of the rows. The rule itself tests "
             "nothing, and another seed may keep other features.",
         )
+
+    def _verdict_note(self, verdicts: Counter[Any]) -> str:
+        return " Here, needed means only that the rule keeps it, and twins can both be needed."
 
     def _method_terms(self) -> dict[str, str]:
         return {
@@ -154,7 +158,10 @@ class ChannelMap(Result):
         rows = [(row.feature, row.importance) for row in best_first(self.features)]
         picture = np.frombuffer(self.picture, np.uint8).reshape(-1, self.picture_width, 3)
         row, column = np.unravel_index(self.map.argmax(), self.image_size)
-        caption = "The layer's channels, each weighted by how far it can move the top logit."
+        caption = (
+            "The layer's channels, each weighted by how far it can move the top logit. Black is "
+            "least and pale yellow is most; the cross marks the peak."
+        )
         return Summary(
             title="FeatureX map",
             answer=f"The map for class {self.top_class} peaks at row {row}, column {column}.",

@@ -13,6 +13,7 @@ from featsieve.report.summary import (
     Detail,
     DisplayTable,
     HeatMap,
+    Panel,
     Section,
     Summary,
     shown,
@@ -37,6 +38,8 @@ ONLY_CHANCE = (
 )
 MOST_STAND_INS = 10
 NEGLIGIBLE = 0.01
+MOSTLY_ONE_WAY = 0.6  # Of a curve's range, covered from one end to the other.
+TIED, MOST_LEADERS = 0.9, 6
 HEADER = ["Feature", "Importance", "Low", "High"]
 
 
@@ -83,8 +86,12 @@ def stands_out(row: Any, ranked: Sequence[Any]) -> bool:
 
 
 def leaders(ranked: Sequence[Any], opening: str) -> str:
-    clear = [row.feature for row in ranked if stands_out(row, ranked)]
-    return f"{opening} {listed(clear[:3])}." if clear else "No feature has a clear effect."
+    """The best three, and any that all but tie with the third."""
+    if not (clear := [row for row in ranked if stands_out(row, ranked)]):
+        return "No feature has a clear effect."
+    tied = [row for row in clear[3:] if row.importance >= TIED * clear[2].importance]
+    names = [row.feature for row in (*clear[:3], *tied)]
+    return f"{opening} {listed(names, MOST_LEADERS)}."
 
 
 def score_facts(setting: Setting | None, score: Score | None) -> list[str]:
@@ -123,7 +130,7 @@ class Importance(Result):
 
     def summary(self) -> Summary:
         ranked = best_first(self.features)
-        before = "" if self.loss is None else f", from {self.loss:.4g},"
+        before = "" if self.loss is None else f", from {shown(self.loss)},"
         how = "drawn from rows that are alike in the others" if self.conditional else "shuffled"
         meaning = f"Importance is the {self.measure}{before} when a feature is {how}."
         names = [row.feature for row in ranked]
@@ -193,7 +200,8 @@ class Importance(Result):
             return f"{trust} It is this model's; another could lean on others."
         return (
             f"{trust} Correlated features hide each other: {listed(group.members, 3)} together "
-            f"come to {shown(group.importance)}."
+            f"have an importance of {shown(group.importance)}, and none alone has over "
+            f"{shown(max(map(alone.__getitem__, group.members)))}."
         )
 
     def _details(self, row: FeatureImportance, rank: int) -> str:
@@ -224,7 +232,10 @@ class Curves(Result):
         names = [row.feature for row in ranked]
         curves = curve_panels(self.points, names, MOST_ROW_CURVES)
         details = [Detail(f"Rank {i:,}.", curves.get(name)) for i, name in enumerate(names, 1)]
-        grid = replace(ranking_grid(ranked, searchable=True), details=details)
+        rows = [
+            (r.feature, r.importance, r.low, r.high, _shape(curves.get(r.feature))) for r in ranked
+        ]
+        grid = DisplayTable([*HEADER, "As it rises"], rows, searchable=True, details=details)
         meaning = "Importance is the range of predictions that a feature's sweep covers in a row"
         return Summary(
             title="Response curves",
@@ -233,11 +244,27 @@ class Curves(Result):
             "time, so where features are correlated, some of those rows could not occur.",
             rest=others_line(len(ranked)),
             terms=terms.INTERVAL | terms.CAUSE,
-            facts=[f"{meaning}, averaged over {self.n_rows:,} rows."],
+            facts=[f"{meaning}, averaged over {self.n_rows:,} rows.", self._scale()],
             notes=self.notes,
-            top=ranking_grid(ranked[:TOP_ROWS]),
+            top=DisplayTable(grid.header, rows[:TOP_ROWS]),
             sections=[
                 *curves_section(self.points, names),
                 Section("Every feature", "Best first. Open a row for its curve.", grid=grid),
             ],
         )
+
+    def _scale(self) -> str:
+        if any(point.output.startswith("P(") for point in self.points):
+            return "Predictions are probabilities."
+        return "Predictions are as the model returns them, which for a classifier may be logits."
+
+
+def _shape(curve: Panel | None) -> str:
+    """Which way the mean prediction goes along a number."""
+    if curve is None or not curve.joined or not np.ptp(curve.y):
+        return ""
+    change = (curve.y[-1] - curve.y[0]) / np.ptp(curve.y)
+    way = "rises" if change > 0 else "falls"
+    if abs(change) < MOSTLY_ONE_WAY:
+        way = "goes both ways"
+    return f"{curve.output or 'the prediction'} {way}"

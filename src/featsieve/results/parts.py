@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from featsieve.data.dates import show_date
 from featsieve.data.names import counted
@@ -56,7 +57,8 @@ def curve_panels(
     several_outputs = len({point.output for point in points}) > 1
     panels = {}
     for feature in [name for name in features if name in curves][:most]:
-        curve = max(curves[feature].values(), key=_swing)
+        # Of two classes, which move equally, the later.
+        curve = max(reversed(curves[feature].values()), key=_swing)
         ticks = [point.label for point in curve if point.label is not None]
         unordered = bool(ticks) and curve[-1].label != show_date(curve[-1].value)
         if unordered:
@@ -64,7 +66,8 @@ def curve_panels(
             ticks = [point.label or "" for point in curve]
         name = feature if curve[0].swept == "value" else f"{curve[0].swept} of {feature}"
         panels[feature] = Panel(
-            title=f"{name} → {curve[0].output}" if several_outputs else name,
+            title=name,
+            output=curve[0].output if several_outputs else "",
             x=range(len(curve)) if unordered else [point.value for point in curve],
             y=[point.prediction for point in curve],
             low=[p.low if p.centred_low is None else p.centred_low for p in curve],
@@ -86,7 +89,8 @@ def _predicted(output: str) -> str:
 
 
 def _swing(curve: list[CurvePoint]) -> float:
-    return max(point.prediction for point in curve) - min(point.prediction for point in curve)
+    swing = max(point.prediction for point in curve) - min(point.prediction for point in curve)
+    return float(f"{swing:.4g}")
 
 
 def curves_section(points: Sequence[CurvePoint], features: Sequence[str]) -> list[Section]:
@@ -117,10 +121,12 @@ def groups_section(groups: Sequence[CorrelationGroup], kept: Sequence[str] | Non
         )
     is_kept = set(kept).__contains__
     sides = [
-        (", ".join(filter(is_kept, g.members)), ", ".join(m for m in g.members if not is_kept(m)))
-        for g in groups
+        (
+            str(one.group),
+            ", ".join(filter(is_kept, one.members)) or "none",
+            ", ".join(filterfalse(is_kept, one.members)) or "none",
+        )
+        for one in groups
     ]
-    grid = DisplayTable(
-        ["Kept", "Dropped"], [(inside or "none", out or "none") for inside, out in sides]
-    )
+    grid = DisplayTable(["Group", "Kept", "Dropped"], sides)
     return Section(title, f"{caption}, and one can often stand in for the rest.", grid=grid)

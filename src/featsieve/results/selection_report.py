@@ -6,10 +6,19 @@ from collections import Counter
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from math import isnan
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from featsieve.data.names import counted, listed
-from featsieve.report.summary import Bars, Detail, DisplayTable, Section, SizeCurve, Sizes, Summary
+from featsieve.report.summary import (
+    Bars,
+    Detail,
+    DisplayTable,
+    PValue,
+    Section,
+    SizeCurve,
+    Sizes,
+    Summary,
+)
 from featsieve.results import terms
 from featsieve.results.parts import (
     MOST_BARS,
@@ -33,6 +42,7 @@ MOST_LISTED = 5000
 MOST_ALSO_KEPT = 30
 SLIGHT_LOSS = 0.05  # Of the lead over guessing.
 MOST_IN_DOUBT = 8
+UNCERTAIN_ONES = " Any one of the uncertain features could be left out, but not many of them."
 
 
 @dataclass(frozen=True)
@@ -53,13 +63,14 @@ class SelectionReport:
             trust=f"{self._false_ones()}{self._judgement()}{self._steadiness()}",
             warnings=self.result.warnings,
             facts=[
-                f"Held-out {self.result.setting.metric}: {self.result.score} after, "
-                f"{self.result.score_all} before "
-                f"(all features), {score_text(self.result.setting.guessing)} by guessing. "
+                f"Held-out {self.result.setting.metric}: {self.result.score} with the kept "
+                f"features, {self.result.score_all} with all, and "
+                f"{score_text(self.result.setting.guessing)} by guessing. "
                 f"Change: {self.result.score_change}.",
                 self._other_scores(),
                 str(self.result.setting),
-                f"Verdicts: {', '.join(f'{n:,} {name}' for name, n in verdicts.items())}.",
+                f"Verdicts: {', '.join(f'{n:,} {name}' for name, n in verdicts.items())}."
+                + self._verdict_note(verdicts),
             ],
             notes=self.result.notes,
             kept=[row.feature for row in kept],
@@ -72,6 +83,9 @@ class SelectionReport:
             ],
             terms=self._method_terms() | terms.score_terms(self.result.setting) | terms.CAUSE,
         )
+
+    def _verdict_note(self, verdicts: Counter[Any]) -> str:
+        return UNCERTAIN_ONES * (verdicts["uncertain"] > 1)
 
     def _goal(self) -> str:
         if self.result.fdr is not None:
@@ -90,8 +104,8 @@ class SelectionReport:
         if self.result.fdr is None or not n_passed:
             return ""
         return (
-            f"Of the {n_passed:,} that passed the test, expect at most about "
-            f"{self.result.fdr * n_passed:,.1f} to be false, that is, unrelated to the target. "
+            f"On average, at most {self.result.fdr * n_passed:,.1f} of the {n_passed:,} that "
+            "passed the test are false, that is, unrelated to the target. "
         )
 
     def _other_scores(self) -> str:
@@ -118,18 +132,18 @@ class SelectionReport:
         if len(self.result.selected) == len(self.result.features):
             return f"{opening} better than guessing. No feature was dropped."
         if self.result.score_change.low > 0:
-            return f"{opening} better than all of them."
+            return f"{opening} better than all the features."
         lead = self.result.score_all.value - self.result.setting.guessing
         if self.result.score_change.high < 0:
             is_slight = -self.result.score_change.value < SLIGHT_LOSS * lead
-            return f"{opening} {'slightly ' if is_slight else ''}worse than all of them."
+            return f"{opening} {'slightly ' if is_slight else ''}worse than all the features."
         if -self.result.score_change.value > SLIGHT_LOSS * lead:
-            return (
-                f"{opening} worse than all of them, though with these few rows that may be chance."
-            )
+            return f"{opening} worse than all the features, though that may be chance."
         if -self.result.score_change.low > SLIGHT_LOSS * lead:
-            return f"{opening} about as well as all, though more rows might show a loss."
-        return f"{opening} as well as all of them."
+            return (
+                f"{opening} about as well as all the features, though more rows might show a loss."
+            )
+        return f"{opening} as well as all the features."
 
     def _steadiness(self) -> str:
         if self.result.fdr or not any(
@@ -139,7 +153,7 @@ class SelectionReport:
         if not self.result.in_doubt:
             return " Trials on different rows agreed on which to keep."
         names = listed(self.result.in_doubt, MOST_IN_DOUBT)
-        doubt = f" With other rows, {names} might well give way to others."
+        doubt = f" In doubt, since trials on other rows often chose differently: {names}."
         if any(row.kept and row.stability == 0 for row in self.result.features):
             doubt += " The folds chose other sets than this one, and the score is theirs."
         return doubt
@@ -156,6 +170,7 @@ class SelectionReport:
             | terms.SHUFFLING
             | terms.points(self.result.setting)
             | terms.loss_terms(f"{self.result.setting.loss} {terms.unit_of(self.result.setting)}")
+            | terms.correlation(self.result.setting)
             | terms.STAND_IN
         )
 
@@ -187,7 +202,8 @@ class SelectionReport:
         )
         caption = (
             "Each fold ranks the features on its training rows, and is scored on rows that it has "
-            "not seen. The band is a 95% interval."
+            "not seen. The band is a 95% interval. The size is chosen on smoothed scores, and must "
+            "suit each kind of model that was trained, so a nearby size may score as well here."
         )
         return [Section("Score against number of features", caption, curve, sizes=self._choices())]
 
@@ -237,7 +253,9 @@ class SelectionReport:
         )
         caption = (
             f"What shuffling each of the top {len(leading)} costs on held-out rows, with 95% "
-            "intervals. A dropped feature was measured while it was still in the models, so it "
+            "intervals. They are in the order of the selection, which prefers features that others "
+            "cannot replace. A dropped feature was measured while it was still in the models, so "
+            "it "
             "can have a long bar and yet be replaced by kept ones."
         )
         return [Section("Contributions", caption, bars)]
@@ -246,8 +264,12 @@ class SelectionReport:
         """The table's columns of numbers."""
         return {
             **({} if self.result.cost is None else {"Cost": row.cost}),
-            **({"q": row.q_value} if self._is_tested else {}),
-            "Points": None if row.contribution is None else 100 * row.contribution,
+            **(
+                {"q": None if row.q_value is None else PValue(row.q_value)}
+                if self._is_tested
+                else {}
+            ),
+            "Points when shuffled": None if row.contribution is None else 100 * row.contribution,
             "Correlation with target": row.label_correlation,
             **({} if self.result.fdr else {"Stability": row.stability}),
         }
@@ -255,7 +277,10 @@ class SelectionReport:
     def _details(self, row: SelectedFeature) -> list[str]:
         facts = [f"Rank {row.rank:,}.", *([f"Read as a {row.type}."] if row.type else [])]
         if row.low is not None and row.high is not None:
-            facts.append(f"From {100 * row.low:z.2f} to {100 * row.high:z.2f} points.")
+            facts.append(
+                f"When shuffled, the 95% interval is {100 * row.low:z.2f} to "
+                f"{100 * row.high:z.2f} points."
+            )
         if row.share:
             facts.append(f"{row.share:.1%} of all contributions.")
         if row.stand_ins:
@@ -282,7 +307,8 @@ class SelectionReport:
             details=[Detail(" ".join(self._details(r)), curves.get(r.feature)) for r in ranked],
         )
         caption = (
-            "Kept ones first. Search for a kept feature to see what could replace it. Open a row "
+            "Kept ones first. A kept feature's reason names what could replace it, if any one "
+            "feature could. A search for it also finds those that it helps to predict. Open a row "
             "for its numbers and, if it has one, its curve."
         )
         if len(self.result.features) > MOST_LISTED:

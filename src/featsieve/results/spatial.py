@@ -31,7 +31,7 @@ from featsieve.results.record import Score, Unsaved, write_text
 MOST_LAGGED = 15
 MOST_EFFECTS = 9
 MOST_SENTENCES = 6
-MOST_BY_PERIOD = 3
+MOST_BY_PERIOD = 4
 EFFECT_TERMS = {
     "High for the time": "In the highest tenth, against what the feature usually is at that time "
     "of day and year.",
@@ -44,7 +44,8 @@ NOTHING_ADDED = "No ranking is claimed: this data shows no clear gain over the c
 THREE_RANKINGS = (
     "Our ranking beside two simpler ones, which each credit only one of two like features: a "
     "decision tree's on each cell's own features, and the R² that is lost when the feature is "
-    "dropped and the network briefly retrained. The error is the measure of Chu and colleagues."
+    "dropped and the network briefly retrained. The error is the measure of Chu and colleagues' "
+    "paper, Feature Importance Identification through Bottleneck Reconstruction."
 )
 
 
@@ -216,7 +217,7 @@ class SpatialImportance(Bottleneck):
             if (key := (one.feature, one.level)) in rows
         ]
         chart = EffectMap(
-            [(row.longitude, row.latitude, row.name or "") for row in places],
+            [(row.longitude, row.latitude, row.name or "", row.geohash) for row in places],
             layers,
             self.extent,
             self.shape,
@@ -227,9 +228,10 @@ class SpatialImportance(Bottleneck):
         )
         caption = (
             "Pick a feature, and point at a cell for its 95% interval. A cell with few data is "
-            "pulled towards the whole. A dashed edge means that its effect is unclear."
+            "pulled towards the whole. A dashed edge means that its effect is unclear. Cells whose "
+            "intervals overlap much may not differ, and if all are alike, no difference was found."
         )
-        caption += " If all cells are alike, no difference between places was found."
+        caption += " The thin lines are the outline that was given." * bool(self.outline)
         return [Section("Where", caption, effect_map=chart)]
 
     def _score_facts(self) -> list[str]:
@@ -238,7 +240,7 @@ class SpatialImportance(Bottleneck):
             f"Held-out R² for `{self._target}`: {self.score}, against {self.score_calendar} from "
             f"the {self._calendar} alone, and {self.score_own_cell} from trees that see "
             "only each cell's own features.",
-            f"{counted(self.setting.n_rows, 'time')}, with {self.setting.validation}.",
+            f"{counted(self.setting.n_rows, 'time step')}, with {self.setting.validation}.",
         ]
 
     def _context(self) -> list[Section]:
@@ -326,7 +328,7 @@ class SpatialImportance(Bottleneck):
         caption = (
             f"How far {self._target} lies from what is usual for the {self._calendar}, at "
             "each level of a feature, with a 95% interval. Each is the effect alone, so it also "
-            "holds the effect of whatever comes with that feature."
+            "includes the effect of whatever comes with that feature."
         )
         axis = "% from usual" if self.effects_are_shares else "change from usual"
         return [Section("Which way, and how far", caption, Panels(panels, axis, marks_zero=True))]

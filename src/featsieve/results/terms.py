@@ -30,12 +30,13 @@ Q_VALUE = {
 }
 VERDICTS = {
     "needed": "Kept: the kept set clearly predicts worse without it.",
-    "uncertain": "Kept: the kept set is not clearly worse without it, but smaller sets did worse. "
-    "Even a strong feature is uncertain if the other kept ones together can cover for it.",
+    "uncertain": "Kept: leaving out just this one costs nothing clear, but leaving out many such "
+    "would. Even a strong feature is uncertain if the other kept ones can cover for it. That is "
+    "not the same as being in doubt.",
     "relevant": "Kept: it passed the test for a tie to the target. It may not be needed.",
     "forced": "Kept because it was asked for.",
     "redundant": "Dropped: kept features predict at least half of it. It may matter in itself.",
-    "costly": "Dropped: it would have been kept if it were free.",
+    "costly": "Dropped: it would have been kept if prices did not count.",
     "weak": "Dropped: related to the target, but not needed by the kept set.",
     "irrelevant": "Dropped: no tie to the target was found.",
     "constant": "Set aside: the same in every row.",
@@ -75,9 +76,21 @@ def points(setting: Setting) -> dict[str, str]:
     each = ", averaged over the targets" if setting.targets else ""
     return {
         "Points": f"Of {unit_of(setting)}: one point is 1% of the {loss} of guessing{each}. A "
-        "reason gives the points lost when the kept set is trained without the feature. The chart "
-        "and the Points column give those lost when it is shuffled, which is usually more, and "
-        "can be over 100."
+        "needed feature's reason gives the points lost when the kept set is trained without it. "
+        "The "
+        "chart and the table give those lost when it is shuffled, which is usually more, and can "
+        "be "
+        "over 100."
+    }
+
+
+def correlation(setting: Setting) -> dict[str, str]:
+    higher = "a higher risk" if setting.task == "survival" else "a higher target"
+    if len(setting.classes) == 2:
+        higher = f"the class {setting.classes[-1]}"
+    return {
+        "Correlation with target": f"From -1 to 1, by ranks: above 0, higher values go with "
+        f"{higher}. For a category, or with several classes or targets, it has no direction."
     }
 
 

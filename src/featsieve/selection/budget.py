@@ -64,12 +64,12 @@ class Market:
         most = self._owed + prices.sum()
         lowest_above = least or prices[prices > 0].min(initial=most) or 1.0
         count = self._settings.n_amounts // (1 if self._request.budget is None else 2)
-        amounts = [
-            least,
-            most,
-            *np.geomspace(lowest_above, max(most, lowest_above), count)[1:-1].clip(max=most),
-        ]
-        amounts += [] if self._request.budget is None else [self._request.budget]
+        between = np.geomspace(lowest_above, max(most, lowest_above), count)[1:-1].tolist()
+        amounts = [least, most]
+        if (budget := self._request.budget) is not None:
+            amounts.append(budget)
+            between += [2 * budget] if 2 * budget < most else []
+        amounts += [np.clip(float(f"{amount:.2g}"), least, most) for amount in between]
         return sorted(set(map(float, amounts)), reverse=True)
 
     def _try(self, amount: float) -> None:
@@ -80,9 +80,10 @@ class Market:
         searched = tuple(one or other for one, other in zip(found, ranked, strict=True))
         self._steps[amount] = min(map(self._train, (searched, ranked)), key=lambda s: s.mixed_loss)
 
-    def _by_rank(self, ranked: FeatureIndex, spend: float) -> Subset:
+    def _by_rank(self, ranked: FeatureIndex, spend: float, start: Subset = frozenset()) -> Subset:
         """Taking a feature's worth to fall as one over its place. It is never empty."""
-        prices, forced = self._prices[ranked], self._path.forced[ranked]
+        prices = self._prices[ranked]
+        forced = self._path.forced[ranked] | np.isin(ranked, list(start))
         order = np.lexsort((prices * np.arange(1, len(ranked) + 1), ~forced))
         taken, left = [], spend * ROUNDING
         for place in order:
@@ -112,9 +113,12 @@ class Market:
         best = search.best(spend)
         runners_up = [one for one in sorted(search.losses, key=search.loss) if not one < best]
         by_folds = [frozenset(one.tolist()) for one in self._steps[amount].active]
+        by_rank = [self._by_rank(ranked, spend)]
+        if self._request.budget is not None:  # What the search leaves unspent may still buy a gain.
+            by_rank.append(self._by_rank(ranked, spend, best))
         candidates = [
             one
-            for one in dict.fromkeys([best, self._by_rank(ranked, spend), *by_folds, *runners_up])
+            for one in dict.fromkeys([best, *by_rank, *by_folds, *runners_up])
             if one and one >= forced and search.cost(one) <= spend * ROUNDING
         ][: self._settings.n_candidates]
         if len(candidates) < 2:

@@ -63,11 +63,13 @@ class Evidence:
     loss_without: float | None = None  # What the kept set would lose.
     is_missed: bool = False  # Whether that is clearly above zero.
     correlation: float | None = None
+    has_direction: bool = True  # Not so where the feature or the target has no order.
     p_value: float = 1.0  # Of being unrelated to the target.
     q_value: float = 1.0
     is_related: bool = False
+    is_indirect: bool = False  # Whether that shows mainly in its tie to other features.
     price: float | None = None
-    is_priced_out: bool = False  # Whether most folds would have kept it, were it not for prices.
+    is_priced_out: bool = False  # Whether most folds would keep it if nothing had a price.
     stand_ins: tuple[str, ...] = ()
     predictable: float = 0.0  # From them.
     date_parts: tuple[str, ...] = ()
@@ -227,9 +229,11 @@ def _evidence_from_path(
             n_folds_kept=0 if at is None else int(n_folds_kept[at]),
             contribution=None if at is None or shuffled.n_blocks[at] < 1 else intervals[at],
             correlation=float(trial.correlations[column]),
+            has_direction=dataset.target.is_ordered and name not in dataset.table.levels,
             p_value=last.p_values[feature],
             q_value=last.q_values[feature],
             is_related=last.q_values[feature] <= (request.fdr or settings.related_level),
+            is_indirect=feature in last.indirect,
             price=request.prices.get(feature),
             is_priced_out=at is not None and bool(is_wanted[at]),
         )

@@ -5,6 +5,7 @@ looks at the feature against numbers that were made without it, so none needs he
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,13 +24,19 @@ from featsieve.selection.step import Step
 from featsieve.stats.association import Association, label_association, pair_p_values
 
 MOST_CERTAIN = 60  # Features that a model of the target is made from.
+SUREST_INDIRECT = 0.001  # A smaller p-value would be read as strong evidence about the target.
 N_ROUNDS = 2
 WIDEST_MODEL = 40
 SHUFFLED_ROWS = 1500
 
 
-def relevance(dataset: Dataset, path: EliminationPath) -> tuple[PerFeature, np.ndarray]:
-    """The p-value of each of the dataset's features, and each column's correlation."""
+class Relevance(NamedTuple):
+    p_values: PerFeature
+    is_indirect: PerFeature  # Whether that comes from its tie to other features, which predict.
+    correlations: np.ndarray  # Of each column with the target.
+
+
+def relevance(dataset: Dataset, path: EliminationPath) -> Relevance:
     settings, rows = path.config.settings, dataset.rows
     alone, adjusted, with_fit, in_pairs, in_models = settings.test_shares
 
@@ -59,11 +66,12 @@ def relevance(dataset: Dataset, path: EliminationPath) -> tuple[PerFeature, np.n
         predictions, residuals = _fitted(dataset, certain, path.config.workers)
         latest = associated(residuals)
         rounds.append(by_feature(latest.p_value) / adjusted)
+    shared = np.full(len(p_values), np.inf)
     if rounds:
         # What a feature shares with the certain ones shows better without the target's noise.
-        shared = by_feature(associated(predictions).p_value) / with_fit
-        shared[certain] = 1  # The predictions were made from these.
-        p_values = np.min([p_values, len(rounds) * np.min(rounds, axis=0), shared], axis=0)
+        shared = (by_feature(associated(predictions).p_value) / with_fit).clip(SUREST_INDIRECT)
+        shared[certain] = np.inf  # The predictions were made from these.
+        p_values = np.minimum(p_values, len(rounds) * np.min(rounds, axis=0))
     else:
         p_values *= alone / (alone + adjusted + with_fit)
     alone_at_best = latest._replace(p_value=np.minimum(plain.p_value, latest.p_value))
@@ -71,7 +79,8 @@ def relevance(dataset: Dataset, path: EliminationPath) -> tuple[PerFeature, np.n
     p_values = np.minimum(p_values, by_feature(paired) / in_pairs)
     trained = np.isin(dataset.features, path.dataset.features)
     p_values[trained] = np.minimum(p_values[trained], _model_p_values(path, residuals) / in_models)
-    return p_values.clip(max=1), plain.correlation
+    p_values = p_values.clip(max=1)
+    return Relevance(np.minimum(p_values, shared), shared < p_values, plain.correlation)
 
 
 def _fitted(dataset: Dataset, features: FeatureIndex, workers: Workers) -> tuple[Outputs, Outputs]:

@@ -29,9 +29,8 @@ class Trial:
     p_value: float  # Against the baseline.
     kept: list[str]
     ranked: list[str]  # All, beginning with the kept ones.
-    p_values: dict[
-        str, float
-    ]  # Of being unrelated, for the features of this and any earlier trial.
+    p_values: dict[str, float]  # Of being unrelated, in this or any earlier trial.
+    indirect: set[str]  # Those whose p-value comes from their tie to other features.
     correlations: np.ndarray  # Of the dataset's columns with the target.
     purchase: Purchase | None = None
 
@@ -83,10 +82,14 @@ def run_trial(
     path = fit_path(dataset, request, config)
     p_value = HeldOutScorer.of_dataset(dataset).p_value(path.pooled_predictions())
     has_signal, purchase = p_value < SIGNAL_LEVEL, None
-    own, correlations = relevance(dataset, path)
+    own, is_indirect, correlations = relevance(dataset, path)
     p_values = dict(earlier.p_values) if earlier else {}
-    for name, one in zip(dataset.features, (own * (2 if is_sample else 1)).tolist(), strict=True):
-        p_values[name] = min(one, p_values.get(name, 1.0))
+    indirect = set(earlier.indirect) if earlier else set()
+    for feature, name in enumerate(dataset.features):
+        one = min(float(own[feature]) * (2 if is_sample else 1), 1.0)
+        if one <= p_values.get(name, 1.0):
+            p_values[name] = one
+            (indirect.add if is_indirect[feature] else indirect.discard)(name)
 
     forced = sorted(request.forced)
     if request.fdr is not None:
@@ -114,6 +117,7 @@ def run_trial(
         kept,
         in_order(kept, ranked),
         p_values,
+        indirect,
         correlations,
         purchase,
     )

@@ -44,6 +44,8 @@ class VerdictContext:
     stand_in_share: float  # Of a column's variance, which its stand-ins must predict.
     fdr: float | None = None
     budget: float | None = None
+    unspent: float = 0.0  # Of the budget.
+    is_survival: bool = False
     squared_errors: tuple[float, float] | None = None  # Of the kept set and of guessing.
 
 
@@ -66,6 +68,8 @@ def build_result(
         stand_in_share=path.config.settings.stand_in_share,
         fdr=request.fdr,
         budget=request.budget,
+        unspent=0 if request.budget is None else request.budget - request.cost_of(last.kept),
+        is_survival=dataset.objective.task == "survival",
         squared_errors=_squared_errors(path.dataset, after, scorer.baseline),
     )
     ranks = column_ranks(dataset, [*last.ranked, *first.ranked])
@@ -287,7 +291,8 @@ def explain(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     if column.stand_ins:
         others = listed(column.stand_ins).replace("` and `", "` or `")
         could = "could" if column.predictable >= NEARLY_ALL else "might partly"
-        reason += f" {others} {could} replace it: it is {column.predictable:.0%} predictable."
+        share = f"{'up to ' * (len(column.stand_ins) > 1)}{column.predictable:.0%}"
+        reason += f" {others} {could} replace it, predicting {share} of it."
     return verdict, reason
 
 
@@ -302,7 +307,7 @@ def _why_kept(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
     if column.forced:
         return "forced", "Kept because you asked for it."
     if context.fdr is not None:
-        return "relevant", f"Kept: it is related to the target{_strength(column)}."
+        return "relevant", f"Kept: it is related to the target{_strength(column, context)}."
     if not column.was_trained_on:
         return "uncertain", "Kept only to make up the number asked for."
     folds = f"picked in {column.n_folds_kept} of {column.n_folds} folds"
@@ -314,19 +319,25 @@ def _why_kept(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
             before, more = shown(kept**0.5), shown(float(f"{rise:.2g}"))
             loss += f", and its typical error (RMSE) of {before} grows by {more}"
         return "needed", f"Kept: without it the model loses {loss}; {folds}."
-    opening = "Kept: no clear loss without it alone, but"
+    opening = "Kept: leaving out just this one costs nothing clear, but"
     if context.n_asked_for is not None:
-        return "uncertain", f"{opening} among the best {context.n_asked_for} asked for; {folds}."
+        return (
+            "uncertain",
+            f"{opening} it is among the best {context.n_asked_for} asked for; {folds}.",
+        )
     if column.price is not None:
-        return "uncertain", f"{opening} part of the best set at its cost; {folds}."
-    return "uncertain", f"{opening} smaller sets did worse; {folds}."
+        return "uncertain", f"{opening} it is part of the best set at its cost; {folds}."
+    return "uncertain", f"{opening} about this many are needed; {folds}."
 
 
-def _strength(column: Evidence) -> str:
+def _strength(column: Evidence, context: VerdictContext) -> str:
     """A correlation near zero would only puzzle, for a U shape or an interaction."""
     q_value = "q < 0.001" if column.q_value < 0.001 else f"q = {column.q_value:.2g}"
-    is_telling = abs(column.correlation or 0) >= TELLING_CORRELATION
-    return f" ({q_value}{f', correlation {column.correlation:z.2f}' * is_telling})"
+    through = ", mainly through other features" * column.is_indirect
+    if abs(column.correlation or 0) < TELLING_CORRELATION:
+        return f"{through} ({q_value})"
+    how = " with the risk" * context.is_survival if column.has_direction else ", with no direction"
+    return f"{through} ({q_value}; correlation {column.correlation:z.2f}{how})"
 
 
 def _why_dropped(column: Evidence, context: VerdictContext) -> tuple[Verdict, str]:
@@ -337,26 +348,27 @@ def _why_dropped(column: Evidence, context: VerdictContext) -> tuple[Verdict, st
     if context.fdr is not None:
         rate = f"a false discovery rate of {100 * context.fdr:g}%"
         return "irrelevant", f"No tie to the target at {rate} (q = {column.q_value:.2g})."
-    if column.is_priced_out and column.is_related and column.price:
+    if column.is_priced_out and column.is_related and (column.price or 0) > context.unspent:
         why = "cheaper features predict about as well"
         if context.budget is not None:
             why = "the budget buys more without it"
-            why = "that is over the budget" if column.price > context.budget else why
+            why = "that is over the budget" if (column.price or 0) > context.budget else why
         reason = (
-            f"It would be kept if it were free, but it costs {amount(column.price)}, and {why}."
+            f"It would be kept if prices did not count, but it costs {amount(column.price or 0)}, "
+            f"and {why}."
         )
         return "costly", f"{reason} It is {covered}" if column.stand_ins else reason
     if column.predictable >= context.stand_in_share:
         return "redundant", covered
     if column.is_related:
-        link = f"Related to the target{_strength(column)}"
+        link = f"Related to the target{_strength(column, context)}"
         if not context.has_signal:
             return "weak", f"{link}, but no model beat guessing."
         if not column.was_trained_on:
             return "weak", f"{link}, but less than those that passed the first screening."
         if context.n_asked_for is not None:
             return "weak", f"{link}, but not among the best {context.n_asked_for} asked for."
-        if context.budget is not None and column.price:
+        if context.budget is not None and (column.price or 0) > context.unspent:
             return "weak", f"{link}, but not in the best set that the budget buys."
         return "weak", f"{link}, but sets without it predict about as well."
     if not column.was_trained_on:

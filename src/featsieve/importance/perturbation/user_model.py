@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from featsieve.adapters.losses import objective_loss, usual_loss
 from featsieve.data.axes import FeaturePositions
@@ -31,6 +32,7 @@ from featsieve.stats.uncertainty import Estimate
 
 ROWS_FOR_CORRELATION = 500
 MOST_OUTPUT_CELLS, MOST_OUTPUTS = 20_000, 200  # Beyond that, outputs are not measured one by one.
+FAR_WORSE = 1.25
 WORSE_THAN_GUESSING = (
     "The model does worse than guessing on these rows. Check that X is scaled, and y is coded, as "
     "in training."
@@ -81,6 +83,7 @@ class PermutationResult:
     model_score: ModelScore | None = None
     outputs: Sequence[str] = ()
     by_output: Estimate | None = None  # (features, outputs)
+    guessing: float | None = None  # The loss of guessing, where it is the log loss.
 
 
 def permute_user_model(call: ModelCall, options: PermutationOptions) -> Importance:
@@ -126,7 +129,16 @@ def build_result(
         )
     names = list(context.inputs.features)
     setting, score, _ = found.model_score or (None, None, None)
-    is_worse = setting and score and score.value < setting.guessing
+    warnings: tuple[str, ...] = ()
+    if setting and score and score.value < setting.guessing:
+        warnings = (WORSE_THAN_GUESSING,)
+    elif found.guessing and found.before > FAR_WORSE * found.guessing:
+        warnings = (
+            f"The model's log loss is {found.before:.3g}, where guessing has {found.guessing:.3g}, "
+            "so its probabilities are far off, which can distort this ranking. Check that X is "
+            "scaled as in "
+            "training. If it was trained with class weights, use scoring='roc_auc'.",
+        )
     return replace(
         tabulate(names, range(len(names)), sets, found.rise, found.name),
         outputs=output_rows(
@@ -137,7 +149,7 @@ def build_result(
         details=f"Your model, on {n_rows:,} rows; intervals resample {context.resampled}.",
         setting=setting,
         score=score,
-        warnings=(WORSE_THAN_GUESSING,) if is_worse else (),
+        warnings=warnings,
         notes=context.notes,
     )
 
@@ -215,6 +227,9 @@ def _by_row(
     rise = tally.estimate()
     before = float(np.average(loss.of(baseline[used], used), weights=context.weights[used]))
     found = PermutationResult(loss.name, rise[0], before, context.model_score(loss))
+    if loss.name.endswith("log loss") and loss.scorable and loss.scorable.target:
+        shares = np.bincount(loss.scorable.target.values[used].astype(int), context.weights[used])
+        found = replace(found, guessing=float(special.entr(shares / shares.sum()).sum()))
     if not is_split:
         return found
     names = wrapped.output_names()

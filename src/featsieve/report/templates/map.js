@@ -22,7 +22,7 @@ function setUpMap(box) {
   function describe(i) {
     const [effect, low, high] = map.layers[choice.selectedIndex][i].map(signed);
     picked = i;
-    status.textContent = `${map.cells[i][4] || "This cell"}: ${effect} (${low} to ${high})`;
+    status.textContent = `${map.cells[i][4] || `Geohash ${map.cells[i][5]}`}: ${effect} (${low} to ${high})`;
   }
 
   // The labels of the strongest cells go first, and one that would overprint is left out.
@@ -43,7 +43,7 @@ function setUpMap(box) {
     const values = map.layers[choice.selectedIndex];
     const step = values.reduce((most, [effect]) => Math.max(most, Math.abs(effect)), 1e-12) / 4;
     values.forEach(([effect, low, high], i) => {
-      cells[i].setAttribute("fill", COLOURS[4 + Math.round(effect / step)]);
+      cells[i].setAttribute("fill", COLOURS[4 + Math.max(-4, Math.min(4, Math.round(effect.toPrecision(2) / step)))]);
       cells[i].classList.toggle("unclear", low * high <= 0);
     });
     legend.replaceChildren(...COLOURS.map((colour, i) => {

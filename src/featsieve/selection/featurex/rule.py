@@ -110,12 +110,12 @@ def explain(
     weakest = f"`{names[ruling.trigger]}`, at {label[ruling.trigger]:.2f}"
     if ruling.branch == "spared":
         return kept, (
-            f"Kept with all the contenders of its group, since each has a label correlation of "
-            f"at least {limit} in size {case}. The weakest is {weakest}."
+            f"Kept with all the contenders of its group, since each has a label correlation "
+            f"beyond ±{limit} {case}. The weakest is {weakest}."
         )
     settled = (
-        f"The group keeps only one, since a contender's label correlation is under {limit} in "
-        f"size {case}: {weakest}."
+        f"Only one of the group's contenders is kept, because the label correlation of one of "
+        f"them is within ±{limit}: {weakest} {case}."
     )
     if ruling.branch == "won":
         return kept, f"Kept: {own} is the highest of its group's contenders. {settled}"

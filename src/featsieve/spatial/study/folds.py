@@ -97,6 +97,8 @@ def mean_row(rows: Sequence[Row]) -> Row:
         for n in ("importance", "reconstruction_error", "information", "tree")
         if n in fields[0]
     }
+    if all(one.get("information") == max(one["importance"], 0) for one in fields):
+        found["information"] = max(found["importance"], 0)  # Raised to 0 only after averaging.
     for centre, prefix in (("importance", ""), ("reconstruction_error", "error_")):
         if (high := f"{prefix}high") in fields[0]:
             margin = float(np.linalg.norm([one[high] - one[centre] for one in fields])) / len(rows)

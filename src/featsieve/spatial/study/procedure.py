@@ -133,7 +133,7 @@ def _details(data: AlignedData) -> str:
     return (
         f"From {span(data.times)}, with the target in {counted(n_filled, 'cell')} and features "
         f"from {counted(len(data.stations), 'place')}. A cell is {shown(grid.depth.height_km)} km "
-        f"from south to north (bits={grid.depth.bits})."
+        f"from south to north (geohash depth: bits={grid.depth.bits})."
     )
 
 
