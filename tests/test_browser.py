@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import io
 import os
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from planted_maps import half_map_result
 from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
 from results import HOSTILE, KINDS, result_of
 
 import featsieve as fs
@@ -188,3 +190,14 @@ def test_the_map_shows_the_picked_feature_in_each_named_cell(show):
     page.locator(".map rect").first.hover()
     row = result.to_frame(by="place").query("feature == 'rain'").iloc[0]
     assert page.locator(".map [role=status]").inner_text().startswith(f"site 0: {row.effect:+.0%}")
+
+
+def test_every_printed_page_of_the_table_has_its_headings(show, browser):
+    if is_firefox(browser):
+        pytest.skip("Playwright prints only in Chromium")
+    result = fs.load(SAVED / "selection.json")
+    rows = [dataclasses.replace(result.features[2], feature=f"spare{i}") for i in range(80)]
+    page = show(dataclasses.replace(result, features=(*result.features, *rows)).to_html())
+    texts = [sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf())).pages]
+    with_rows = [text for text in texts if "spare" in text]
+    assert len(with_rows) > 1 and all("Verdict" in text for text in with_rows)

@@ -82,7 +82,7 @@ def _line(axes: Axes, panel: Panel, mark_extremes: bool) -> None:
         axes.axvline(edge, color=ORANGE, linewidth=1)
     if panel.output:
         lines = (short(line, 24 if is_narrow() else 36) for line in (panel.title, panel.output))
-        axes.set_title("\n→ ".join(lines), fontsize=7.5, pad=2, linespacing=1)
+        axes.set_title("\n→ ".join(lines), fontsize=7.5, pad=2, linespacing=1.25)
     else:
         axes.set_title(short(panel.title, 20 if is_narrow() else 28), fontsize=9.5)
     axes.tick_params(labelsize=8)

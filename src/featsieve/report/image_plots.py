@@ -52,7 +52,9 @@ def overlay(chart: Overlay) -> Figure:
     )
     row, column = np.unravel_index(chart.cells.argmax(), chart.cells.shape)
     up, across = np.divide(chart.picture.shape[:2], chart.cells.shape)
-    blended.plot((column + 0.5) * across - 0.5, (row + 0.5) * up - 0.5, "+", color=BLUE, ms=12)
+    blended.plot(
+        (column + 0.5) * across - 0.5, (row + 0.5) * up - 0.5, "P", color=BLUE, mec="white", ms=12
+    )
     return drawn
 
 

@@ -159,7 +159,7 @@ def _shares(chart: Shares) -> Figure:
     labels = [short(label, 18) for label in chart.labels]
     drawn = Drawing(figsize=(width(), 6.5 if is_narrow() else 4))
     bars = drawn.add_axes((0.16, 0.6, 0.8, 0.38) if is_narrow() else (0.08, 0.32, 0.52, 0.63))
-    pie = drawn.add_axes((0.1, 0, 0.8, 0.42) if is_narrow() else (0.62, 0.2, 0.37, 0.75))
+    pie = drawn.add_axes((0.1, 0, 0.8, 0.42) if is_narrow() else (0.62, 0.2, 0.35, 0.75))
     places = np.arange(len(labels))
     colours = matplotlib.colormaps["tab20"](np.arange(len(labels)) * 2 % 19)
     bars.bar(places, chart.values, color=colours)

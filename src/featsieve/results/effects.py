@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import floor, inf, log10
 
 from featsieve.data.names import listed
 from featsieve.report.summary import DisplayTable, Section, shown
@@ -104,7 +105,14 @@ class Wording:
     def interval(self, value: float | None, low: float | None, high: float | None) -> str:
         if value is None or low is None or high is None:
             return "cannot be told"
-        return f"{self.signed(value)} ({self.signed(low)} to {self.signed(high)})"
+        return "{} ({} to {})".format(*self._alike(value, low, high))
+
+    def _alike(self, value: float, low: float, high: float) -> list[str]:
+        """With as many decimals as the interval's width merits."""
+        if self.are_shares or not 0 < high - low < inf:
+            return [self.signed(one) for one in (value, low, high)]
+        decimals = max(0, 1 - floor(log10((high - low) / 3)))
+        return [f"{one:+z,.{decimals}f}" for one in (value, low, high)]
 
     def _moved(self, change: float) -> str:
         return f"{self.signed(abs(change))[1:]} {'higher' if change > 0 else 'lower'}"
@@ -128,10 +136,10 @@ class Wording:
     def sentence(self, one: Contrast) -> str:
         said = self.headline(one)
         if one.is_clear:
-            said += f" The effect is {self.interval(one.effect, one.low, one.high)}"
+            _, low, high = self._alike(one.effect or 0, one.low or 0, one.high or 0)
+            said += f" The effect's 95% interval is {low} to {high}."
             if one.high_share < RARE:
-                said += f", and such values occur {_of_the_time(one.high_share)}"
-            said += "."
+                said += f" Such high values occur {_of_the_time(one.high_share)}."
         if one.is_clear and one.effect_held is not None:
             held = self.interval(one.effect_held, one.held_low, one.held_high)
             said += f" With the other features held, it is {held}"

@@ -41,8 +41,8 @@ if TYPE_CHECKING:
 MOST_LISTED = 5000
 MOST_ALSO_KEPT = 30
 SLIGHT_LOSS = 0.05  # Of the lead over guessing.
-MOST_IN_DOUBT = 8
-UNCERTAIN_ONES = " Any one of the uncertain features could be left out, but not many of them."
+MOST_IN_DOUBT = 5
+UNCERTAIN_ONES = " An uncertain feature costs nothing clear if it is the only one left out."
 
 
 @dataclass(frozen=True)
