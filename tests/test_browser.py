@@ -199,5 +199,5 @@ def test_every_printed_page_of_the_table_has_its_headings(show, browser):
     rows = [dataclasses.replace(result.features[2], feature=f"spare{i}") for i in range(80)]
     page = show(dataclasses.replace(result, features=(*result.features, *rows)).to_html())
     texts = [sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf())).pages]
-    with_rows = [text for text in texts if "spare" in text]
+    with_rows = [text for text in texts if result.features[2].reason[:12] in text]
     assert len(with_rows) > 1 and all("Verdict" in text for text in with_rows)

@@ -143,3 +143,10 @@ def test_command(prices, command, tmp_path):
     )
     assert code == 0, error
     assert json.loads(out)["selected"] == ["a"] and json.loads(out)["cost"] == 2.5
+
+
+def test_amounts_are_told_apart_beside_a_dear_forced_feature():
+    X, y = simple_table(n_noise=10)
+    costs = dict.fromkeys(X, 4) | {"a": 1000}
+    result = fs.FeatureSieve(costs=costs, always_keep=["a"], cv=3).fit(X, y).result_
+    assert result.selected == ("a", "b") and len(result.costs) >= 8

@@ -363,3 +363,10 @@ def test_a_suggested_option_can_be_pasted_into_a_shell(tmp_path):
     (file := tmp_path / "t.csv").write_text("Date of birth,y\n01/02/2003,1\n03/04/2005,2\n")
     with pytest.raises(ValueError, match="--type 'Date of birth'=category"):
         fs.read_table(file)
+
+
+def test_placeholder_times_among_offsets(tmp_path):
+    times = ["2020-01-01T10:00:00+01:00", "2020-07-01T10:00:00+02:00", "9999-12-31T23:59:59+00:00"]
+    (file := tmp_path / "t.csv").write_text("at,y\n" + "".join(f"{at},1\n" for at in times))
+    table = fs.read_table(file)
+    assert table["at"][:2].dt.tz_convert(table.attrs["zones"]["at"]).dt.hour.tolist() == [10, 10]

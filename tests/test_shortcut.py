@@ -1,5 +1,7 @@
 """The first-layer shortcut gives the plain path's numbers, whatever the model does."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -80,3 +82,19 @@ def test_later_layers_on_many_rows_give_the_plain_numbers(has_bias, monkeypatch)
         for shortcut in (True, False)
     )
     assert quick == pytest.approx(plain, abs=1e-5) and len(calls) == 1
+
+
+def test_a_model_that_holds_an_activation_can_still_be_copied_and_saved(monkeypatch, tmp_path):
+    monkeypatch.setattr(quick_linear, "HAS_AVX512", True)
+    first, weight, held = nn.Linear(9, 96), torch.randn(48, 96), []
+
+    def forward(x):
+        held[:] = [hidden := first(x).relu()]
+        scalar = nn.functional.linear(hidden[0], weight[0])
+        return nn.functional.linear(hidden, weight, torch.ones(1)) + 0 * scalar
+
+    base, donor = (Batch((x,)) for x in np.random.default_rng(0).normal(size=(2, 300, 9)))
+    model = TorchModel(forward, torch.device("cpu"))
+    model.predict_swapped(base, donor, list(np.arange(9)[:, None]))
+    torch.save(held, tmp_path / "held.pt")
+    assert type(deepcopy(held)[0]) is type(torch.load(tmp_path / "held.pt")[0]) is torch.Tensor

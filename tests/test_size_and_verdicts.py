@@ -303,3 +303,10 @@ def test_resampling_steadies_the_size_on_a_flat_curve():
         found.append([typical_size(losses, 0.01), smallest_enough(losses, 0.01)])
     averaged, single = np.log(found).std(axis=0)
     assert averaged < 0.9 * single
+
+
+def test_the_average_never_lands_on_a_size_that_is_clearly_worse(monkeypatch):
+    monkeypatch.setattr("featsieve.selection.decision.typical_size", lambda *_: 2.0)
+    sums = np.repeat([[[0.9], [0.6], [0.4], [0.4]]], 5, axis=2)
+    losses = PathLosses(np.array([1, 2, 3, 4]), np.array([True]), LossCurves(sums, np.ones(5)))
+    assert decide(losses, 0.01) == 3

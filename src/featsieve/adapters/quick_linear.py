@@ -5,6 +5,7 @@ public way to reach oneDNN without copying is a convolution of width 1 over chan
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -31,12 +32,20 @@ class _Hidden(Tensor):
             return super().__torch_function__(func, types, args, kwargs)
         output = super().__torch_function__(_linear, types, args)
         # The mark slows every call a little, and a narrow layer is usually the last.
-        return output if output.shape[-1] >= FEWEST_UNITS else output.as_subclass(Tensor)
+        is_narrow = isinstance(output, cls) and output.shape[-1:] < (FEWEST_UNITS,)
+        return output.as_subclass(Tensor) if is_narrow else output
+
+    # A model may hold on to an activation, and must still be copied and saved as before.
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return deepcopy(self.as_subclass(Tensor).detach(), memo)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.as_subclass(Tensor).__reduce_ex__(protocol)
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     is_plain = x.ndim == weight.ndim == 2 and type(weight) in (Tensor, nn.Parameter)
-    is_plain = is_plain and weight.layout == torch.strided and (bias is None or bias.ndim == 1)
+    is_plain &= weight.layout == torch.strided and (bias is None or bias.shape == weight.shape[:1])
     if not is_plain or len(x) * weight.numel() < FEWEST_PRODUCTS:
         return functional.linear(x, weight, bias)
     image = x[None, None].permute(0, 3, 1, 2)  # (1, units, 1, rows)

@@ -107,7 +107,7 @@ def _ambiguous(name: str, cause: str) -> ValueError:
 
 def zone_of_offsets(texts: pd.Series, moments: pd.Series) -> str | None:
     """A zone whose clocks match those of times written with offsets such as +01:00 and +02:00."""
-    rows = np.flatnonzero(moments.notna())
+    rows = np.flatnonzero(moments.dt.year.between(1900, 2200))  # Not placeholders, such as 9999.
     rows = rows[:: len(rows) // OFFSETS_CHECKED + 1]
     sign, hours, minutes = texts.iloc[rows].astype(str).str.extract(OFFSET).fillna(0).to_numpy().T
     offsets = np.where(sign == "-", -60, 60) * (60 * hours.astype(int) + minutes.astype(int))

@@ -105,7 +105,8 @@ class SelectionReport:
             return ""
         return (
             f"On average, at most {self.result.fdr * n_passed:,.1f} of the {n_passed:,} that "
-            "passed the test are false, that is, unrelated to the target. "
+            "passed the test are false: unrelated to the target, both alone and together with "
+            "other features. "
         )
 
     def _other_scores(self) -> str:

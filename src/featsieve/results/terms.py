@@ -33,7 +33,8 @@ VERDICTS = {
     "uncertain": "Kept: leaving out just this one costs nothing clear, but leaving out many such "
     "would. Even a strong feature is uncertain if the other kept ones can cover for it. That is "
     "not the same as being in doubt.",
-    "relevant": "Kept: it passed the test for a tie to the target. It may not be needed.",
+    "relevant": "Kept: it passed the test for a tie to the target, alone or together with other "
+    "features. It may not be needed.",
     "forced": "Kept because it was asked for.",
     "redundant": "Dropped: kept features predict at least half of it. It may matter in itself.",
     "costly": "Dropped: it would have been kept if prices did not count.",

@@ -53,7 +53,7 @@ class Market:
             chosen = decide(self._path.losses(self._steps), tolerance, self._settings)
             for _ in range(self._settings.refinements):
                 if below := [amount for amount in self._steps if amount < chosen]:
-                    self._try((max(below) + chosen) / 2)
+                    self._try(float(f"{(max(below) + chosen) / 2:.12g}"))
                     chosen = decide(self._path.losses(self._steps), tolerance, self._settings)
         return Purchase(self._best_set(chosen), chosen, dict(sorted(self._steps.items())))
 
@@ -69,7 +69,7 @@ class Market:
         if (budget := self._request.budget) is not None:
             amounts.append(budget)
             between += [2 * budget] if 2 * budget < most else []
-        amounts += [np.clip(float(f"{amount:.2g}"), least, most) for amount in between]
+        amounts += [min(least + float(f"{max(amount - least, 0):.2g}"), most) for amount in between]
         return sorted(set(map(float, amounts)), reverse=True)
 
     def _try(self, amount: float) -> None:

@@ -44,14 +44,19 @@ class PathLosses:
 
 
 def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> Any:
-    """Of the sizes that were measured, the nearest to the `typical_size`.
+    """Of the sizes that were measured, the nearest to the `typical_size` that is not clearly too
+    few.
 
     >>> loss = LossCurves(np.array([[[0.6], [0.402], [0.4]]]), weights=np.ones(1))
     >>> decide(PathLosses(np.array([1, 2, 3]), np.array([True]), loss), tolerance=0.01)
     2
     """
-    wanted = typical_size(losses, tolerance, settings)
-    return losses.sizes[np.abs(_logs(losses.sizes) - _logs(losses.sizes, wanted)).argmin()].item()
+    sizes, wanted = losses.sizes, typical_size(losses, tolerance, settings)
+    nearest = np.abs(_logs(sizes) - _logs(sizes, wanted)).argmin()
+    enough, is_clearly_worse = _judged(losses, tolerance, settings)
+    while nearest < enough and is_clearly_worse[nearest]:
+        nearest += 1
+    return sizes[nearest].item()
 
 
 def typical_size(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> float:
@@ -73,7 +78,12 @@ def typical_size(losses: PathLosses, tolerance: float, settings: Settings = DEFA
 
 
 def smallest_enough(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> Any:
-    """The smallest size that is enough for every competent learner.
+    """The smallest size that is enough for every competent learner."""
+    return losses.sizes[_judged(losses, tolerance, settings)[0]].item()
+
+
+def _judged(losses: PathLosses, tolerance: float, settings: Settings) -> tuple[int, np.ndarray]:
+    """The place of that size, and which sizes are clearly worse for any such learner.
 
     A learner that is not flexible needs more features to say the same, so it counts only where it
     is the best. Once any learner predicts the target all but exactly, more features cannot help.
@@ -87,7 +97,7 @@ def smallest_enough(losses: PathLosses, tolerance: float, settings: Settings = D
         (losses.rank_loss, settings.rank_window, False),
         *((one, settings.window, True) for one in losses.by_target),
     ]
-    needs = []
+    needs, is_refused = [], np.zeros(len(losses.sizes), dtype=bool)
     for measured, window, needs_evidence in criteria:
         if measured is None:
             continue
@@ -97,13 +107,14 @@ def smallest_enough(losses: PathLosses, tolerance: float, settings: Settings = D
         is_competent = losses.is_flexible & (explained >= settings.competence * explained.max())
         is_competent &= not needs_evidence
         for learner in np.flatnonzero(is_competent | (explained == explained.max())).tolist():
-            is_enough = _is_enough(
+            is_near, is_worse = _against_best(
                 curves, learner, plateaus[learner], tolerance, needs_evidence, settings
             )
-            need = measured.means[learner, np.argmax(is_enough | is_exact)]
+            is_refused |= is_worse & ~is_exact
+            need = measured.means[learner, np.argmax(is_near & ~is_worse | is_exact)]
             # Smoothing must not add features that changed nothing at all.
             needs.append(np.argmax(measured.means[learner] == need))
-    return losses.sizes[max(needs)].item()
+    return int(max(needs)), is_refused
 
 
 def _log_offset(sizes: np.ndarray) -> float:
@@ -128,15 +139,15 @@ def _smoothed(curves: LossCurves, sizes: np.ndarray, settings: Settings) -> Loss
     return LossCurves(np.where(is_off[..., None], curves.sums, smooth), curves.weights)
 
 
-def _is_enough(
+def _against_best(
     curves: LossCurves,
     learner: int,
     best: float,
     tolerance: float,
     needs_evidence: bool,
     settings: Settings,
-) -> np.ndarray:
-    """For each size: is it within the allowance of the best, and not clearly above the lowest?
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each size: is it within the allowance of the best, and is it clearly above the lowest?
 
     Where errors are few, one row can break the cap on extra error, so that takes some evidence.
     """
@@ -146,7 +157,7 @@ def _is_enough(
     by_chance = np.minimum(settings.cap_errors * gap.error, most_by_chance)
     allowed = np.maximum(allowance(best, tolerance, settings), by_chance)
     is_clearly_worse = gap.value > np.maximum(allowed, settings.clearly_worse_errors * gap.error)
-    return (means <= best + allowed) & ~is_clearly_worse
+    return means <= best + allowed, is_clearly_worse
 
 
 def allowance(best: float, tolerance: float, settings: Settings = DEFAULTS) -> float:
