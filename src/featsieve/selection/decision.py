@@ -23,7 +23,9 @@ class LossCurves:
         return self.sums.sum(axis=-1) / self.weights.sum()
 
     def reweighted(self, by_block: np.ndarray) -> "LossCurves":
-        return LossCurves(self.sums * by_block, self.weights * by_block)
+        """With the means that these weights give, but the same standard errors."""
+        shift = self.sums @ by_block / (self.weights @ by_block) - self.means
+        return LossCurves(self.sums + shift[..., None] * self.weights, self.weights)
 
 
 @dataclass(frozen=True, eq=False)
