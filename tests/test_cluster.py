@@ -61,6 +61,7 @@ def test_folds_survive_a_killed_worker(client, tmp_path):
     assert (tmp_path / "died").exists()
 
 
+@pytest.mark.slow
 def test_the_command_takes_a_scheduler(command, cluster, tmp_path):
     X.assign(y=Y > 0).to_parquet(tmp_path / "t.parquet")
     arguments = ["select", tmp_path / "t.parquet", "--target=y", "--json", "--out", tmp_path]

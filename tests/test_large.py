@@ -71,6 +71,7 @@ def test_files_read_by_batch_give_the_same_answer(command, tmp_path, monkeypatch
     )
 
 
+@pytest.mark.slow
 def test_a_very_wide_table_is_screened_inside_the_folds(seed):
     X, y = simple_table(seed, 200, 8000)
     result = fs.FeatureSieve().fit(X, y).result_

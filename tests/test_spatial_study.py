@@ -35,6 +35,7 @@ HOURS = pd.date_range("2024-01-01", periods=240, freq="h", tz="UTC")
 TARGET = station(HOURS, count=np.arange(240) % 5)
 
 
+@pytest.mark.slow
 def test_causes_rank_above_decoys(seed):
     features, target = planted_map(seed)
     target.loc[target.latitude == target.latitude.max(), "speed"] = np.nan

@@ -48,6 +48,7 @@ def test_channels_for_a_recurrent_network():
     assert np.array_equal(sieve.transform(X), X[:, :, [1, 4]])
 
 
+@pytest.mark.slow
 def test_channels_with_the_built_in_network(seed):
     X, y = networks.sequences(seed)
     sieve = fs.FeatureSieve(feature_axis=-1).fit(torch.tensor(X), y)

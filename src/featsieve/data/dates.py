@@ -99,9 +99,9 @@ def _in_one_century(moments: pd.Series) -> pd.Series:
 
 def _ambiguous(name: str, cause: str) -> ValueError:
     return ValueError(
-        f"Column `{name}` is ambiguous: {cause}. Give its format, as in --type "
-        f"{quote(name)}=%d/%m/%Y "
-        f"(%y is a year of two digits), or --type {quote(name)}=category (in Python, types=)."
+        f"Column `{name}` is ambiguous: {cause}. Give its format, as in "
+        f"--type {quote(name)}=%d/%m/%Y (%y is a year of two digits), or "
+        f"--type {quote(name)}=category (in Python, types=)."
     )
 
 

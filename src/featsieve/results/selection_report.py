@@ -256,8 +256,7 @@ class SelectionReport:
             f"What shuffling each of the top {len(leading)} costs on held-out rows, with 95% "
             "intervals. They are in the order of the selection, which prefers features that others "
             "cannot replace. A dropped feature was measured while it was still in the models, so "
-            "it "
-            "can have a long bar and yet be replaced by kept ones."
+            "it can have a long bar and yet be replaced by kept ones."
         )
         return [Section("Contributions", caption, bars)]
 

@@ -78,10 +78,8 @@ def points(setting: Setting) -> dict[str, str]:
     return {
         "Points": f"Of {unit_of(setting)}: one point is 1% of the {loss} of guessing{each}. A "
         "needed feature's reason gives the points lost when the kept set is trained without it. "
-        "The "
-        "chart and the table give those lost when it is shuffled, which is usually more, and can "
-        "be "
-        "over 100."
+        "The chart and the table give those lost when it is shuffled, which is usually more, and "
+        "can be over 100."
     }
 
 

@@ -46,8 +46,7 @@ class PathLosses:
 
 
 def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> Any:
-    """Of the sizes that were measured, the nearest to the `typical_size` that is not clearly too
-    few.
+    """The measured size that is nearest to the `typical_size`, and not clearly too small.
 
     >>> loss = LossCurves(np.array([[[0.6], [0.402], [0.4]]]), weights=np.ones(1))
     >>> decide(PathLosses(np.array([1, 2, 3]), np.array([True]), loss), tolerance=0.01)
@@ -195,8 +194,7 @@ def cheapest_enough(
 
 
 def size_to_try(sizes: np.ndarray, wanted: float) -> int | None:
-    """The wanted size or, if that was tried, halfway down to the next that was, if there is
-    room."""
+    """The wanted size or, if that was tried, halfway down to the next one that was."""
     if (chosen := round(wanted)) not in sizes:
         return chosen
     if chosen == sizes.min():

@@ -136,8 +136,7 @@ def build_result(
         warnings = (
             f"The model's log loss is {found.before:.3g}, where guessing has {found.guessing:.3g}, "
             "so its probabilities are far off, which can distort this ranking. Check that X is "
-            "scaled as in "
-            "training. If it was trained with class weights, use scoring='roc_auc'.",
+            "scaled as in training. If it was trained with class weights, use scoring='roc_auc'.",
         )
     return replace(
         tabulate(names, range(len(names)), sets, found.rise, found.name),
