@@ -295,7 +295,7 @@ def test_groups_of_very_different_scales_hide_no_signal():
 
 def test_resampling_steadies_the_size_on_a_flat_curve():
     sizes, found = np.unique(np.geomspace(1, 60, 16).round().astype(int)), []
-    for rng in map(np.random.default_rng, range(40)):
+    for rng in map(np.random.default_rng, range(60)):
         sums = (
             0.4 + 0.2 / sizes[:, None] + 0.05 * rng.normal(size=(len(sizes), 50)).cumsum(axis=0) / 2
         )
