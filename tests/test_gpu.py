@@ -8,8 +8,9 @@ import networks
 import numpy as np
 import pytest
 import torch
-from planted import NEEDED, kept, mixed_table, rows_of, simple_table
+from planted import NEEDED, OUTCOMES, kept, mixed_table, outcome_table, rows_of, simple_table
 from planted_maps import CAUSES, planted_map
+from torch.utils.data import DataLoader, TensorDataset
 
 import featsieve as fs
 
@@ -25,6 +26,25 @@ OWN_NETWORKS = {
 def test_the_sieve_keeps_the_planted_features(estimator):
     X, y = simple_table(n_rows=1000)
     assert kept(fs.FeatureSieve(estimator=estimator, device="cuda").fit(X, y)) == {"a", "b"}
+
+
+@pytest.mark.parametrize("outcome", OUTCOMES)
+def test_each_outcome(outcome):
+    X, y, options, arguments = outcome_table(outcome)
+    assert kept(fs.FeatureSieve(device="cuda", **options).fit(X, y, **arguments)) >= {"a", "b"}
+    found = fs.perturbation_importance(X, y, device="cuda", **options, **arguments)
+    assert networks.top(found, 2) == {"a", "b"}
+
+
+def test_relevance_and_budgets():
+    X, y = simple_table(n_rows=1000)
+    for options in ({"fdr": 0.01}, {"budget": 2, "costs": dict.fromkeys(X, 1)}):
+        assert kept(fs.FeatureSieve(device="cuda", **options).fit(X, y)) == {"a", "b"}
+
+
+def test_a_wide_table():
+    X, y = simple_table(n_rows=600, n_noise=1200)
+    assert kept(fs.FeatureSieve().fit(X, y)) == {"a", "b"}
 
 
 @pytest.mark.parametrize("network", ["cnn", "cnn-lstm"])
@@ -45,6 +65,37 @@ def test_channels_are_selected_from_a_tensor_on_the_device():
 def test_built_in_network(method):
     X, y = mixed_table(0, n_noise=3)
     assert networks.top(method(X.drop(columns="feet"), y, device="cuda"), 5) == {*NEEDED, "metres"}
+
+
+def test_rebucketing_and_conditional_draws_with_the_built_in_network():
+    X, y = simple_table(n_rows=1000)
+    assert networks.top(fs.bottleneck_importance(X, y, rebucket=True, device="cuda"), 2) == {*"ab"}
+    found = fs.perturbation_importance(X, y, conditional=True, scoring="r2", device="cuda")
+    assert networks.top(found, 2) == {"a", "b"}
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"conditional": True}, {"scoring": "r2"}, {"groups": np.arange(600) // 3}]
+)
+@pytest.mark.parametrize("source", ["array", "tensor", "loader", "loader on the device"])
+def test_an_mlp_on_the_device_gives_the_figures_of_the_cpu(source, options):
+    X = np.random.default_rng(0).normal(size=(600, 6)).astype("float32")
+    y = 2 * X[:, 0] + X[:, 3]
+    model = networks.trained(lambda: networks.mlp(6), [X], y)
+    rows = [torch.tensor(part, device="cpu" if source == "loader" else "cuda") for part in (X, y)]
+    data = {"array": (X, y), "tensor": rows}.get(source, [DataLoader(TensorDataset(*rows), 64)])
+    on_cpu = rows_of(fs.perturbation_importance(X, y, model=model, **options)).importance
+    on_gpu = rows_of(fs.perturbation_importance(*data, model=model.cuda(), **options)).importance
+    assert list(on_gpu) == pytest.approx(list(on_cpu), abs=0.01 * on_cpu.max())
+
+
+def test_channel_by_lag():
+    X, model = networks.sequences(1)[0], networks.trained_lstm()
+    on_cpu, on_gpu = (
+        rows_of(fs.perturbation_importance(X, model=each, feature_axis=(1, 2))).importance
+        for each in (model, copy.deepcopy(model).cuda())
+    )
+    assert list(on_gpu) == pytest.approx(list(on_cpu), abs=0.02 * on_cpu.max())
 
 
 @pytest.mark.parametrize(
