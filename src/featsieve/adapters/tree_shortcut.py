@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import narwhals as nw
 import numpy as np
@@ -29,18 +30,13 @@ class TreeShortcut(Model):
 
     def predict(self, batch: Batch) -> Outputs:
         values = self._encoded(batch)
-        return self.finish(self._walk(values, values, np.full(values.shape[1], -1, np.int32), 0)[0])
+        return self.finish(self._walk(values, values, [])[0])
 
     def predict_swapped(
         self, base: Batch, donor: Batch, features: FeaturePositions
     ) -> SwappedOutputs:
-        ours, theirs = self._encoded(base), self._encoded(donor)
-        swapped = np.empty((len(features), len(base), self._n_outputs))
-        for chosen, owner in _apart(features, ours.shape[1]):
-            owner = owner if self._trees.positions is None else owner[self._trees.positions]
-            sums, changes = self._walk(ours, theirs, owner, len(chosen))
-            swapped[chosen] = sums + changes.swapaxes(0, 1)
-        return self.finish(swapped)
+        sums, changes = self._walk(self._encoded(base), self._encoded(donor), features)
+        return self.finish(np.add(changes, sums, out=changes))
 
     def rows_per_pass(self, batch: Batch) -> int:
         """Rows are only read, never copied for each feature."""
@@ -57,44 +53,42 @@ class TreeShortcut(Model):
             self._trees.encode(nw.to_native(self._restore(part), pass_through=True)), dtype=float
         )
         if values.shape != part.shape or self._trees.forest.column.max() >= values.shape[1]:
-            raise ValueError(
-                "The trees read other columns than X has."
-            )  # The loops check no bounds.
+            # The compiled loops check no bounds.
+            raise ValueError("The trees read other columns than X has.")
         return values
 
     def _walk(
-        self, base: np.ndarray, donor: np.ndarray, owner: np.ndarray, n_features: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, base: np.ndarray, donor: np.ndarray, features: FeaturePositions
+    ) -> tuple[Outputs, SwappedOutputs]:
         from featsieve.adapters.tree_walks import walk
 
+        owners = _owners(features, base.shape[1])
+        if self._trees.positions is not None:
+            owners = owners.take(self._trees.positions, axis=1)
         sums = np.zeros((len(base), self._n_outputs))
-        changes = np.zeros((len(base), n_features, self._n_outputs))
-
-        def some(rows: slice) -> None:
-            cells = np.stack([base[rows], donor[rows]], axis=-1)
-            walk(self._trees.forest, cells, owner, sums[rows], changes[rows])
-
+        changes = np.zeros((len(features), *sums.shape))
+        between = partial(walk, self._trees.forest, base, donor, owners, sums, changes)
         n_threads = min(count_workers(None), len(base) // FEWEST_ROWS_PER_THREAD)
         if n_threads < 2:
-            some(slice(None))
+            between(0, len(base))
             return sums, changes
-        ends = np.linspace(0, len(base), n_threads + 1).astype(int)
+        ends = np.linspace(0, len(base), n_threads + 1).astype(int).tolist()
         with ThreadPoolExecutor(n_threads) as pool:
-            list(pool.map(some, map(slice, ends, ends[1:])))
+            list(pool.map(between, ends, ends[1:]))
         return sums, changes
 
 
-def _apart(features: FeaturePositions, width: int) -> Iterator[tuple[list[int], np.ndarray]]:
-    """Sets of features that share no position, each with the number of each position's feature."""
-    layers: list[tuple[list[int], list[int]]] = []
+def _owners(features: FeaturePositions, width: int) -> np.ndarray:
+    """(layers, positions): the number of each one's feature, or -1. A feature goes in the first
+    layer where its positions are free."""
+    layers: list[list[int]] = []
     for number, positions in enumerate(feature.tolist() for feature in features):
-        free = (one for one in layers if all(one[1][position] < 0 for position in positions))
+        free = (one for one in layers if all(one[position] < 0 for position in positions))
         if (layer := next(free, None)) is None:
-            layers.append(layer := ([], [-1] * width))
+            layers.append(layer := [-1] * width)
         for position in positions:
-            layer[1][position] = len(layer[0])
-        layer[0].append(number)
-    return ((chosen, np.array(owner, np.int32)) for chosen, owner in layers)
+            layer[position] = number
+    return np.array(layers, np.int32).reshape(len(layers), width)
 
 
 def matching_shortcut(
