@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Compiling only the modules that get imported, and keeping the result, halves the time to install.
+# Compiling only the modules that get imported, and keeping the result, shortens the install.
 INSTALL := $(BIN)/pip install --quiet --no-compile -c constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadgroup

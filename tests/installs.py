@@ -50,7 +50,9 @@ def lowest(folder):
     pins.append("polars<2")  # The lowest scikit-learn does not know its later frames.
     (folder / "lowest.txt").write_text("\n".join(pins))
     programs = environment(folder, "-c", "lowest.txt", "-e", f"{ROOT}[test]")
-    run(programs / "pytest", "-q", "-n", "auto", "--dist", "loadgroup", folder=ROOT)
+    pytest = programs / "pytest", "-q", "-n", "auto", "--dist", "loadgroup"
+    run(*pytest, folder=ROOT)
+    run(*pytest, "--full", "-m", "slow", "tests/test_scikit_learn.py", folder=ROOT)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ LOSSES = {
 }
 
 
-@pytest.mark.parametrize("width", [8, 32, 128])
+@pytest.mark.parametrize("width", [8, pytest.param(32, marks=pytest.mark.slow), 128])
 @pytest.mark.parametrize("task", LOSSES)
 @pytest.mark.parametrize("network", ["built in", "frozen"])
 def test_planted_table_at_any_width(network, task, width, seed):
@@ -108,7 +108,7 @@ def test_channels_through_an_lstm(layer):
     assert snapshot(model) == before
 
 
-@pytest.mark.parametrize("layer", [None, "1"])
+@pytest.mark.parametrize("layer", [None, pytest.param("1", marks=pytest.mark.slow)])
 def test_channels_through_a_cnn(layer):
     X, _ = networks.images(1)
     result = fs.bottleneck_importance(X, model=networks.trained_cnn(), layer=layer, feature_axis=1)

@@ -97,7 +97,9 @@ def test_contribution_worked_by_hand(anchors, start):
     )
 
 
-@pytest.mark.parametrize("network", LAYOUTS)
+@pytest.mark.parametrize(
+    "network", [pytest.param(n, marks=[pytest.mark.slow] * (n != "cnn-gru")) for n in LAYOUTS]
+)
 def test_each_network_finds_planted_features(network, seed):
     X, y = simple_table(seed, 800, 2)
     result = fs.FeatureX(network, random_state=seed).fit(X * [1e6, 1e-3, 1, 1], y > 0).result_

@@ -66,6 +66,7 @@ def test_same_answer(method, change):
     pd.testing.assert_frame_equal(found[numbers], expected[numbers], atol=2e-3, rtol=0)
 
 
+@pytest.mark.slow
 def test_unnamed_columns_in_any_order_sparse_or_dense():
     rng = np.random.default_rng(0)
     values = (rng.random((300, 12)) < [0.2] * 11 + [0.9]) * rng.integers(-2, 3, (300, 12)) * 1.0

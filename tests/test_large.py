@@ -13,6 +13,7 @@ from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 
 
+@pytest.mark.slow
 def test_a_sample_is_enough_for_clear_effects_in_any_order_of_rows():
     X, y = simple_table(n_rows=200_000, n_noise=2)
     order = np.argsort(y.to_numpy())

@@ -18,6 +18,7 @@ WEIGHTS_ARE_NOT_COPIES = {
 }
 
 
+@pytest.mark.slow
 @checks.parametrize_with_checks(
     [fs.FeatureSieve()], expected_failed_checks=lambda _: WEIGHTS_ARE_NOT_COPIES
 )
