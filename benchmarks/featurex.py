@@ -2,11 +2,12 @@
 
 import argparse
 import sys
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
 
 import featsieve as fs
 from benchmarks import protocol
@@ -14,7 +15,7 @@ from benchmarks.measure import show
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 from featsieve.data.target import TargetOptions
-from featsieve.nn.featurex import LAYOUTS
+from featsieve.nn.featurex import LAYOUTS, PaperNetwork
 from featsieve.selection.featurex.contribution import FeatureXModel, NetworkSpec
 from featsieve.selection.featurex.procedure import input_order, measure
 
@@ -77,6 +78,17 @@ def sifted(name):
 
 
 @protocol.remember
+def sifted_by(name, network):
+    """With the network as the estimator. As in the paper, one split stands in for the folds."""
+    X, y, groups, dataset = capped(name)
+    make = partial(PaperNetwork, network, n_outputs=dataset.y_encoded.shape[1], width=WIDTH)
+    splitter = StratifiedShuffleSplit if groups is None else GroupShuffleSplit
+    cv = splitter(1, test_size=0.25, random_state=0)
+    sieve = fs.FeatureSieve(task="classification", estimator=make, cv=cv)
+    return sieve.fit(X, y, groups=groups).result_.selected
+
+
+@protocol.remember
 def on_selection(name, network, names):
     return retrained(capped(name)[3], NetworkSpec(network, WIDTH, torch.device("cpu")), names)
 
@@ -94,23 +106,26 @@ def outcome(fewer, change):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+")
+    parser.add_argument("--estimator", action="store_true", help="also select with each network")
+    options = parser.parse_args()
     torch.set_num_threads(1)
     rows, tasks = {}, protocol.catalogue().task
-    for name in parser.parse_args().tables or tasks.index[tasks != "regression"]:
-        fewer = 1 - len(sifted(name)) / capped(name)[0].shape[1]
+    for name in options.tables or tasks.index[tasks != "regression"]:
         for network in LAYOUTS:
-            rows[name, network] = (
-                *published(name, network),
-                fewer,
-                on_selection(name, network, sifted(name)),
-            )
-            print(name, network, np.round(rows[name, network], 2), file=sys.stderr, flush=True)
-    columns = ["all", "FeatureX fewer", "FeatureX", "FeatureSieve fewer", "FeatureSieve"]
-    table = pd.DataFrame(rows, index=columns).T
+            columns = ["all", "FeatureX fewer", "FeatureX"]
+            row = dict(zip(columns, published(name, network), strict=True))
+            selections = {"FeatureSieve": sifted(name)}
+            if options.estimator:
+                selections["FeatureSieve by the network"] = sifted_by(name, network)
+            for method, names in selections.items():
+                row[f"{method} fewer"] = 1 - len(names) / capped(name)[0].shape[1]
+                row[method] = on_selection(name, network, names)
+            rows[name, network] = row
+            print(name, network, np.round([*row.values()], 2), file=sys.stderr, flush=True)
+    table = pd.DataFrame(rows).T
     show("Mean accuracy of the five networks", table.groupby(level=0, sort=False).mean())
     ours = {
-        m: outcome(table[f"{m} fewer"], table[m] - table["all"])
-        for m in ("FeatureX", "FeatureSieve")
+        m: outcome(table[f"{m} fewer"], table[m] - table["all"]) for m in ("FeatureX", *selections)
     }
     show("Against all features", pd.DataFrame({"The paper, on other data": PAPER} | ours).T)
 
