@@ -21,7 +21,8 @@ from featsieve.data.objectives import Multiclass
 from featsieve.learners import trees
 
 LIBRARIES = ("lightgbm", "xgboost", "histogram", "forest", "extra", "booster")
-FEATURES = [np.array(one) for one in ([0], [1], [2], [3], [4], [5], [6], [0, 5], [1, 2, 6])]
+SETS = [0, 5], [1, 2, 6], [0, 1], [5, 0, 2], [3, 3], [], range(7)
+FEATURES = [*np.arange(7)[:, None], *(np.array(one, int) for one in SETS)]
 
 
 def random_case(library, number):
@@ -89,7 +90,10 @@ def random_case(library, number):
 
 @pytest.mark.filterwarnings("ignore:.*eval_set")
 @pytest.mark.parametrize("library", LIBRARIES)
-def test_it_equals_the_plain_path(library, full):
+def test_it_equals_the_plain_path(library, full, monkeypatch):
+    monkeypatch.setattr("featsieve.adapters.tree_shortcut.count_workers", lambda _: 3)
+    monkeypatch.setattr("featsieve.adapters.tree_shortcut.FEWEST_ROWS_PER_THREAD", 100)
+
     @settings(max_examples=60 if full else 10, deadline=None, derandomize=True)
     @given(st.integers(0, 10**6))
     def check(number):
