@@ -17,7 +17,9 @@ LOSSES = {
 }
 
 
-@pytest.mark.parametrize("width", [8, pytest.param(32, marks=pytest.mark.slow), 128])
+@pytest.mark.parametrize(
+    "width", [8, *(pytest.param(n, marks=pytest.mark.slow) for n in (32, 128))]
+)
 @pytest.mark.parametrize("task", LOSSES)
 @pytest.mark.parametrize("network", ["built in", "frozen"])
 def test_planted_table_at_any_width(network, task, width, seed):

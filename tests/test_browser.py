@@ -37,7 +37,9 @@ def emulate(page, setting):
         page.emulate_media(**{"media" if setting == "print" else "color_scheme": setting})
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
+@pytest.fixture(
+    scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
+)
 def browser(request):
     found = (
         os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")

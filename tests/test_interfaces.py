@@ -106,6 +106,7 @@ def test_long_results_say_what_they_leave_out():
     assert "and 3 more" in repr(fs.perturbation_importance(X, y))
 
 
+@pytest.mark.slow
 def test_a_notebook_shows_progress_the_report_and_a_chart(tmp_path):
     cells = [
         "import numpy as np, featsieve as fs; X = np.random.default_rng(0).normal(size=(300, 3))",

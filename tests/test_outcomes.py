@@ -109,6 +109,7 @@ def test_with_groups_and_time(outcome):
 
 
 @pytest.mark.parametrize("outcome", ["poisson", "survival", "several"])
+@pytest.mark.slow
 def test_long_table_sorted_by_its_target(outcome, monkeypatch):
     """The sample is too small to show `b`; the pass over all rows must."""
     X, y, options, arguments = outcome_table(outcome, n_rows=20_000, n_noise=0)

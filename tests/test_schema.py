@@ -57,6 +57,7 @@ def test_a_count_and_a_constant_are_judged_on_all_rows():
     assert set(sample.schema.set_aside) == {"line", "same"}
 
 
+@pytest.mark.slow
 def test_an_identifier_that_predicts_is_named_first_and_can_be_included(command, tmp_path):
     X, y = simple_table()
     X, y = X.assign(week=range(300)), y + np.arange(300) / 20
@@ -243,6 +244,7 @@ def test_real_leaks(real_data, name, target, leaks):
     ("marks", "share", "are_gaps"),
     [([-9999, -999], 0.1, True), ([9999], 0.1, True), ([9999], 0.7, False)],
 )
+@pytest.mark.slow
 def test_nines_on_a_map_are_gaps_only_as_exceptions(marks, share, are_gaps):
     features, target = planted_map(n_times=200, shape=(1, 2))
     rng, name = np.random.default_rng(0), features.columns[3]

@@ -40,6 +40,7 @@ def test_estimator_checks(estimator, check):
         checks.check_global_set_output_transform_polars,
     ],
 )
+@pytest.mark.slow
 def test_names_and_output_checks(check):
     check("FeatureSieve", fs.FeatureSieve(2, cv=2))
 

@@ -168,6 +168,7 @@ def test_a_heavy_tail_is_followed_as_well_as_by_a_straight_line():
 
 
 @pytest.mark.parametrize("kind", ["amount", "class"])
+@pytest.mark.slow
 def test_a_rare_flag_that_the_sample_barely_holds(kind):
     rng, n = np.random.default_rng(0), 300_000
     X = pd.DataFrame({"a": rng.normal(size=n), "noise": rng.normal(size=n)})
@@ -177,6 +178,7 @@ def test_a_rare_flag_that_the_sample_barely_holds(kind):
     assert kept(fs.FeatureSieve().fit(X, y)) == {"a", "flag"}
 
 
+@pytest.mark.slow
 def test_screening_sees_a_u_shape_and_a_band():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 5000))

@@ -168,6 +168,7 @@ def test_tiles_are_fetched_only_for_the_report_and_may_fail(tile_server, folder,
         fs.load(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_command_buckets_a_step_and_draws_on_tiles(command, tile_server, tmp_path):
     rng, time = np.random.default_rng(0), pd.date_range("2024", periods=500, freq="h")
     rain, heat = (rng.random(500) < 0.4) * rng.exponential(2, 500), rng.normal(size=500)

@@ -43,6 +43,7 @@ EXPORTS = {
 
 
 @pytest.mark.parametrize("export", EXPORTS)
+@pytest.mark.slow
 def test_same_answer_as_from_the_clean_table(clean, export):
     weather, counts, expected = clean
     assert fs.spatial.importance(EXPORTS[export](weather), counts).features == expected.features
@@ -86,6 +87,7 @@ def test_weather_in_words_is_a_feature_but_a_name_is_not(clean):
         pytest.param(lambda table: dd.from_pandas(table, 3), {}, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_daily_total_gets_the_weather_of_its_own_day(container, options):
     rng = np.random.default_rng(0)
     hours = pd.date_range("2024-03-01", periods=200 * 24, freq="h")
@@ -168,6 +170,7 @@ def test_weather_in_utc_leaves_the_target_its_local_hours(clean):
     assert found.contrasts[0].effect == pytest.approx(-0.4, abs=0.03) and not found.in_utc
 
 
+@pytest.mark.slow
 def test_the_command_reads_local_hours_from_mixed_offsets(clean, command, tmp_path):
     weather, counts, _ = clean
     local = HOURS.tz_localize("UTC").tz_convert("Europe/Paris")

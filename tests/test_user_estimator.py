@@ -42,6 +42,7 @@ def test_module_from_a_function(ending):
     assert sieve.result_.score.value > 0.98
 
 
+@pytest.mark.slow
 def test_channels_for_a_recurrent_network():
     X, y = networks.sequences(n_rows=400)
     sieve = fs.FeatureSieve(estimator=networks.Recurrent, feature_axis=2, cv=2).fit(X, y)
