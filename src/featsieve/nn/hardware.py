@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 def device_for(device: str, table: Table) -> torch.device:
-    """A step on a narrow table is mostly overhead, which a GPU only adds to, however many rows."""
+    """A step on a narrow table is mostly overhead, so a GPU gains little, however many rows."""
     pays = not table.is_flat or len(table.names) >= FEATURES_WORTH_A_GPU
     return choose_device("cpu" if device == "auto" and not pays else device)
 
