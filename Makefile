@@ -1,7 +1,7 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
-# Compiling only the modules that get imported, and keeping the result, shortens the install.
-INSTALL := $(BIN)/pip install --quiet --no-compile -c constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt
+# uv compiles nothing, so what Python compiles on first import has to be kept.
 unexport PYTHONDONTWRITEBYTECODE
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadgroup
 
@@ -35,10 +35,11 @@ benchmark: benchmark-setup
 
 # powershap pins a shap that cannot be imported with NumPy 2.
 benchmark-setup: .venv/benchmark
-	$(BIN)/pip install --quiet --no-deps powershap
+	$(INSTALL) --no-deps powershap
 
-.venv/base: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/base: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet uv
 	$(INSTALL) -e .
 	touch $@
 

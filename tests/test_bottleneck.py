@@ -131,7 +131,7 @@ def test_two_inputs_with_an_embedding():
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_keras():
-    import keras
+    keras = pytest.importorskip("keras")
 
     keras.utils.set_random_seed(0)
     X, y = simple_table(n_rows=600)

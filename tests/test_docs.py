@@ -46,6 +46,8 @@ def test_code_runs(page, tmp_path, monkeypatch, request):
             "spatial/beijing_air",
         ):
             Path(Path(name).name).symlink_to(data / name)
+    if "import keras" in page.read_text():
+        pytest.importorskip("keras")
     write_example_files()
     names = {}
     exec("\n".join(BLOCK.findall(page.read_text())), names)

@@ -153,7 +153,7 @@ def test_the_tolerance_holds_for_each_target():
 
 
 def test_a_scikit_survival_target_and_event_labels():
-    from sksurv.util import Surv
+    Surv = pytest.importorskip("sksurv.util").Surv
 
     X, y, options, _ = outcome_table("survival", n_rows=300, n_noise=0)
     plain = fs.FeatureSieve(cv=2, **options).fit(X, y).result_

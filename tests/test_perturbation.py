@@ -67,7 +67,7 @@ def test_two_inputs_with_an_embedding():
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_keras():
-    import keras
+    keras = pytest.importorskip("keras")
 
     X, y = simple_table()
     layers = [

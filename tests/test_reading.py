@@ -365,7 +365,6 @@ def test_a_suggested_option_can_be_pasted_into_a_shell(tmp_path):
         fs.read_table(file)
 
 
-@pytest.mark.skipif(pd.__version__.startswith("2."), reason="pandas 2 parses no year after 2262")
 def test_placeholder_times_among_offsets(tmp_path):
     times = ["2020-01-01T10:00:00+01:00", "2020-07-01T10:00:00+02:00", "9999-12-31T23:59:59+00:00"]
     (file := tmp_path / "t.csv").write_text("at,y\n" + "".join(f"{at},1\n" for at in times))

@@ -143,18 +143,16 @@ def test_a_column_that_cannot_be_lost_is_held_constant(estimator):
     assert result.score.value > 0.8
 
 
-def boosters():
-    from catboost import CatBoostClassifier
-    from xgboost import XGBClassifier
-
-    stopping = {"n_estimators": 25, "early_stopping_rounds": 3}
-    return {
-        "lightgbm": make_pipeline(StandardScaler(), LGBMClassifier(verbose=-1, **stopping)),
-        "xgboost": XGBClassifier(**stopping),
-        "catboost": CatBoostClassifier(
-            cat_features=["kind"], depth=3, learning_rate=0.3, **stopping
-        ),
-    }
+def booster(library):
+    module, stopping = (
+        pytest.importorskip(library),
+        {"n_estimators": 25, "early_stopping_rounds": 3},
+    )
+    if library == "lightgbm":
+        return make_pipeline(StandardScaler(), LGBMClassifier(verbose=-1, **stopping))
+    if library == "xgboost":
+        return module.XGBClassifier(**stopping)
+    return module.CatBoostClassifier(cat_features=["kind"], depth=3, learning_rate=0.3, **stopping)
 
 
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost", "catboost"])
@@ -162,7 +160,7 @@ def test_boosters_stop_early_on_text_labels_with_weights(library, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     frame = X.assign(kind=np.resize(["u", "v"], 400)) if library == "catboost" else X
     y = np.where(Y > 1, "sick", "well")
-    result = select(boosters()[library], frame, y, sample_weight=1 + np.arange(400) % 2)
+    result = select(booster(library), frame, y, sample_weight=1 + np.arange(400) % 2)
     assert {"a", "b"} <= set(result.selected) and result.score.value > 0.93
     assert "your own columns" in result.notes[-1]
     assert not any(tmp_path.iterdir()) and capfd.readouterr().out == ""
@@ -178,7 +176,7 @@ def test_a_fold_that_lacks_a_class():
 
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost", "catboost"])
 def test_rankers_get_groups(library):
-    from catboost import CatBoostRanker
+    CatBoostRanker = pytest.importorskip("catboost").CatBoostRanker
     from xgboost import XGBRanker
 
     kind = {"lightgbm": LGBMRanker, "xgboost": XGBRanker, "catboost": CatBoostRanker}[library]
@@ -217,6 +215,7 @@ def test_no_weights_are_invented():
 
 @pytest.mark.parametrize("kind", ["cox", "forest", "xgboost"])
 def test_survival_estimators(kind):
+    pytest.importorskip("sksurv")
     from sksurv.ensemble import RandomSurvivalForest
     from sksurv.linear_model import CoxPHSurvivalAnalysis
     from xgboost import XGBRegressor

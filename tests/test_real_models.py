@@ -159,7 +159,7 @@ def test_an_unclear_output_is_asked_about():
 
 
 def test_frames_for_skorch_and_named_keras_inputs():
-    import keras
+    keras = pytest.importorskip("keras")
     import skorch
 
     frame = pd.DataFrame(X.double().numpy(), columns=list("abcd"))
@@ -188,7 +188,7 @@ def test_channel_by_lag_in_overlapping_windows(steps_first):
     assert "Channel by lag" in result.to_html()
 
 
-def test_a_modules_own_modes_frozen_scripts_and_sparse_buffers():
+def test_a_modules_own_modes_and_sparse_buffers():
     class Noisy(Line):
         noise = 1.0
 
@@ -207,8 +207,32 @@ def test_a_modules_own_modes_frozen_scripts_and_sparse_buffers():
     outer.training = False
     assert values(X, model=root) == values(X, model=outer) == values(X, model=Line())
     assert root.noise == 1 and root.training and not outer.training
-    frozen = torch.jit.freeze(torch.jit.script(Line().eval()))
-    assert values(X, model=frozen) == pytest.approx(values(X, model=Line()))
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="torch 2.16 makes no scripts")
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_frozen_and_traced_scripts():
+    for script in (torch.jit.freeze(torch.jit.script(Line().eval())), torch.jit.trace(Line(), X)):
+        assert values(X, model=script) == pytest.approx(values(X, model=Line()))
+
+
+def test_an_exported_module_alone_and_inside_another():
+    any_rows = ({0: torch.export.Dim("rows")},)
+    exported = torch.export.export(Line(), (X,), dynamic_shapes=any_rows).module()
+    outer = nn.Sequential(exported, nn.Dropout())
+    for model in (exported, outer):
+        assert values(X, model=model) == pytest.approx(values(X, model=Line()))
+    assert outer.training and outer[1].training
+
+
+@pytest.mark.parametrize("method", [fs.perturbation_importance, fs.bottleneck_importance])
+def test_a_compiled_module_is_not_compiled_again(method):
+    graphs, model = [], networks.mlp(4).eval()
+    compiled = torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph.forward)
+    found, expected = (rows_of(method(X, Y, model=one)).importance for one in (compiled, model))
+    assert list(found) == list(expected) and not graphs
+    compiled(X)
+    assert graphs
 
 
 def test_curves_keep_a_channels_motion():
@@ -381,3 +405,25 @@ def test_a_mask_with_no_padding_is_no_feature():
 
     inputs = X.view(100, 3, 4), torch.ones(100, 3)
     assert len(values(inputs, model=mean, feature_axis=2)) == 4
+
+
+def test_annotations_may_name_what_is_imported_only_for_type_checkers():
+    class Network(nn.Module):
+        def forward(self, x: Absent) -> Absent:  # noqa: F821
+            return 2 * x[:, 0] + x[:, 1]
+
+        def train(self, mode: Absent = True):  # noqa: F821
+            return super().train(mode)
+
+    class Line(LinearRegression):
+        def fit(self, X: Absent, y, sample_weight=None):  # noqa: F821
+            return super().fit(X, y, sample_weight)
+
+    def loss(y: Absent, predictions, sample_weight=None):  # noqa: F821
+        return np.average(np.square(y.ravel() - predictions.ravel()), weights=sample_weight)
+
+    weights = 1 + np.arange(len(X)) % 2
+    found = fs.perturbation_importance(X, Y, model=Network(), loss=loss, sample_weight=weights)
+    assert networks.top(found, 2) == {"x0", "x1"}
+    sieve = fs.FeatureSieve(estimator=Line()).fit(X.numpy(), Y.numpy(), sample_weight=weights)
+    assert sieve.result_.selected == ("x0", "x1")

@@ -49,7 +49,7 @@ def test_results_saved_by_earlier_versions_open_whole(file):
                 holds(new[key], value) for key, value in old.items() if key != "format_version"
             )
         return (
-            len(new) == len(old) and all(map(holds, new, old))
+            len(new) == len(old) and all(map(holds, new, old, strict=False))
             if isinstance(old, list)
             else new == old
         )

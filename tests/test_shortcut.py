@@ -54,12 +54,17 @@ def test_same_numbers_as_swapping_by_hand(case, features, monkeypatch):
     assert bool(builds) == is_built
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_compiled_model_that_reads_the_batch_directly():
+def test_a_model_that_reads_the_batch_directly():
+    class Extension(nn.Module):
+        def forward(self, x):
+            with torch._C.DisableTorchFunction():  # As code in C++ does.
+                return linear(x)
+
     X = np.random.default_rng(0).normal(size=(60, 9))
-    traced = torch.jit.trace(linear, torch.zeros(1, 9))
-    plain, compiled = (fs.perturbation_importance(X, model=m).to_frame() for m in (linear, traced))
-    assert compiled.importance.to_numpy() == pytest.approx(plain.importance, rel=1e-4)
+    plain, direct = (
+        fs.perturbation_importance(X, model=m).to_frame() for m in (linear, Extension())
+    )
+    assert direct.importance.to_numpy() == pytest.approx(plain.importance, rel=1e-4)
 
 
 @pytest.mark.parametrize("has_bias", [True, False])

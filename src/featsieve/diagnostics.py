@@ -206,7 +206,7 @@ def _errs_one_way(dataset: Dataset, predictions: np.ndarray) -> bool:
     if not dataset.target.is_binary:
         return False
     y = dataset.target.values[dataset.splits.held_out]
-    fewer, more = np.sort(np.bincount(y[(predictions[:, 0] > 0.5) != y], minlength=2))
+    fewer, more = sorted(np.bincount(y[(predictions[:, 0] > 0.5) != y], minlength=2).tolist())
     return bool(more >= ONE_WAY * max(fewer, 2))
 
 

@@ -178,7 +178,7 @@ def _xgboost(model: Any) -> TreeModel:
     n_trees = len(saved["trees"])
     if booster is not model and (best := booster.attr("best_iteration")) is not None:
         n_trees = saved["iteration_indptr"][int(best) + 1]  # Only the estimators stop there.
-    trees = list(map(_xgboost_tree, saved["trees"][:n_trees], saved["tree_info"]))
+    trees = list(map(_xgboost_tree, saved["trees"][:n_trees], saved["tree_info"], strict=False))
     levels = None
     if any(tree.categories for tree in trees) and hasattr(booster, "get_categories"):
         named = booster.get_categories(export_to_arrow=True).to_arrow() or ()

@@ -151,5 +151,8 @@ def _narrowest(layers: list[Layer]) -> Layer:
     mixing = [place for place, layer in enumerate(leaves) if layer.mixes_features]
     hidden = leaves[mixing[0] : mixing[-1]] if mixing else []
     if not (hidden := [layer for layer in hidden if calls[layer.name] == 1]):
-        raise ValueError("The model has no hidden layer to read a code from. Name one with layer=.")
+        raise ValueError(
+            "The model has no hidden layer to read a code from. Name one with layer=. If it was "
+            "exported, pass the module that it was made from."
+        )
     return min(reversed(hidden), key=lambda layer: int(np.prod(layer.shape)))

@@ -225,7 +225,7 @@ def _column_by_column(
         return _over_known_cells(_amounts(filled, output), known, 0.0)
     logits = meaning == "logits" or not _is_bounded(output)
     whole = known.all(axis=1)
-    exclusive = (
+    exclusive = bool(
         whole.any()
         and np.allclose(y_encoded[whole].sum(axis=1), 1)
         and (logits or _sums_to_one(output))

@@ -1,13 +1,15 @@
 """Putting a user's module in evaluation mode, and handing it back exactly as it was."""
 
-import inspect
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import nn
+
+from featsieve.data.names import parameters_of
 
 
 @contextmanager
@@ -53,10 +55,20 @@ def evaluating(module: nn.Module) -> Iterator[None]:
                     tensor.copy_(value)
 
 
-def _set_mode(module: nn.Module, mode: bool) -> None:
+def _set_mode(module: nn.Module, mode: bool, is_child: bool = False) -> None:
     """By its own `train`, unless that is a training loop of the same name."""
     if not hasattr(module, "training"):  # A frozen script has no modes.
         return
     is_own = type(module).train is not nn.Module.train
-    sets_mode = is_own and "mode" in inspect.signature(module.train).parameters
-    module.train(mode) if sets_mode else nn.Module.train(module, mode)
+    if is_own and (is_child or "mode" in parameters_of(module.train)):
+        module.train(mode)
+        return
+    module.training = mode
+    for child in module.children():  # torch would call each one's `train`, which an export refuses.
+        _set_mode(child, mode, is_child=True)
+
+
+def uncompiled() -> AbstractContextManager[Any]:
+    """Compiled modules skip hooks, and would be compiled again for each size of batch."""
+    may_be_compiled = "torch._dynamo" in sys.modules  # Importing it takes seconds.
+    return torch.compiler.set_stance("force_eager") if may_be_compiled else nullcontext()

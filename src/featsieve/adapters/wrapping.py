@@ -1,6 +1,5 @@
 """Any trained model as a Model, which leaves it exactly as it was found."""
 
-import inspect
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +15,7 @@ from torch import nn
 
 from featsieve.adapters.forests import is_tree_model, read_trees
 from featsieve.adapters.model import Model
-from featsieve.adapters.modes import evaluating, evaluating_called_modules
+from featsieve.adapters.modes import evaluating, evaluating_called_modules, uncompiled
 from featsieve.adapters.outputs import ModelError, OutputJoiner, require_rows_apart
 from featsieve.adapters.torch_model import TorchModel
 from featsieve.adapters.tree_shortcut import matching_shortcut
@@ -24,7 +23,7 @@ from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch
 from featsieve.data.conversion import as_array
 from featsieve.data.inputs import Inputs
-from featsieve.data.names import listed
+from featsieve.data.names import listed, parameters_of
 from featsieve.nn.hardware import seeded
 
 logger = logging.getLogger(__name__)
@@ -162,8 +161,8 @@ def input_names(model: Any) -> dict[str, bool] | None:
         )
         return dict.fromkeys(names, True) or None
     try:
-        takes = inspect.signature(getattr(model, "forward", model)).parameters.values()
-    except (TypeError, ValueError):
+        takes = parameters_of(getattr(model, "forward", model)).values()
+    except TypeError, ValueError:
         return None
     if any(one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD) for one in takes):
         return None
@@ -214,6 +213,7 @@ def wrap_model(
 
     with ExitStack() as stack:
         stack.enter_context(seeded(0))
+        stack.enter_context(uncompiled())
         if is_network(owner):
             stack.enter_context(evaluating(owner))
         elif not hasattr(model, "predict"):

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -19,7 +18,7 @@ from featsieve.io.footer import numbered
 from featsieve.io.large import LargeTable
 from featsieve.io.table_file import ReadOptions, TableFile
 
-FileTable: TypeAlias = pd.DataFrame | LargeTable
+type FileTable = pd.DataFrame | LargeTable
 
 
 def read_options(given: Reading, sheet: str | None) -> ReadOptions:

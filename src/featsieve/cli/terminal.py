@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 WIDTH_IN_A_PIPE = 160
 
 
-def deliver(result: "Result", run: Run, notes: Sequence[str] = ()) -> None:
+def deliver(result: Result, run: Run, notes: Sequence[str] = ()) -> None:
     from featsieve.report.page import page
 
     result = replace(result, notes=(*notes, *result.notes))

@@ -43,7 +43,7 @@ class Quantile(Regression):
         scale = link.scale / (self._factor * np.sqrt(spread))
         return Link(self, link.start, link.offset, scale, link.limits, spread)
 
-    def training_loss(self, raw: "Tensor", scaled_y: "Tensor") -> "Tensor":
+    def training_loss(self, raw: Tensor, scaled_y: Tensor) -> Tensor:
         error = scaled_y - raw
         pinball = (self.level * error).maximum((self.level - 1) * error)
         return (pinball.mean((-2, -1)) + 0.01).log().sum()
@@ -119,13 +119,13 @@ class Tweedie(Regression):
             highest=float(np.log(max(ratios.max(), 1))),
         )
 
-    def training_loss(self, raw: "Tensor", scaled_y: "Tensor") -> "Tensor":
+    def training_loss(self, raw: Tensor, scaled_y: Tensor) -> Tensor:
         """`scaled_y` holds y over its mean, the deviance's part that is free of the prediction,
         and the unit of the loss."""
         y, constant, unit = scaled_y.unbind(-1)
         raw = raw[..., 0].clamp(max=15)
 
-        def integral(exponent: float) -> "Tensor":
+        def integral(exponent: float) -> Tensor:
             return ((exponent * raw).clamp(max=15).exp() - 1) / exponent if exponent else raw
 
         half_deviance = integral(2 - self.power) - y * integral(1 - self.power) + constant

@@ -27,14 +27,14 @@ class Batch:
     fixed: frozenset[int] = frozenset()
 
     @classmethod
-    def encoded(cls, values: np.ndarray, padding: Padding | None) -> "Batch":
+    def encoded(cls, values: np.ndarray, padding: Padding | None) -> Batch:
         """Of what the encoder made of rows with this padding, which it turns into zeros."""
         if padding is None or values.ndim != 3:
             return cls((values,))
         return cls((values,), paddings={0: replace(padding, value=0.0)})
 
     @classmethod
-    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+    def joined(cls, batches: Sequence[Batch]) -> Batch:
         """Of batches that each have one input."""
         paddings = {i: batch.paddings[0] for i, batch in enumerate(batches) if batch.paddings}
         return cls(tuple(batch.parts[0] for batch in batches), (1,) * len(batches), paddings)
@@ -54,10 +54,10 @@ class Batch:
             for part in self.parts
         )
 
-    def take(self, rows: np.ndarray | slice) -> "Batch":
+    def take(self, rows: np.ndarray | slice) -> Batch:
         return replace(self, parts=tuple(part[rows] for part in self.parts))
 
-    def padded_like(self, base: "Batch") -> "Batch":
+    def padded_like(self, base: Batch) -> Batch:
         """These rows as donors for `base`, whose sequences must keep their lengths."""
         parts = list(self.parts)
         for number, padding in base.paddings.items():
@@ -75,7 +75,7 @@ class Batch:
             for part, start in enumerate(ends - self.widths)
         ]
 
-    def swapped(self, donor: "Batch", features: FeaturePositions) -> "Batch":
+    def swapped(self, donor: Batch, features: FeaturePositions) -> Batch:
         """One copy of these rows per feature, end to end, with that feature from `donor`."""
         parts = zip(self.parts, donor.parts, self.axes, self.swaps(features), strict=True)
         copies = [swap(base, other, axis, len(features), *at) for base, other, axis, at in parts]

@@ -78,18 +78,18 @@ class Dataset:
     def columns_of(self, features: FeatureIndex) -> ColumnIndex:
         return np.flatnonzero(np.isin(self.feature_of_column, features))
 
-    def with_features(self, features: FeatureIndex) -> "Dataset":
+    def with_features(self, features: FeatureIndex) -> Dataset:
         """With only these features, numbered afresh in the same order."""
         return replace(self, table=self.table.take(columns=self.columns_of(features)))
 
-    def unrepeated(self) -> "Dataset":
+    def unrepeated(self) -> Dataset:
         """With one round of the folds."""
         if (n_repeats := self.splits.n_repeats) == 1:
             return self
         folds = self.folds[: len(self.folds) // n_repeats]
         return replace(self, splits=Splits(folds, self.splits.description))
 
-    def without_table(self) -> "Dataset":
+    def without_table(self) -> Dataset:
         """Light enough to send to another machine."""
         empty = Table((), np.empty((len(self.table), 0)), padding=self.table.padding)
         return replace(self, table=empty, schema=Schema({}, {}, ()), members={}, row_labels=empty)
@@ -138,12 +138,12 @@ class Dataset:
         return self.rows.block_sums(losses * weights / self.baseline_loss, self.splits.held_out)
 
     @property
-    def by_target(self) -> tuple["Dataset", ...]:
+    def by_target(self) -> tuple[Dataset, ...]:
         """For each target on its own, in the same folds."""
         return self._parts or (self,)
 
     @cached_property
-    def _parts(self) -> tuple["Dataset", ...]:
+    def _parts(self) -> tuple[Dataset, ...]:
         return tuple(replace(self, target=part) for part in self.target.parts)
 
     def winsorized_y(self, fold: Fold) -> Outputs:

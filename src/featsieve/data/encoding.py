@@ -24,11 +24,11 @@ class Encoded:
     is_category: np.ndarray
     date_part: np.ndarray  # Its place in DATE_PARTS, or 0.
 
-    def take(self, positions: np.ndarray) -> "Encoded":
+    def take(self, positions: np.ndarray) -> Encoded:
         fields = (self.owner, self.is_category, self.date_part)
         return Encoded(self.values[:, positions], *(field[positions] for field in fields))
 
-    def joined(self, other: "Encoded") -> "Encoded":
+    def joined(self, other: Encoded) -> Encoded:
         return Encoded(*map(np.hstack, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 

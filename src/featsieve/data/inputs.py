@@ -308,7 +308,7 @@ def _grid_of(one: Input, rows: np.ndarray, table: Table, grid: np.ndarray) -> An
         columns = [nw.maybe_reset_index(part[at[:, i], [i]]) for i in range(one.width)]
         return nw.concat(columns, how="horizontal")
     real = np.take_along_axis(cells_of(np.moveaxis(part, one.axis, 1)), at, axis=0)
-    others = [dimension for dimension in range(1, part.ndim) if dimension != one.axis]
+    others = tuple(dimension for dimension in range(1, part.ndim) if dimension != one.axis)
     return np.broadcast_to(np.expand_dims(real, others), (len(grid), *part.shape[1:])).copy()
 
 

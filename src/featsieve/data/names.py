@@ -1,8 +1,10 @@
 """Finding the columns that users name, and naming columns back to them."""
 
 import difflib
+import inspect
+from annotationlib import Format
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
 from shlex import quote
 from typing import Any
@@ -108,3 +110,8 @@ def group_columns(groups: FeatureGroups | None, names: Sequence[str]) -> dict[st
 def in_order(*lists: Iterable[str]) -> list[str]:
     """The names of one list after another, each only where it first appears."""
     return list(dict.fromkeys(name for names in lists for name in names))
+
+
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Without evaluating annotations, which may name what is imported only for type checkers."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters

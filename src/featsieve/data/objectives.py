@@ -48,7 +48,7 @@ class Objective(ABC):
         return {"objective": "none"}
 
     @property
-    def parts(self) -> list[tuple["Objective", slice]]:
+    def parts(self) -> list[tuple[Objective, slice]]:
         """Each target's objective, with its columns of y and of the predictions."""
         return [(self, slice(None))]
 
@@ -57,11 +57,11 @@ class Objective(ABC):
         return data.reshape(len(data), -1).astype(float)
 
     @abstractmethod
-    def learn_link(self, y: Outputs, weights: np.ndarray) -> "Link":
+    def learn_link(self, y: Outputs, weights: np.ndarray) -> Link:
         """From training rows."""
 
     @abstractmethod
-    def training_loss(self, raw: "Tensor", scaled_y: "Tensor") -> "Tensor":
+    def training_loss(self, raw: Tensor, scaled_y: Tensor) -> Tensor:
         """In nats per row, summed over any leading axes of networks."""
 
     def inverse_link(self, raw: Outputs) -> Outputs:
@@ -91,7 +91,7 @@ class Objective(ABC):
         """For a loss that LightGBM lacks: from raw outputs to weighted gradients and Hessians."""
         raise NotImplementedError
 
-    def held_at(self, y: Outputs, predictions: Outputs, weights: np.ndarray) -> "Objective":
+    def held_at(self, y: Outputs, predictions: Outputs, weights: np.ndarray) -> Objective:
         """Where a row's loss depends on other rows: the objective with those rows held as here."""
         return self
 
@@ -116,14 +116,14 @@ class Regression(Objective):
     def lightgbm(self) -> dict[str, Any]:
         return {"objective": "regression"}
 
-    def learn_link(self, y: Outputs, weights: np.ndarray) -> "Link":
+    def learn_link(self, y: Outputs, weights: np.ndarray) -> Link:
         limits = self.limits(y)
         clipped = y.clip(*limits)
         centre = self.baseline(clipped, weights)
         scale = self.mean_loss(clipped, centre, weights) ** (0.5 if self.is_least_squares else 1)
         return Link(self, np.zeros(len(centre)), centre, scale or 1.0, limits)
 
-    def training_loss(self, raw: "Tensor", scaled_y: "Tensor") -> "Tensor":
+    def training_loss(self, raw: Tensor, scaled_y: Tensor) -> Tensor:
         return 0.5 * ((raw - scaled_y).square().mean((-2, -1)) + 1e-3).log().sum()
 
     def limits(self, y: Outputs) -> tuple[float, float]:
@@ -163,7 +163,7 @@ class Multiclass(Objective):
     def encode(self, data: np.ndarray, n_classes: int) -> Outputs:
         return np.eye(n_classes)[data]
 
-    def learn_link(self, y: Outputs, weights: np.ndarray) -> "Link":
+    def learn_link(self, y: Outputs, weights: np.ndarray) -> Link:
         """Training leaves out each class's mean weight, or a model would barely see a light one."""
         labels = _labels(y)
         counts = np.bincount(labels, minlength=max(y.shape[1], 2))
@@ -173,7 +173,7 @@ class Multiclass(Objective):
         start, offset = (self._link(one).astype(np.float32) for one in (shares, class_weights))
         return ClassLink(self, start, offset, class_weights=class_weights)
 
-    def training_loss(self, raw: "Tensor", scaled_y: "Tensor") -> "Tensor":
+    def training_loss(self, raw: Tensor, scaled_y: Tensor) -> Tensor:
         return -(raw.log_softmax(-1) * scaled_y).sum() / raw.shape[-2]
 
     def inverse_link(self, raw: Outputs) -> Outputs:
@@ -206,7 +206,7 @@ class Binary(Multiclass):
     def encode(self, data: np.ndarray, n_classes: int) -> Outputs:
         return data[:, None].astype(float)
 
-    def training_loss(self, raw: "Tensor", scaled_y: "Tensor") -> "Tensor":
+    def training_loss(self, raw: Tensor, scaled_y: Tensor) -> Tensor:
         from torch.nn.functional import binary_cross_entropy_with_logits
 
         return binary_cross_entropy_with_logits(raw, scaled_y, reduction="sum") / raw.shape[-2]

@@ -22,7 +22,7 @@ class Padding:
     at_end: bool
 
     @classmethod
-    def find(cls, values: Any, channel_axis: int, others: Sequence[Any] = ()) -> "Padding | None":
+    def find(cls, values: Any, channel_axis: int, others: Sequence[Any] = ()) -> Padding | None:
         """Where the values leave no doubt, or one of the `others` inputs gives its lengths."""
         if not (isinstance(values, np.ndarray) and values.ndim == 3 and values.dtype.kind in "iuf"):
             return None

@@ -20,7 +20,7 @@ class Pairs:
     took_names: bool  # Whether the user's names were those of one axis.
 
     @classmethod
-    def of(cls, values: np.ndarray, axes: Sequence[int], names: Sequence[str] | None) -> "Pairs":
+    def of(cls, values: np.ndarray, axes: Sequence[int], names: Sequence[str] | None) -> Pairs:
         """One axis holds steps if the names fit only the other, or if the rows overlap along it."""
         found = sorted({feature_axis_of(values.shape, axis) for axis in axes})
         if len(found) != 2 or len(axes) != 2:

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import narwhals as nw
 import pandas as pd
 
-T = TypeVar("T")
 PARTS_AT_ONCE = 4  # Their results wait in memory together.
 
 
@@ -22,7 +21,7 @@ def is_partitioned(table: Any) -> bool:
     return _is_in_parts(table) or nw.dependencies.is_dask_dataframe(table)
 
 
-def map_parts(function: Callable[[pd.DataFrame], T], table: Any) -> Iterator[T]:
+def map_parts[T](function: Callable[[pd.DataFrame], T], table: Any) -> Iterator[T]:
     """`function` of each part that has rows, in order; on the cluster, if there is one."""
     if _is_in_parts(table):
         jobs = (partial(function, part) for part in table.parts())
@@ -42,5 +41,5 @@ def map_parts(function: Callable[[pd.DataFrame], T], table: Any) -> Iterator[T]:
         yield function(table)
 
 
-def _unless_empty(function: Callable[[pd.DataFrame], T], part: pd.DataFrame) -> list[T]:
+def _unless_empty[T](function: Callable[[pd.DataFrame], T], part: pd.DataFrame) -> list[T]:
     return [function(part)] if len(part) else []

@@ -40,7 +40,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.source_rows)
 
-    def take(self, rows: RowIndex) -> "Rows":
+    def take(self, rows: RowIndex) -> Rows:
         groups = None if self.groups is None else codes(self.groups[rows])
         time = None if self.time is None else self.time[rows]
         return Rows(
@@ -53,7 +53,7 @@ class Rows:
             self.weight_unit,
         )
 
-    def with_units(self, units: np.ndarray, rng: np.random.Generator) -> "Rows":
+    def with_units(self, units: np.ndarray, rng: np.random.Generator) -> Rows:
         """A block is a stretch of time, or else whole units drawn at random."""
         if self.time is not None:
             return replace(self, units=units, blocks=periods(self.time, N_TIME_BLOCKS))
@@ -216,7 +216,7 @@ class Gap:
     moments: np.ndarray | None = None
 
     @classmethod
-    def of(cls, gap: Any, time: Any, rows: Rows) -> "Gap":
+    def of(cls, gap: Any, time: Any, rows: Rows) -> Gap:
         """A number is in the units of a numeric time, and counts the distinct values of dates."""
         if time is None or rows.time is None:
             raise ValueError("gap needs the rows' time. Give time (--time), or no gap.")

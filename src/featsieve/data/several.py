@@ -24,7 +24,7 @@ class SeveralTargets(Objective):
 
     task, metric, is_ranked = "several targets", "mean", False
 
-    def in_units_of(self, y: Outputs, weights: np.ndarray) -> "SeveralTargets":
+    def in_units_of(self, y: Outputs, weights: np.ndarray) -> SeveralTargets:
         """With the baselines' losses measured on these rows."""
         y = y.clip(*self.limits(y))
         losses = [
@@ -60,7 +60,7 @@ class SeveralTargets(Objective):
         start = np.concatenate([link.start for link in links])
         return JoinedLink(self, start, np.zeros(1), links=tuple(links))
 
-    def training_loss(self, raw: "Tensor", scaled_y: "Tensor") -> "Tensor":
+    def training_loss(self, raw: Tensor, scaled_y: Tensor) -> Tensor:
         """Neighbours of one kind become a leading axis, and so cost one call."""
         total: Any = 0
         start = scaled_start = 0

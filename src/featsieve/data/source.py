@@ -80,7 +80,7 @@ class DataSource:
     may_reweight: bool = True  # Whether a sample may hold more than its share of a rare class.
 
     @classmethod
-    def of(cls, X: Any, y: Any, metadata: RowMetadata, **options: Any) -> "DataSource":
+    def of(cls, X: Any, y: Any, metadata: RowMetadata, **options: Any) -> DataSource:
         """X may also be a DataLoader."""
         if is_loader(X):
             found = gather(X, y, metadata, as_seed(options.get("random_state", 0)))
@@ -286,7 +286,7 @@ class DataSource:
         fair = sizes * n_rows // sizes.sum()
         quota = np.maximum(fair, sizes.clip(max=min(ROWS_OF_A_RARE_CLASS, n_rows // len(sizes))))
         if not self.may_reweight:  # Then only more rows of every class can show a rare one.
-            needed = len(rows) * ROWS_OF_A_RARE_CLASS // sizes.min()
+            needed = len(rows) * ROWS_OF_A_RARE_CLASS // int(sizes.min())
             n_rows = min(max(n_rows, min(needed, self.rows_that_fit())), len(rows))
             quota = fair = np.maximum(sizes * n_rows // sizes.sum(), 1)
         order = self._shuffled[np.argsort(strata[self._shuffled], kind="stable")]

@@ -28,7 +28,7 @@ class Hazard:
     jumps: np.ndarray
 
     @classmethod
-    def of(cls, y: Outputs, predictions: Outputs, weights: Weights) -> "Hazard":
+    def of(cls, y: Outputs, predictions: Outputs, weights: Weights) -> Hazard:
         weights = np.ones(len(y)) if weights is None else weights
         times, moment = np.unique(y[:, 0], return_inverse=True)
         jumps = _jumps(
@@ -70,7 +70,7 @@ class Cox(Objective):
         share = max(float(np.average(y[:, 1], weights=weights)), 1 / len(y))
         return SurvivalLink(self, np.zeros(1), np.zeros(1), event_share=share)
 
-    def training_loss(self, raw: "Tensor", scaled_y: "Tensor") -> "Tensor":
+    def training_loss(self, raw: Tensor, scaled_y: Tensor) -> Tensor:
         """Per event, with the batch as the risk set. The level of the outputs is free, so a
         penalty holds it at zero, where it is alike in all folds."""
         latest_first = scaled_y[..., 0].argsort(dim=-1, descending=True, stable=True)
@@ -82,7 +82,7 @@ class Cox(Objective):
     def baseline(self, y: Outputs, weights: np.ndarray) -> np.ndarray:
         return np.zeros(1)
 
-    def held_at(self, y: Outputs, predictions: Outputs, weights: Weights) -> "Cox":
+    def held_at(self, y: Outputs, predictions: Outputs, weights: Weights) -> Cox:
         return Cox(Hazard.of(y, predictions, weights))
 
     def loss(self, y: Outputs, predictions: Outputs, weights: Weights = None) -> np.ndarray:

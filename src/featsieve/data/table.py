@@ -38,20 +38,20 @@ class Table:
     def is_flat(self) -> bool:
         return bool(self.values.ndim == 2)
 
-    def take(self, rows: Any = slice(None), columns: Any = None) -> "Table":
+    def take(self, rows: Any = slice(None), columns: Any = None) -> Table:
         if columns is None:
             return replace(self, values=self.values[rows])
         names = tuple(self.names[column] for column in columns)
         return replace(self, names=names, values=self.values[:, columns][rows])
 
-    def select(self, names: Sequence[str]) -> "Table":
+    def select(self, names: Sequence[str]) -> Table:
         place = {name: column for column, name in enumerate(self.names)}
         return self.take(columns=[place[name] for name in names])
 
     def column(self, column: int) -> np.ndarray:
         return self.take(columns=[column]).dense()[:, 0]
 
-    def renamed(self, names: Sequence[str]) -> "Table":
+    def renamed(self, names: Sequence[str]) -> Table:
         if tuple(names) == self.names:
             return self
         new = dict(zip(self.names, given_names(names, len(self.names)), strict=True))
@@ -59,7 +59,7 @@ class Table:
         dates = frozenset(new[name] for name in self.dates if name in new)
         return replace(self, names=tuple(new.values()), levels=levels, dates=dates)
 
-    def coded_like(self, other: "Table") -> "Table":
+    def coded_like(self, other: Table) -> Table:
         """With the levels of another part of the same columns. What it lacks becomes missing."""
         names = [n for n in self.names if n in self.levels or n in other.levels]
         values = self.values.copy(order="F") if names else self.values
@@ -79,7 +79,7 @@ class Table:
     def dense(self) -> np.ndarray:
         return self.values.toarray() if sparse.issparse(self.values) else self.values
 
-    def without_padding(self) -> "Table":
+    def without_padding(self) -> Table:
         """With NaN in its place."""
         if self.padding is None:
             return self
@@ -93,7 +93,7 @@ class Table:
             is_sparse = 2 * np.diff(self.values.indptr) < len(self) - 1
         return np.flatnonzero(is_sparse), np.flatnonzero(~is_sparse)
 
-    def column_chunks(self) -> Iterator["Table"]:
+    def column_chunks(self) -> Iterator[Table]:
         """A few columns at a time, each as one dense number per row."""
         width = max(1, BLOCK_CELLS // len(self))
         for start in range(0, len(self.names), width):

@@ -48,9 +48,9 @@ class Target:
     objective: Objective
     data: np.ndarray
     classes: tuple[Any, ...] = ()
-    parts: tuple["Target", ...] = ()
+    parts: tuple[Target, ...] = ()
 
-    def take(self, rows: RowIndex) -> "Target":
+    def take(self, rows: RowIndex) -> Target:
         return replace(self, data=self.data[rows], parts=tuple(p.take(rows) for p in self.parts))
 
     def encoded(self) -> Outputs:
@@ -135,7 +135,7 @@ class TargetOptions:
     quantile: float = 0.5
     pos_label: Any = None
 
-    def checked(self, y: Any, has_exposure: bool) -> "TargetOptions":
+    def checked(self, y: Any, has_exposure: bool) -> TargetOptions:
         """With what the form of y and an exposure imply."""
         require_choice("task", self.task, TASK_CHOICES)
         require_choice("loss", self.loss, LOSS_CHOICES)

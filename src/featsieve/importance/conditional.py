@@ -99,7 +99,7 @@ class MatchedSampler(Sampler):
     @classmethod
     def of(
         cls, matcher: Matcher, features: FeaturePositions, pool: Batch, place: RowIndex
-    ) -> "MatchedSampler":
+    ) -> MatchedSampler:
         """The features must not overlap."""
         shape = (sum(pool.widths), len(pool), min(N_NEIGHBOURS, len(pool) - 1))
         neighbours = np.zeros(shape, dtype=np.uint16)

@@ -125,7 +125,7 @@ class ModelCall:
     whole_targets: bool = False  # Otherwise a row whose target has gaps is usable.
     options: TargetOptions | None = None  # With these y is typed, and not matched to the outputs.
 
-    def gathered(self) -> "ModelCall":
+    def gathered(self) -> ModelCall:
         """With a loader's rows in its place."""
         if not is_loader(self.X):
             return self

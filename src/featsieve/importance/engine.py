@@ -97,7 +97,7 @@ class PermutationPlan:
         n_repeats: int = 1,
         among: RowIndex | None = None,
         most_rows: int | None = None,
-    ) -> "PermutationPlan":
+    ) -> PermutationPlan:
         """Each row, or a sample, gets a donor per repeat: another row, as likely as its weight."""
         among = np.arange(len(weights)) if among is None else among
         n_rows, chances = len(among), weights[among]
@@ -155,13 +155,13 @@ class LossIncrease:
         self._square_weights[places] += np.square(weights[rows]).sum()
 
     @staticmethod
-    def pooled(tallies: Sequence["LossIncrease"]) -> "LossIncrease":
+    def pooled(tallies: Sequence[LossIncrease]) -> LossIncrease:
         total = deepcopy(tallies[0])
         for tally in tallies[1:]:
             total.absorb(tally)
         return total
 
-    def absorb(self, other: "LossIncrease") -> None:
+    def absorb(self, other: LossIncrease) -> None:
         self._sums += other._sums
         self._weights += other._weights
         self._squares += other._squares

@@ -80,7 +80,7 @@ class Workbook(table_file.TableFile):
         return table
 
     def _load(
-        self, sheet: str, skip: int, dtype: "fastexcel.DType | None", n_rows: int | None = None
+        self, sheet: str, skip: int, dtype: fastexcel.DType | None, n_rows: int | None = None
     ) -> pa.Table:
         load = partial(self._book.load_sheet, header_row=None, schema_sample_rows=None)
         return pa.table(load(sheet, skip_rows=skip, n_rows=n_rows, dtypes=dtype).to_arrow())

@@ -78,7 +78,7 @@ class FoldData:
         return plain.joined(replace(extra, owner=means.owner[extra.owner]))
 
     @cached_property
-    def _level_means(self) -> "LevelMeans | None":
+    def _level_means(self) -> LevelMeans | None:
         has_many = np.array(
             [
                 name in self.table.levels and len(pd.unique(self.table.column(c))) > ONE_HOT_LEVELS
@@ -196,7 +196,7 @@ class FoldFit:
         encode: Encode,
         held_out: Encoded,
         positions: PositionIndex,
-    ) -> "FoldFit":
+    ) -> FoldFit:
         """The model reads these `positions` of the encoding."""
         inputs = held_out.take(positions)
         for date in np.unique(inputs.owner[inputs.date_part > 0]):
@@ -219,8 +219,8 @@ class FoldFit:
 
     @classmethod
     def combined(
-        cls, fits: Sequence["FoldFit"], weights: np.ndarray, baseline: np.ndarray
-    ) -> "FoldFit":
+        cls, fits: Sequence[FoldFit], weights: np.ndarray, baseline: np.ndarray
+    ) -> FoldFit:
         """A weighted mean of the fits. The baseline gets the weight that is left over."""
         used = np.flatnonzero(weights.any(axis=1)) if weights.any() else np.array([0])
         fits = [fits[i] for i in used.tolist()]

@@ -147,8 +147,8 @@ def _lists_columns(estimator: Any) -> bool:
 def _trial_features(dataset: Dataset) -> FeatureIndex:
     """Of very many, first those that are not plain numbers."""
     table = dataset.table
-    is_odd = [name in table.levels or name in table.dates for name in table.names]
-    is_odd = is_odd | np.isnan(np.asarray(table.values.sum(axis=0)).reshape(len(is_odd), -1)).any(1)
+    is_odd = np.array([name in table.levels or name in table.dates for name in table.names])
+    is_odd |= np.isnan(np.asarray(table.values.sum(axis=0)).reshape(len(is_odd), -1)).any(1)
     n_odd = np.bincount(dataset.feature_of_column, is_odd)
     return np.sort(np.argsort(-n_odd, kind="stable")[:TRIAL_FEATURES])
 

@@ -1,6 +1,5 @@
 """What the user's estimator needs beside X and y: weights, groups and rows to stop early on."""
 
-import inspect
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -11,6 +10,7 @@ from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 
+from featsieve.data.names import parameters_of
 from featsieve.data.rows import Fold, Rows
 
 # As LightGBM, XGBoost and CatBoost spell it.
@@ -80,7 +80,7 @@ def fit_arguments(
 ) -> dict[str, Any]:
     """For training on X, which holds `split.train`. `y` has all rows."""
     prefix, final, steps = final_estimator(estimator)
-    takes = inspect.signature(final.fit).parameters
+    takes = parameters_of(final.fit)
     arguments: dict[str, Any] = {}
     if np.ptp(rows.weights):
         takes_any = any(one.kind is one.VAR_KEYWORD for one in takes.values())

@@ -63,7 +63,7 @@ class _Moments:
     n_rows: float
 
     @classmethod
-    def of(cls, x: np.ndarray, y: Outputs, weights: np.ndarray, objective: Objective) -> "_Moments":
+    def of(cls, x: np.ndarray, y: Outputs, weights: np.ndarray, objective: Objective) -> _Moments:
         weights, outputs, units = weights / weights.sum(), [], []
         for one, at in objective.parts:
             part = y[:, at]
@@ -77,7 +77,7 @@ class _Moments:
         centred = (both - means) * np.sqrt(weights)[:, None]
         return cls(means, centred.T @ centred, np.array(units), effective_rows(weights))
 
-    def take(self, positions: PositionIndex) -> "_Moments":
+    def take(self, positions: PositionIndex) -> _Moments:
         at = np.r_[positions, len(self.means) - len(self.units) : len(self.means)]
         return _Moments(self.means[at], self.covariance[np.ix_(at, at)], self.units, self.n_rows)
 

@@ -70,7 +70,7 @@ class Trees(Model):
             self.gain += booster.feature_importance("gain") / link.dispersion
 
     @classmethod
-    def of_dataset(cls, dataset: Dataset, rows: RowIndex, inputs: Encoded, seed: int) -> "Trees":
+    def of_dataset(cls, dataset: Dataset, rows: RowIndex, inputs: Encoded, seed: int) -> Trees:
         values, y_encoded, weights = (
             inputs.values[rows],
             dataset.y_encoded[rows],

@@ -77,7 +77,7 @@ class NoiseGates(nn.Module):
         """Nats through each gate, for Gaussian x: log(1 + variance a / (1 - a)) / 2."""
         return 0.5 * functional.softplus(self.openness + self.log_variance)
 
-    def narrowed(self, positions: Tensor) -> "NoiseGates":
+    def narrowed(self, positions: Tensor) -> NoiseGates:
         """These gates of the last axis, left ajar so that they can stand in for the rest."""
         gates = NoiseGates(self.log_variance.gather(-1, positions).exp(), self._generator)
         gates.openness.data = self.openness.detach().gather(-1, positions).clamp(min=AJAR)
@@ -178,7 +178,7 @@ class FoldNetworks:
         batches = torch.cat(per_fold, dim=1).to(flat.device)
         train(loss_on, batches, [gates] if gates_only else [weights, gates])
 
-    def narrowed(self, positions: Sequence[np.ndarray]) -> "FoldNetworks":
+    def narrowed(self, positions: Sequence[np.ndarray]) -> FoldNetworks:
         """A copy that reads only these positions in each fold, and keeps what it has learned."""
         new = copy(self)
         new._widths = [len(kept) for kept in positions]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import joblib
 import sklearn
@@ -14,8 +14,6 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 from featsieve.data.table import Table
 
 FEATURES_WORTH_A_GPU = 500
-
-T = TypeVar("T")
 
 
 def device_for(device: str, table: Table) -> torch.device:
@@ -77,12 +75,12 @@ def cluster_size() -> int:
     return max(backend.effective_n_jobs(-1), 1) if "Dask" in type(backend).__name__ else 0
 
 
-def on_cluster(jobs: Sequence[Callable[[], T]]) -> list[T]:
+def on_cluster[T](jobs: Sequence[Callable[[], T]]) -> list[T]:
     bound = [partial(_on_one_thread, job, sklearn.get_config()) for job in jobs]
     return list(joblib.Parallel(n_jobs=-1, batch_size=1)(joblib.delayed(job)() for job in bound))
 
 
-def _on_one_thread(job: Callable[[], T], config: dict[str, Any]) -> T:
+def _on_one_thread[T](job: Callable[[], T], config: dict[str, Any]) -> T:
     with repeatable(), sklearn.config_context(**config):
         return job()
 
@@ -110,14 +108,14 @@ class Workers:
     def __exit__(self, *fault: Any) -> None:
         self._stack.close()
 
-    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    def map[T](self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         return list(self._pool.map(function, items))
 
-    def here(self, job: Callable[[], T]) -> Callable[[], T]:
+    def here[T](self, job: Callable[[], T]) -> Callable[[], T]:
         """Starts a job on this machine. The result waits for it."""
         return self._pool.submit(job).result
 
-    def anywhere(self, jobs: Sequence[Callable[[], T]]) -> Callable[[], list[T]]:
+    def anywhere[T](self, jobs: Sequence[Callable[[], T]]) -> Callable[[], list[T]]:
         if cluster_size():
             return lambda: on_cluster(jobs)
         running = [self.here(job) for job in jobs]

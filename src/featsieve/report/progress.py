@@ -8,12 +8,10 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-T = TypeVar("T")
 Draw = Callable[[str, float | None], None]
 """Takes the task, and the share of it that is done, or None where that is unknown."""
 
@@ -44,7 +42,7 @@ def showing_progress(wanted: bool) -> Iterator[None]:
             _bar.reset(token)
 
 
-def tracked(items: Collection[T], task: str) -> Iterator[T]:
+def tracked[T](items: Collection[T], task: str) -> Iterator[T]:
     """The items, while the bar follows them. Inner loops and other threads do not show."""
     bar = _bar.get()
     if bar is None or bar.is_taken:

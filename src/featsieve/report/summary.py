@@ -86,21 +86,21 @@ class Scatter:
 class HeatMap:
     rows: Sequence[str]
     columns: Sequence[str]
-    cells: "np.ndarray"
+    cells: np.ndarray
     axis: str
     signed: bool = True
 
 
 @dataclass(frozen=True)
 class Overlay:
-    picture: "np.ndarray"
-    cells: "np.ndarray"
+    picture: np.ndarray
+    cells: np.ndarray
 
 
 @dataclass(frozen=True)
 class MapLayer:
     title: str
-    cells: "np.ndarray"  # From the south-west.
+    cells: np.ndarray  # From the south-west.
     limits: tuple[float, float]
 
 

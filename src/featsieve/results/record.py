@@ -5,7 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, get_args, get_type_hints
 
 import msgspec
 import numpy as np
@@ -150,7 +150,8 @@ class Result(ABC):
         field = self.views[by]
         return _frame(getattr(self, field), get_args(get_type_hints(type(self))[field])[0])
 
-    def plot(self, chart: int = 0) -> "Figure":
+    # Quoted, since inspect.signature evaluates annotations, and matplotlib is imported late.
+    def plot(self, chart: int = 0) -> "Figure":  # noqa: UP037
         """One of the report's charts, which shows itself in a notebook.
 
         Parameters
@@ -230,10 +231,7 @@ class Result(ABC):
         return framed(self.summary())
 
 
-R = TypeVar("R", bound=Result)
-
-
-def raise_warnings(result: R, stacklevel: int = 3) -> R:
+def raise_warnings[R: Result](result: R, stacklevel: int = 3) -> R:
     """Gives the result back, after warning at the line that called the entry point."""
     for text in result.warnings:
         warnings.warn(text, DataWarning, stacklevel=stacklevel)

@@ -1,7 +1,5 @@
 """What is said and drawn of a selection."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import astuple, dataclass
 from functools import cached_property

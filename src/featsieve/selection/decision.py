@@ -22,7 +22,7 @@ class LossCurves:
     def means(self) -> np.ndarray:
         return self.sums.sum(axis=-1) / self.weights.sum()
 
-    def reweighted(self, by_block: np.ndarray) -> "LossCurves":
+    def reweighted(self, by_block: np.ndarray) -> LossCurves:
         """With the means that these weights give, but the same standard errors."""
         shift = self.sums @ by_block / (self.weights @ by_block) - self.means
         return LossCurves(self.sums + shift[..., None] * self.weights, self.weights)
@@ -36,7 +36,7 @@ class PathLosses:
     rank_loss: LossCurves | None = None  # With a rare class, 1 - AUC.
     by_target: Sequence[LossCurves] = ()  # Of several targets, whose mean is `loss`.
 
-    def reweighted(self, by_block: np.ndarray) -> "PathLosses":
+    def reweighted(self, by_block: np.ndarray) -> PathLosses:
         return replace(
             self,
             loss=self.loss.reweighted(by_block),

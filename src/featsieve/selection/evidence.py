@@ -80,7 +80,7 @@ class Evidence:
 class Findings:
     evidence: dict[str, Evidence]  # By column.
     groups: tuple[CorrelationGroup, ...]
-    kept_set: "KeptSet | None"
+    kept_set: KeptSet | None
 
 
 def gather_evidence(trials: Sequence[Trial], request: Request) -> Findings:

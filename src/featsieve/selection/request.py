@@ -25,9 +25,7 @@ class Request:
     budget: float | None = None
 
     @classmethod
-    def checked(
-        cls, dataset: Dataset, tolerance: Any, n_wanted: Any, always_keep: Any
-    ) -> "Request":
+    def checked(cls, dataset: Dataset, tolerance: Any, n_wanted: Any, always_keep: Any) -> Request:
         names = dataset.names
         if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < 1):
             raise ValueError(f"tolerance is {tolerance!r}, but must be a share from 0 to below 1.")
@@ -46,7 +44,7 @@ class Request:
         request.fill(dataset, list(dataset.members))  # Fails now, not after training.
         return request
 
-    def with_goal(self, dataset: Dataset, fdr: Any, costs: Any, budget: Any) -> "Request":
+    def with_goal(self, dataset: Dataset, fdr: Any, costs: Any, budget: Any) -> Request:
         """With error control or prices, in place of the fewest features."""
         goals = {"fdr": fdr, "a number of features": self.n_columns}
         goals |= {"costs": costs} if budget is None else {"a budget": budget}

@@ -29,7 +29,7 @@ class Step:
         learners: Sequence[Learner],
         active: Sequence[FeatureIndex],
         workers: Workers,
-    ) -> "Step":
+    ) -> Step:
         running = [learner.start([np.sort(one) for one in active], workers) for learner in learners]
         return cls(dataset, [finish() for finish in running], [one.copy() for one in active])
 

@@ -20,7 +20,7 @@ class Basemap:
     tiles: Any = None
 
     @classmethod
-    def of(cls, given: Any) -> "Basemap":
+    def of(cls, given: Any) -> Basemap:
         """Checked before the study runs. Nothing is fetched yet."""
         if given is None:
             return cls()

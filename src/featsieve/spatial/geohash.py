@@ -93,7 +93,7 @@ class Grid:
     shape: tuple[int, int]
 
     @classmethod
-    def around(cls, depth: Depth, rows: np.ndarray, columns: np.ndarray) -> "Grid":
+    def around(cls, depth: Depth, rows: np.ndarray, columns: np.ndarray) -> Grid:
         west = int(columns.min())
         width = int(np.ptp(columns)) + 1
         if 2 * width > depth.n_columns:

@@ -145,7 +145,7 @@ class _Survey:
     notes: tuple[str, ...]
 
     @classmethod
-    def joined(cls, parts: list["_Survey"]) -> "_Survey":
+    def joined(cls, parts: list[_Survey]) -> _Survey:
         names = [name for name in parts[0].names if all(name in one.names for one in parts)]
         return cls(
             times=parts[0].times.append([one.times for one in parts[1:]]).unique().sort_values(),

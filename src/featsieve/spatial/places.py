@@ -76,7 +76,7 @@ class Shapes:
     polygons: np.ndarray
 
     @classmethod
-    def of_geometry(cls, column: pd.Series, where: str) -> "Shapes":
+    def of_geometry(cls, column: pd.Series, where: str) -> Shapes:
         """WKT, WKB or shapely objects. What repeats is parsed, and later cut, only once."""
         if column.dtype.name == "geometry" or isinstance(column.iloc[0], shapely.Geometry):
             cells = np.asarray(column, dtype=object)

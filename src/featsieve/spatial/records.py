@@ -37,14 +37,14 @@ class Records:
         unused = f"Left out {listed(self.words)}, as only numbers can be averaged."
         return (*self.remarks, unused) if self.words else self.remarks
 
-    def noting(self, *remarks: str) -> "Records":
+    def noting(self, *remarks: str) -> Records:
         return replace(self, remarks=(*self.remarks, *remarks))
 
     @property
     def times(self) -> pd.Index:
         return self.when.distinct
 
-    def with_values(self, values: dict[str, np.ndarray]) -> "Records":
+    def with_values(self, values: dict[str, np.ndarray]) -> Records:
         return replace(self, values=values)
 
     def means(self, values: np.ndarray, footprint: Footprint) -> np.ndarray:

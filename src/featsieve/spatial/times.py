@@ -27,12 +27,12 @@ class Times:
     are_days: bool = False  # They were given as dates, with no time of day.
 
     @classmethod
-    def of(cls, moments: pd.Index, codes: np.ndarray, are_days: bool) -> "Times":
+    def of(cls, moments: pd.Index, codes: np.ndarray, are_days: bool) -> Times:
         """`moments` may repeat, and be in any order. `codes` picks each record's, and is reused."""
         place, ordered = pd.factorize(moments, sort=True)
         return cls(ordered, place.take(codes, out=codes, mode="clip"), are_days)
 
-    def by_day(self, zone: Any) -> "Times":
+    def by_day(self, zone: Any) -> Times:
         local = self.distinct.tz_convert(zone).tz_localize(None) if zone else self.distinct
         return Times.of(_in_zone(local.normalize(), zone), self.of_record.copy(), are_days=True)
 
@@ -58,7 +58,7 @@ def as_period(length: Any, times: pd.Index) -> Any:
     are_dates = times.dtype.kind == "M"
     try:
         period = pd.Timedelta(length) if are_dates else float(length)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         period = None
     if period is None or not period > (pd.Timedelta(microseconds=1) if are_dates else 0):
         example = "'1h' or '1D'" if are_dates else "2, since the times are plain numbers"
@@ -96,7 +96,7 @@ class TimeColumns:
     clock: list[str]  # None; a time of day; or the hour and the minute.
 
     @classmethod
-    def find(cls, frame: pd.DataFrame, layout: Layout) -> "TimeColumns | None":
+    def find(cls, frame: pd.DataFrame, layout: Layout) -> TimeColumns | None:
         given, candidates = layout.given("time", frame), layout.candidates("time", frame)
         hours = named(frame, ["hour", "minute"]) if named(frame, ["hour"]) else []
         if len(given) >= len(DATE_PARTS):
@@ -150,7 +150,7 @@ def parsed(distinct: pd.Index) -> pd.Index | None:
     has_zone = bool(moments.astype(str).str.contains(ZONED).all())
     try:
         return pd.to_datetime(moments, format="ISO8601", utc=has_zone)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
 
 

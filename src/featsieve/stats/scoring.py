@@ -208,7 +208,7 @@ class HeldOutScorer:
     @classmethod
     def of_dataset(
         cls, dataset: Dataset, metric: Metric | None = None, folds: Sequence[Fold] | None = None
-    ) -> "HeldOutScorer":
+    ) -> HeldOutScorer:
         """For the held-out rows of these folds, by default all, one fold after another."""
         folds = dataset.folds if folds is None else folds
         rows = np.concatenate([fold.test for fold in folds])

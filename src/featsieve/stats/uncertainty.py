@@ -27,19 +27,19 @@ class Estimate:
     n_blocks: Any
 
     @classmethod
-    def joined(cls, parts: Sequence["Estimate"]) -> "Estimate":
+    def joined(cls, parts: Sequence[Estimate]) -> Estimate:
         fields = [np.broadcast_arrays(part.value, part.error, part.n_blocks) for part in parts]
         return cls(*map(np.concatenate, zip(*fields, strict=True)))
 
-    def __getitem__(self, at: Any) -> "Estimate":
+    def __getitem__(self, at: Any) -> Estimate:
         return Estimate(
             *(f[at] for f in np.broadcast_arrays(self.value, self.error, self.n_blocks))
         )
 
-    def transposed(self) -> "Estimate":
+    def transposed(self) -> Estimate:
         return Estimate(*(f.T for f in np.broadcast_arrays(self.value, self.error, self.n_blocks)))
 
-    def over(self, unit: float) -> "Estimate":
+    def over(self, unit: float) -> Estimate:
         return Estimate(self.value / unit, self.error / unit, self.n_blocks)
 
     @property

@@ -137,7 +137,7 @@ def with_second_pass(
     second = reconstruct_from_built_in_network(bucketed, code_width, first.published, device)
     return replace(
         first,
-        features=tuple(map(compared, first.features, second.features)),
+        features=tuple(map(compared, first.features, second.features, strict=True)),
         rebucketed=tuple(buckets),
         score_rebucketed=second.score,
     )

@@ -33,7 +33,7 @@ class FeatureResult(NamedTuple):
     row: RebuiltFeature
     bins: list[Bin]
 
-    def with_fields(self, **fields: Any) -> "FeatureResult":
+    def with_fields(self, **fields: Any) -> FeatureResult:
         return FeatureResult(replace(self.row, **fields), self.bins)
 
 

@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from featsieve.results.bottleneck import RebuiltFeature
 
 NOTHING_TO_BUCKET = "No feature acts in steps, so there was no second pass."
-
-Row = TypeVar("Row", bound=RebuiltFeature)
 
 
 def bucket_numbers(values: np.ndarray, edges: Sequence[float]) -> np.ndarray:
@@ -19,7 +16,7 @@ def bucket_numbers(values: np.ndarray, edges: Sequence[float]) -> np.ndarray:
     return np.where(np.isnan(values), np.nan, np.searchsorted(above, values))
 
 
-def compared(first: Row, second: RebuiltFeature) -> Row:
+def compared[Row: RebuiltFeature](first: Row, second: RebuiltFeature) -> Row:
     return replace(
         first,
         rebucketed_importance=second.importance,

@@ -30,7 +30,7 @@ class Scales:
     levels: dict[int, np.ndarray]  # Level codes, commonest first.
 
     @classmethod
-    def learn(cls, training: Table) -> "Scales":
+    def learn(cls, training: Table) -> Scales:
         ordered = np.sort(_sample_cells(training), axis=0)
         present = np.ma.masked_invalid(ordered)
         edges = np.full((len(training.names), N_BINS - 1), np.inf)
@@ -122,7 +122,7 @@ class ReconstructionTargets:
     @classmethod
     def of_table(
         cls, table: Table, training_rows: np.ndarray, device: torch.device
-    ) -> "ReconstructionTargets":
+    ) -> ReconstructionTargets:
         scales = Scales.learn(table.take(training_rows))
         scores = torch.from_numpy(scales.standardise(table.dense())).to(device)
         return cls(scales, scores.__getitem__, device)

@@ -128,7 +128,7 @@ class _Tally:
     weight: float = 0.0
     n_rows: int = 0
 
-    def absorb(self, other: "_Tally") -> None:
+    def absorb(self, other: _Tally) -> None:
         self.rise.absorb(other.rise)
         self.loss += other.loss
         self.weight += other.weight

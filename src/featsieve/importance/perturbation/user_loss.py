@@ -1,6 +1,5 @@
 """The rise in a loss that the user gives, which need not be a sum over rows."""
 
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import prod
@@ -13,6 +12,7 @@ from featsieve.adapters.model import Model
 from featsieve.data.axes import FeaturePositions
 from featsieve.data.batches import Batch
 from featsieve.data.conversion import as_array
+from featsieve.data.names import parameters_of
 from featsieve.data.target import Target
 from featsieve.importance.engine import PermutationPlan, Sampler, swapped_predictions
 from featsieve.stats.scorers import metrics_for
@@ -112,11 +112,11 @@ def by_query(
     """
     n_groups = len(labels := np.unique(groups))
     try:
-        takes = inspect.signature(loss).parameters
-    except (TypeError, ValueError):
-        takes = inspect.Signature().parameters
+        takes = parameters_of(loss)
+    except TypeError, ValueError:
+        takes = {}
     needed = [n for n, one in takes.items() if one.default is one.empty and n != "sample_weight"]
-    third = [n for n in needed[2:3] if takes[n].kind != inspect.Parameter.VAR_KEYWORD]
+    third = [n for n in needed[2:3] if takes[n].kind != takes[n].VAR_KEYWORD]
     takes_groups = ["groups"] if "groups" in takes else third
 
     def of(predictions: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
@@ -183,7 +183,7 @@ def one_metric(target: Target, scoring: Any, weights: np.ndarray, pos_label: Any
 def _evaluate(loss: Any, y: np.ndarray, weights: np.ndarray, predictions: np.ndarray) -> float:
     y, predictions = (part[:, 0] if part.shape[1] == 1 else part for part in (y, predictions))
     is_weighted = bool(np.ptp(weights))
-    if is_weighted and "sample_weight" in inspect.signature(loss).parameters:
+    if is_weighted and "sample_weight" in parameters_of(loss):
         return float(loss(y, predictions, sample_weight=weights))
     value = as_array(loss(y, predictions))
     if value.shape[:1] == (len(y),):

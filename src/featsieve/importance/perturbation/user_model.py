@@ -95,7 +95,9 @@ def permute_user_model(call: ModelCall, options: PermutationOptions) -> Importan
         else:
             blocks = np.array_split(np.arange(len(features)), n_workers)
             remote = partial(_measure_afresh, call, options)
-            parts = on_cluster([partial(remote, [features[i] for i in block]) for block in blocks])
+            parts = on_cluster(
+                [partial(remote, [features[i] for i in block.tolist()]) for block in blocks]
+            )
             found = _joined(parts)
     n_rows = len(context.sample(conditional.MOST_ROWS) if options.conditional else context.rows)
     return replace(build_result(context, sets, found, n_rows), conditional=options.conditional)

@@ -70,7 +70,7 @@ class AlignedData:
         history: int,
         changes: Sequence[tuple[str, Any]],
         ignored: Collection[str] = (),
-    ) -> "AlignedData":
+    ) -> AlignedData:
         check_times(features.times, target.times)
         features = by_day(features, target)
         grid, outcome = _target_images(target, bits)

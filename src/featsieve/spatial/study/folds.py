@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -18,8 +17,6 @@ from featsieve.spatial.study.rebuilding import Rebuilt
 
 MOST_SCORED_CELLS = 200_000
 ROWS_PER_DROP = 300
-
-Row = TypeVar("Row", SpatialFeature, Lag)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +81,7 @@ def _lag(rebuilt: Rebuilt, feature: str, lag: int) -> Lag:
     return Lag(feature, lag, *numbers)
 
 
-def mean_row(rows: Sequence[Row]) -> Row:
+def mean_row[Row: (SpatialFeature, Lag)](rows: Sequence[Row]) -> Row:
     """Folds are tested on different times, so their errors add as squares. What cannot be
     averaged, such as the buckets, is the first one's."""
     fields = [asdict(row) for row in rows]

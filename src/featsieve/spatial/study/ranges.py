@@ -30,7 +30,7 @@ class Ranges:
     @classmethod
     def of(
         cls, feature: str, level: str | None, readings: np.ndarray, buckets: Sequence[float]
-    ) -> "Ranges | None":
+    ) -> Ranges | None:
         known = np.sort(readings[~np.isnan(readings)])
         if not len(known) or known[0] == known[-1]:
             return None

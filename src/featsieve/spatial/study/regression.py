@@ -44,7 +44,7 @@ class Observations:
     terms: np.ndarray  # (times, calendar terms)
 
     @classmethod
-    def of(cls, times: pd.Index, rows: np.ndarray, cells: np.ndarray) -> "Observations":
+    def of(cls, times: pd.Index, rows: np.ndarray, cells: np.ndarray) -> Observations:
         n_days = calendar.n_days(times) or len(times) // 24
         n_blocks = np.clip(n_days // DAYS_PER_BLOCK, FEWEST_BLOCKS, MOST_BLOCKS)
         blocks = periods(np.arange(len(times)), int(min(n_blocks, len(times) // 3)))
@@ -139,7 +139,7 @@ class Linearised:
         target: np.ndarray,
         usual: np.ndarray,
         are_shares: bool,
-    ) -> "Linearised":
+    ) -> Linearised:
         """Each factor is a number for each pair, and how many numbers there can be."""
         x = np.empty((len(target), sum(count for _, count in factors)), order="F")
         logs = np.zeros(len(target))
