@@ -10,6 +10,7 @@ from lightgbm import LGBMClassifier
 from networks import mlp, snapshot, top, trained
 from planted import NEEDED, mixed_table, rows_of, simple_table
 from scipy import sparse, special
+from sklearn import metrics
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.inspection import permutation_importance
@@ -20,6 +21,8 @@ from sklearn.preprocessing import OneHotEncoder
 from torch import nn
 
 import featsieve as fs
+from featsieve.data.objectives import Regression
+from featsieve.stats import scoring
 
 
 def values(*arguments, **keywords):
@@ -324,3 +327,20 @@ def test_the_answer_names_features_that_tie_with_the_third():
     X, _ = simple_table(n_rows=3000, n_noise=3)
     found = fs.perturbation_importance(X, model=lambda rows: rows.to_numpy() @ [1, 1, 1, 1, 0.5])
     assert [f"`{name}`" in found.summary().answer for name in X] == [True] * 4 + [False]
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_log_loss_of_stacked_predictions_is_scikit_learns(n_classes):
+    rng = np.random.default_rng(0)
+    labels, chances = rng.integers(n_classes, size=50), rng.dirichlet(np.ones(n_classes), (3, 40))
+    rows = rng.permutation(50)[:40]
+    found = scoring.log_loss(np.eye(n_classes)[labels])(chances, rows).mean(axis=1)
+    assert found == pytest.approx([metrics.log_loss(labels[rows], one) for one in chances])
+
+
+def test_r2_keeps_its_digits_far_from_zero():
+    rng = np.random.default_rng(0)
+    y, weights = 1e9 + rng.normal(size=(200, 1)), np.append(0, rng.random(199))
+    y[0], predictions = 1e18, y + rng.normal(size=y.shape) / 2
+    found = scoring.usual_metric(Regression()).prepare(y, predictions, weights)(weights)
+    assert found == pytest.approx(metrics.r2_score(y, predictions, sample_weight=weights))

@@ -122,7 +122,7 @@ def _links(sums: Outputs, predictions: Outputs) -> Iterator[Finish]:
     if len(raw) == 1 and len(wanted) == 2:
         for slope in (1, 2):
             start = special.logit(wanted[1]) - slope * raw
-            yield lambda new, a=slope, b=start: _two_classes(special.expit(a * new + b))  # type: ignore[misc]
+            yield lambda new, a=slope, b=start: _two_classes(a * new + b)  # type: ignore[misc]
     elif len(raw) == len(wanted):
         yield lambda new: new
         yield lambda new: new + (wanted - raw)
@@ -131,5 +131,7 @@ def _links(sums: Outputs, predictions: Outputs) -> Iterator[Finish]:
         yield lambda new: wanted * np.exp(new - raw)
 
 
-def _two_classes(chance: np.ndarray) -> np.ndarray:
-    return np.concatenate([1 - chance, chance], axis=-1)
+def _two_classes(logits: np.ndarray) -> np.ndarray:
+    both = np.empty((*logits.shape[:-1], 2))
+    np.subtract(1, special.expit(logits[..., 0], out=both[..., 1]), out=both[..., 0])
+    return both

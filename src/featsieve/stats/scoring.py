@@ -90,13 +90,22 @@ def log_probabilities(predictions: np.ndarray, logits: bool) -> np.ndarray:
 
 def log_loss(y_encoded: np.ndarray, *, logits: bool = False, exclusive: bool = True) -> RowLoss:
     """`y_encoded` has a column per class. Unless `exclusive`, each is a yes or no of its own."""
-
     if exclusive and y_encoded.shape[1] > 1:
+        labels = y_encoded.argmax(axis=1)
+        if not logits and (y_encoded == (labels[:, None] == np.arange(y_encoded.shape[1]))).all():
+            # With one true class a row, the other classes need no logarithm.
+            return lambda p, rows: -log_probabilities(_of_class(p, labels[rows]), logits=False)
         return lambda p, rows: (
             -np.einsum("...rk,rk->...r", log_probabilities(p, logits), y_encoded[rows])
         )
     each = binary_log_losses(y_encoded, logits)
     return lambda predictions, rows: each(predictions, rows).mean(axis=-1)
+
+
+def _of_class(predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(..., rows), from (..., rows, classes)."""
+    cells = np.arange(len(labels)) * predictions.shape[-1] + labels
+    return predictions.reshape(*predictions.shape[:-2], -1).take(cells, axis=-1)
 
 
 def binary_log_losses(y_encoded: np.ndarray, logits: bool) -> RowLoss:
@@ -149,12 +158,15 @@ def _accuracy(y_encoded: np.ndarray, predictions: np.ndarray, _: np.ndarray) -> 
 
 
 def _r2(y_encoded: np.ndarray, predictions: np.ndarray, _: np.ndarray) -> WeightedScore:
-    error = np.square(y_encoded - predictions).sum(axis=1)
+    # Around the median, so that a large mean or an outlier costs no digits.
+    y = y_encoded - np.median(y_encoded, axis=0).astype(float)
+    errors = np.square(y_encoded - predictions).sum(axis=1)
+    terms = np.vstack([np.ones(len(y)), errors, np.square(y).sum(axis=1), y.T])
 
     def score(weights: np.ndarray) -> float:
-        centre = weights @ y_encoded / max(weights.sum(), 1e-300)
-        spread = (weights @ np.square(y_encoded - centre)).sum()
-        return float(1 - weights @ error / spread) if spread else 0.0
+        total, error, squares, *sums = (terms @ weights).tolist()
+        spread = squares - sum(one**2 for one in sums) / max(total, 1e-300)
+        return 1 - error / spread if spread > 1e-12 * squares else 0.0
 
     return score
 
