@@ -37,9 +37,12 @@ benchmark: benchmark-setup
 benchmark-setup: .venv/benchmark
 	$(INSTALL) --no-deps powershap
 
-.venv/base: pyproject.toml constraints.txt .python-version
+.venv/python: .python-version
 	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet uv
+	touch $@
+
+.venv/base: .venv/python pyproject.toml constraints.txt
 	$(INSTALL) -e .
 	touch $@
 
