@@ -110,7 +110,8 @@ def test_channels_through_an_lstm(layer):
     assert snapshot(model) == before
 
 
-@pytest.mark.parametrize("layer", [None, pytest.param("1", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("layer", [None, "1"])
+@pytest.mark.slow
 def test_channels_through_a_cnn(layer):
     X, _ = networks.images(1)
     result = fs.bottleneck_importance(X, model=networks.trained_cnn(), layer=layer, feature_axis=1)

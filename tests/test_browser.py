@@ -182,6 +182,7 @@ def test_a_phone_hides_no_kept_name_and_links_lead_to_sections(show):
     assert abs(page.get_by_role("heading", name="Every feature").bounding_box()["y"]) < 100
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("half map")
 def test_the_map_shows_the_picked_feature_in_each_named_cell(show):
     result = half_map_result(0)

@@ -32,19 +32,21 @@ def fit(X, y, facts, run):
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
-def test_noise_rarely_keeps_anything(setting, full):
-    n_runs, n_keeping = 200 if full else 4, 0
+@pytest.mark.slow
+def test_noise_rarely_keeps_anything(setting):
+    n_runs, n_keeping = 200, 0
     for run in range(n_runs):
         X, y, facts = table(setting, run, 120, 0)
         n_keeping += bool(fit(X, y > 0.3 if run % 2 else y, facts, run).selected)
     print(f"{setting}: {n_keeping} of {n_runs} runs kept noise")
-    assert n_keeping <= max(0.03 * n_runs, 1)
+    assert n_keeping <= 0.03 * n_runs
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
-def test_the_interval_covers_the_truth(setting, full):
+@pytest.mark.slow
+def test_the_interval_covers_the_truth(setting):
     """The truth is the score of the best possible prediction from the kept columns."""
-    n_runs, n_covered = 200 if full else 4, 0
+    n_runs, n_covered = 200, 0
     for run in range(n_runs):
         n_rows, effect = [(40, 2.0), (300, 0.3), (150, 1.0), (300, 0.5)][run % 4]
         X, y, facts = table(setting, run, n_rows, effect)
@@ -54,7 +56,7 @@ def test_the_interval_covers_the_truth(setting, full):
         truth = 0.5 + 2 / np.pi * np.arcsin(np.sqrt(r2 / 2)) if is_class else r2
         n_covered += result.score.low <= truth <= result.score.high
     print(f"{setting}: {n_covered} of {n_runs} intervals covered the truth")
-    assert n_covered >= (0.93 if full else 0.75) * n_runs
+    assert n_covered >= 0.93 * n_runs
 
 
 @pytest.mark.parametrize("scoring", [None, "accuracy", "neg_brier_score"])

@@ -12,6 +12,7 @@ from planted_maps import planted_map
 pytestmark = pytest.mark.usefixtures("brief_training")
 
 ROOT = Path(__file__).parent.parent
+SLOW_PAGES = ("sequences.md", "examples.md")
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
 COMMAND = re.compile(r"(?m)^(?:\.venv/bin/)?featsieve (\w+ \S+\.(?:csv|json) .*)")
@@ -34,7 +35,12 @@ def write_example_files():
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+    "page",
+    [
+        pytest.param(p, id=p.name, marks=[pytest.mark.slow] * (p.name in SLOW_PAGES))
+        for p in PAGES
+        if BLOCK.search(p.read_text())
+    ],
 )
 def test_code_runs(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)

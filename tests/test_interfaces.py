@@ -94,6 +94,7 @@ def test_a_terminal_gets_progress_and_colour_unless_it_asks_for_none(tmp_path):
     assert max(map(len, summary.splitlines())) <= 60
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_no_progress(command, tmp_path):
     assert command("demo", "--out", tmp_path)[2] == ""
 

@@ -56,7 +56,9 @@ def method(request):
     return METHODS[request.param], rows_of(METHODS[request.param](X, Y))
 
 
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize(
+    "change", [pytest.param(c, marks=[pytest.mark.slow] * (i > 3)) for i, c in enumerate(CHANGES)]
+)
 def test_same_answer(method, change):
     run, expected = method
     found = rows_of(run(*CHANGES[change]())).loc[expected.index]
@@ -92,6 +94,7 @@ def test_own_model_in_any_order_of_rows():
     )
 
 
+@pytest.mark.slow
 def test_threads_change_nothing_and_global_state_is_left_as_found():
     def state():
         threads = sorted(pool["num_threads"] for pool in threadpoolctl.threadpool_info())

@@ -260,6 +260,7 @@ def past_a_limit(kind, folder):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 @pytest.mark.parametrize("kind", ["gzip", "workbook", "columns", "cell", "classes"])
+@pytest.mark.slow
 def test_past_a_limit_the_refusal_fits_in_little_memory_and_time(tmp_path, kind):
     name, message = past_a_limit(kind, tmp_path)
 

@@ -101,6 +101,7 @@ def test_a_daily_total_gets_the_weather_of_its_own_day(container, options):
     assert found.score.low > 0.7
 
 
+@pytest.mark.slow
 def test_one_workbook_with_its_own_names_and_local_time(clean, command, tmp_path):
     weather, counts, _ = clean
     utc = HOURS.tz_localize("UTC")
@@ -152,6 +153,7 @@ def test_a_series_with_no_place_may_repeat_an_hour(clean):
     assert rows_of(fs.spatial.importance(twice, counts)).importance.idxmax() == "rain"
 
 
+@pytest.mark.slow
 def test_mixed_offsets_give_local_hours_and_another_zones_hour_is_no_feature(clean):
     weather, counts, _ = clean
     local = HOURS.tz_localize("UTC").tz_convert("Europe/Paris")  # Clocks go back among them.
