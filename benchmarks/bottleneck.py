@@ -30,9 +30,8 @@ def drop_column(X, y):
 
     def loss(features):
         network, _ = train_predictor(dataset, FoldData(dataset, fold, features), 32, 0, CPU)
-        predictions = TorchModel(network.frozen(0), CPU).predict_all(
-            Batch((network.inputs(0, fold.test),))
-        )
+        model = TorchModel(network.frozen(0), CPU, link=network.links[0])
+        predictions = model.predict_all(Batch((network.inputs(0, fold.test),)))
         return np.square(predictions - dataset.y_encoded[fold.test]).mean()
 
     losses = [loss(np.delete(everything, feature)) for feature in everything]
