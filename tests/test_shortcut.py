@@ -22,6 +22,15 @@ with torch.random.fork_rng():
 # The model, the shape of a row, the feature axis, and whether the copies must be built.
 CASES = {
     "linear": (lambda x: linear(x).tanh(), (9,), 1, False),
+    "activation": (lambda x: nn.LeakyReLU(0.3)(linear(x)), (9,), 1, False),
+    "read after its activation": (lambda x: nn.ReLU()(h := linear(x)) + h, (9,), 1, False),
+    "changed by its activation": (
+        lambda x: nn.ELU(inplace=True)(h := linear(x)) + h,
+        (9,),
+        1,
+        False,
+    ),
+    "changed before it": (lambda x: [h := linear(x), h.neg_(), nn.SiLU()(h)][-1], (9,), 1, False),
     "two branches": (lambda x: linear(x) * other(x), (9,), 1, False),
     "scaled": (lambda x: linear(norm((x - torch.arange(9)) / 2)), (9,), 1, False),
     "product": (lambda x: x @ linear.weight.T, (9,), 1, False),
@@ -94,7 +103,7 @@ def test_a_model_that_holds_an_activation_can_still_be_copied_and_saved(monkeypa
     first, weight, held = nn.Linear(9, 96), torch.randn(48, 96), []
 
     def forward(x):
-        held[:] = [hidden := first(x).relu()]
+        held[:] = [before := first(x), hidden := nn.functional.relu(before)]
         scalar = nn.functional.linear(hidden[0], weight[0])
         return nn.functional.linear(hidden, weight, torch.ones(1)) + 0 * scalar
 
@@ -102,4 +111,6 @@ def test_a_model_that_holds_an_activation_can_still_be_copied_and_saved(monkeypa
     model = TorchModel(forward, torch.device("cpu"))
     model.predict_swapped(base, donor, list(np.arange(9)[:, None]))
     torch.save(held, tmp_path / "held.pt")
-    assert type(deepcopy(held)[0]) is type(torch.load(tmp_path / "held.pt")[0]) is torch.Tensor
+    for before, after in (deepcopy(held), torch.load(tmp_path / "held.pt")):
+        assert type(before) is type(after) is torch.Tensor
+        assert before.min() < 0 and torch.equal(before.relu(), after)

@@ -3,10 +3,12 @@
 Swapping a feature changes a linear layer's output by a low-rank term. The model gets a stand-in for
 the batch of swapped copies. A linear or convolutional layer applied to it is computed from the base
 rows and the differences. Any other use, such as a skip connection, gets the real batch, built at
-that moment, so the numbers are the same whatever the model does.
+that moment, so the numbers are the same whatever the model does. A linear layer's output is a
+stand-in too, so that an activation can overwrite a copy that nothing else holds.
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +27,7 @@ from featsieve.data.objectives import Link
 
 ROWS_PER_PASS = 8192
 PROBE_ROWS = 7
-CELLS_IN_CACHE = 2**20
+CELLS_IN_CACHE = 2**21
 CELLS_ON_DEVICE = 2**25
 
 CONVOLUTIONS = {functional.conv1d, functional.conv2d, functional.conv3d}
@@ -37,6 +39,7 @@ ABOUT_THE_TENSOR = {
 }
 SAME_CELLS = {Tensor.float, Tensor.contiguous, Tensor.to, Tensor.detach}
 ARITHMETIC = {Tensor.add, Tensor.sub, Tensor.mul, Tensor.div}
+ACTIVATIONS = {functional.relu, functional.leaky_relu, functional.elu, functional.silu}
 REORDERINGS = {Tensor.transpose, Tensor.permute, torch.transpose, torch.permute}
 
 
@@ -164,14 +167,28 @@ class Swaps:
         return difference, weight.index_select(1, flat).unflatten(1, index.shape)
 
 
+@dataclass(frozen=True, eq=False)
+class LinearSwaps:
+    """A linear layer's output for the copies: `base` plus, in copy i, left[i] @ right[i]."""
+
+    base: Tensor
+    n_copies: int
+    left: Tensor
+    right: Tensor
+
+    def built(self) -> Tensor:
+        add_product = torch.addcmul if self.left.shape[2] == 1 else torch.baddbmm
+        return add_product(self.base, self.left, self.right).flatten(0, 1)
+
+
 class SwappedCopies(Tensor):
     """Holds NaN, so that code which reads it behind torch's back cannot pass for right."""
 
-    swaps: Swaps
+    swaps: Swaps | LinearSwaps
     built: Tensor | None  # Once built it is always used, as the model may have changed it in place.
 
     @classmethod
-    def of(cls, swaps: Swaps) -> Tensor:
+    def of(cls, swaps: Swaps | LinearSwaps) -> Tensor:
         shape = (swaps.n_copies * len(swaps.base), *swaps.base.shape[1:])
         stand_in = swaps.base.new_full((), torch.nan).expand(shape).as_subclass(cls)
         stand_in.swaps, stand_in.built = swaps, None
@@ -192,17 +209,28 @@ class SwappedCopies(Tensor):
                 return result
         return func(*_built(args), **{name: _built(value) for name, value in kwargs.items()})
 
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return deepcopy(_built(self), memo)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _built(self).__reduce_ex__(protocol)
+
 
 def _built(value: Any) -> Any:
     if isinstance(value, SwappedCopies):
         if value.built is None:
-            value.built = value.swaps.built()
+            built = value.swaps.built()
+            value.built = built if isinstance(value.swaps, Swaps) else with_quick_linear(built)
         return value.built
     return type(value)(map(_built, value)) if type(value) in (tuple, list) else value
 
 
 def _shortcut(func: Any, x: SwappedCopies, args: Any, kwargs: dict[str, Any]) -> Tensor | None:
     swaps = x.swaps
+    if isinstance(swaps, LinearSwaps):
+        if func not in ACTIVATIONS or kwargs["inplace"]:
+            return None
+        return with_quick_linear(func(swaps.built(), **kwargs | {"inplace": True}))
     is_table = swaps.base.ndim == 2
     if func is functional.linear and is_table and args and args[0].ndim == 2:
         return _linear(swaps, args[0], func(swaps.base, *args, **kwargs))
@@ -246,8 +274,7 @@ def _linear(swaps: Swaps, weight: Tensor, base_output: Tensor) -> Tensor:
     difference, weights = swaps.low_rank(weight)
     left = difference.transpose(0, 1).contiguous()
     right = weights.permute(1, 2, 0).contiguous()
-    add_product = torch.addcmul if left.shape[2] == 1 else torch.baddbmm
-    return with_quick_linear(add_product(base_output, left, right).flatten(0, 1))
+    return SwappedCopies.of(LinearSwaps(base_output, swaps.n_copies, left, right))
 
 
 def _convolution(
