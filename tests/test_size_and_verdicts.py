@@ -22,10 +22,10 @@ from featsieve.selection.decision import (
     PathLosses,
     decide,
     size_to_try,
-    smallest_enough,
     typical_size,
 )
 from featsieve.selection.path import LearnerConfig
+from featsieve.selection.settings import DEFAULTS, Settings
 from featsieve.selection.step import Step
 from featsieve.stats.uncertainty import baseline_p_value
 
@@ -85,13 +85,48 @@ def test_a_lucky_best_does_not_count_but_a_clear_one_does():
     assert size(curve, error=0.002) == 13
 
 
-@pytest.mark.parametrize(("error", "expected"), [(0.0, 11), (0.02, 20)])
+@pytest.mark.parametrize(("error", "expected"), [(0.0, {11}), (0.02, range(16, 21))])
 def test_a_dip_at_one_size_counts_only_if_it_is_clear(error, expected):
     sizes = np.array([6, 8, 11, 15, 20, 26, 34, 45])
     means = np.array([0.56, 0.54, 0.499, 0.515, 0.5, 0.5, 0.5, 0.5])
     luck = error * (sizes == 11)
     curves = LossCurves(np.stack([means + luck, means - luck], axis=-1)[None], np.ones(2))
-    assert decide(PathLosses(sizes, np.array([True]), curves), 0.01) == expected
+    assert typical_size(PathLosses(sizes, np.array([True]), curves), 0.01) in expected
+
+
+def exact_losses(sizes, means):
+    sums = np.repeat(np.reshape(means, (1, -1, 1)), 2, axis=2)
+    return PathLosses(np.array(sizes), np.array([True]), LossCurves(sums, np.ones(2)))
+
+
+def test_the_size_is_read_off_between_the_measured_ones():
+    losses = exact_losses([4, 16, 64, 256], [0.9, 0.51, 0.5, 0.5])
+    assert typical_size(losses, 0.0101) == 32  # Halfway in loss, and so in log size.
+    assert decide(losses, 0.0101) == 64  # Until 32 has been measured.
+
+
+def test_an_amount_of_money_is_one_that_was_measured():
+    assert typical_size(exact_losses([0.0, 16.0, 64.0], [0.9, 0.51, 0.5]), 0.01) == 64
+
+
+def test_measuring_more_sizes_on_the_same_curve_barely_moves_the_choice():
+    def choice(sizes):
+        means = 0.4 + 0.6 / sizes
+        noise = 0.05 * np.log(sizes)[:, None] * [1, -1] * (sizes < 100)[:, None]
+        curves = LossCurves((means[:, None] + noise)[None], np.ones(2))
+        return typical_size(PathLosses(sizes, np.array([True]), curves), 0.01)
+
+    coarse = np.unique(np.geomspace(1, 100, 14).round().astype(int))
+    assert choice(np.union1d(coarse, range(26, 34))) == pytest.approx(choice(coarse), abs=1)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.floats(0.01, 1), min_size=2, max_size=12), st.floats(0.001, 0.1))
+def test_without_noise_the_promise_holds_for_the_returned_size(curve, tolerance):
+    curve, sizes = np.sort(curve)[::-1], 2 ** np.arange(len(curve))
+    best, loss = curve[-1], curve[sizes == decide(exact_losses(sizes, curve), tolerance)]
+    assert loss - best <= tolerance * (1 - best) + 1e-9
+    assert loss - best <= max(10 * tolerance * best, tolerance / 10) + 1e-9
 
 
 @settings(derandomize=True, deadline=None)
@@ -295,20 +330,21 @@ def test_groups_of_very_different_scales_hide_no_signal():
     assert p_value < 0.01
 
 
-def test_resampling_steadies_the_size_on_a_flat_curve():
+def test_resampling_steadies_the_size_where_a_flat_stretch_is_nearly_enough():
     sizes, found = np.unique(np.geomspace(1, 60, 16).round().astype(int)), []
+    means = np.select([sizes < 3, sizes < 30], [0.6, 0.412], 0.4)
     for rng in map(np.random.default_rng, range(60)):
-        sums = (
-            0.4 + 0.2 / sizes[:, None] + 0.05 * rng.normal(size=(len(sizes), 50)).cumsum(axis=0) / 2
-        )
+        sums = means[:, None] + 0.025 * rng.normal(size=(len(sizes), 50)).cumsum(axis=0)
         losses = PathLosses(sizes, np.array([True]), LossCurves(sums[None], np.ones(50)))
-        found.append([typical_size(losses, 0.01), smallest_enough(losses, 0.01)])
+        found.append(
+            [typical_size(losses, 0.01, one) for one in (DEFAULTS, Settings(resampling=0))]
+        )
     averaged, single = np.log(found).std(axis=0)
     assert averaged < 0.9 * single
 
 
 def test_the_average_never_lands_on_a_size_that_is_clearly_worse(monkeypatch):
-    monkeypatch.setattr("featsieve.selection.decision.typical_size", lambda *_: 2.0)
+    monkeypatch.setattr("featsieve.selection.decision.typical_size", lambda *_: 2)
     sums = np.repeat([[[0.9], [0.6], [0.4], [0.4]]], 5, axis=2)
     losses = PathLosses(np.array([1, 2, 3, 4]), np.array([True]), LossCurves(sums, np.ones(5)))
     assert decide(losses, 0.01) == 3

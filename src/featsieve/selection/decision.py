@@ -44,6 +44,16 @@ class PathLosses:
             by_target=[one.reweighted(by_block) for one in self.by_target],
         )
 
+    @property
+    def candidates(self) -> np.ndarray:
+        """Every count of features in the measured range. Of amounts, only the measured ones."""
+        is_count = np.issubdtype(self.sizes.dtype, np.integer)
+        return np.arange(self.sizes[0], self.sizes[-1] + 1) if is_count else self.sizes
+
+    def between_sizes(self, values: np.ndarray) -> np.ndarray:
+        """For each candidate, on straight lines in log size between the measured sizes."""
+        return np.interp(_logs(self.candidates), _logs(self.sizes), values)
+
 
 def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> Any:
     """The measured size that is nearest to the `typical_size`, and not clearly too small.
@@ -52,15 +62,15 @@ def decide(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) 
     >>> decide(PathLosses(np.array([1, 2, 3]), np.array([True]), loss), tolerance=0.01)
     2
     """
-    sizes, wanted = losses.sizes, typical_size(losses, tolerance, settings)
-    nearest = np.abs(_logs(sizes) - _logs(sizes, wanted)).argmin()
+    candidates, wanted = losses.candidates, typical_size(losses, tolerance, settings)
     enough, is_clearly_worse = _judged(losses, tolerance, settings)
-    while nearest < enough and is_clearly_worse[nearest]:
-        nearest += 1
-    return sizes[nearest].item()
+    is_too_small = is_clearly_worse & (candidates < candidates[enough])
+    is_allowed, logs = np.isin(candidates, losses.sizes) & ~is_too_small, _logs(candidates)
+    distance = np.abs(logs - logs[candidates == wanted])
+    return candidates[np.where(is_allowed, distance, np.inf).argmin()].item()
 
 
-def typical_size(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> float:
+def typical_size(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> Any:
     """The smallest size that is enough, averaged over resamples of the blocks of rows (bagging).
 
     On a flat curve a little noise moves that size far. The outer quarters are left out of the
@@ -68,29 +78,21 @@ def typical_size(losses: PathLosses, tolerance: float, settings: Settings = DEFA
     """
     shape = settings.n_resamples // 2, len(losses.loss.weights)
     signs = np.random.default_rng(0).choice([-1, 1], shape)
-    found = np.sort(
-        [
-            smallest_enough(losses.reweighted(1 + settings.resampling * row), tolerance, settings)
-            for row in (*signs, *-signs)
-        ]
-    )
-    middle = found[len(found) // 4 : len(found) - len(found) // 4]
-    return float(np.exp(_logs(losses.sizes, middle).mean()) - _log_offset(losses.sizes))
-
-
-def smallest_enough(losses: PathLosses, tolerance: float, settings: Settings = DEFAULTS) -> Any:
-    """The smallest size that is enough for every competent learner."""
-    return losses.sizes[_judged(losses, tolerance, settings)[0]].item()
+    resamples = (losses.reweighted(1 + settings.resampling * row) for row in (*signs, *-signs))
+    found = np.sort([_judged(one, tolerance, settings)[0] for one in resamples])
+    middle, logs = found[len(found) // 4 : len(found) - len(found) // 4], _logs(losses.candidates)
+    return losses.candidates[np.abs(logs - logs[middle].mean()).argmin()].item()
 
 
 def _judged(losses: PathLosses, tolerance: float, settings: Settings) -> tuple[int, np.ndarray]:
-    """The place of that size, and which sizes are clearly worse for any such learner.
+    """The place of the smallest candidate that is enough for every competent learner, and which
+    candidates are clearly worse for any of them.
 
     A learner that is not flexible needs more features to say the same, so it counts only where it
     is the best. Once any learner predicts the target all but exactly, more features cannot help.
     """
     lowest = np.max([one.means.min(axis=0) for one in (losses.loss, *losses.by_target)], axis=0)
-    is_exact = lowest <= allowance(0, tolerance, settings)
+    is_exact = losses.between_sizes(lowest) <= allowance(0, tolerance, settings)
     # Of many noisy curves one is always outside the tolerance by chance, so a target on its own
     # has to be clearly outside it, for its best learner.
     criteria = [
@@ -98,33 +100,33 @@ def _judged(losses: PathLosses, tolerance: float, settings: Settings) -> tuple[i
         (losses.rank_loss, settings.rank_window, False),
         *((one, settings.window, True) for one in losses.by_target),
     ]
-    needs, is_refused = [], np.zeros(len(losses.sizes), dtype=bool)
+    needs, is_refused = [], np.zeros(len(is_exact), dtype=bool)
     for measured, window, needs_evidence in criteria:
         if measured is None:
             continue
         curves = _smoothed(measured, losses.sizes, settings)
-        plateaus = [_plateau(curve, window, settings) for curve in curves.means]
+        plateaus = [_plateau(curve, losses.sizes, window, settings) for curve in curves.means]
         explained = 1 - np.array(plateaus)
         is_competent = losses.is_flexible & (explained >= settings.competence * explained.max())
         is_competent &= not needs_evidence
         for learner in np.flatnonzero(is_competent | (explained == explained.max())).tolist():
-            is_near, is_worse = _against_best(
+            excess, clear_excess = _excess_loss(
                 curves, learner, plateaus[learner], tolerance, needs_evidence, settings
             )
-            is_refused |= is_worse & ~is_exact
-            need = measured.means[learner, np.argmax(is_near & ~is_worse | is_exact)]
+            is_near = (losses.between_sizes(excess) <= 0) | is_exact
+            is_worse = (losses.between_sizes(clear_excess) > 0) & ~is_exact
+            is_refused |= is_worse
+            # A size holds all the smaller ones' features, so it passes any test that they pass.
+            need = max(is_near.argmax(), is_worse.argmin())
             # Smoothing must not add features that changed nothing at all.
-            needs.append(np.argmax(measured.means[learner] == need))
+            unsmoothed = losses.between_sizes(measured.means[learner])
+            needs.append(np.argmax(unsmoothed == unsmoothed[need]))
     return int(max(needs)), is_refused
 
 
-def _log_offset(sizes: np.ndarray) -> float:
+def _logs(sizes: np.ndarray) -> np.ndarray:
     """An amount of money may be zero."""
-    return float(1e-3 * sizes.max() * (sizes.min() == 0) + 1e-300)
-
-
-def _logs(sizes: np.ndarray, values: Any = None) -> np.ndarray:
-    return np.log(np.maximum(sizes if values is None else values, 0) + _log_offset(sizes))
+    return np.log(sizes + 1e-3 * sizes.max() * (sizes.min() == 0) + 1e-300)
 
 
 def _smoothed(curves: LossCurves, sizes: np.ndarray, settings: Settings) -> LossCurves:
@@ -140,7 +142,7 @@ def _smoothed(curves: LossCurves, sizes: np.ndarray, settings: Settings) -> Loss
     return LossCurves(np.where(is_off[..., None], curves.sums, smooth), curves.weights)
 
 
-def _against_best(
+def _excess_loss(
     curves: LossCurves,
     learner: int,
     best: float,
@@ -148,7 +150,7 @@ def _against_best(
     needs_evidence: bool,
     settings: Settings,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each size: is it within the allowance of the best, and is it clearly above the lowest?
+    """For each size, its loss beyond the allowance, and beyond what chance explains as well.
 
     Where errors are few, one row can break the cap on extra error, so that takes some evidence.
     """
@@ -157,8 +159,8 @@ def _against_best(
     most_by_chance = np.inf if needs_evidence else tolerance * (1 - best)
     by_chance = np.minimum(settings.cap_errors * gap.error, most_by_chance)
     allowed = np.maximum(allowance(best, tolerance, settings), by_chance)
-    is_clearly_worse = gap.value > np.maximum(allowed, settings.clearly_worse_errors * gap.error)
-    return means <= best + allowed, is_clearly_worse
+    clear = np.maximum(allowed, settings.clearly_worse_errors * gap.error)
+    return means - best - allowed, gap.value - clear
 
 
 def allowance(best: float, tolerance: float, settings: Settings = DEFAULTS) -> float:
@@ -170,13 +172,15 @@ def allowance(best: float, tolerance: float, settings: Settings = DEFAULTS) -> f
     return tolerance * max(min(1 - best, cap), 0) + 1e-12
 
 
-def _plateau(curve: np.ndarray, window: float, settings: Settings) -> float:
-    """The lowest loss is partly luck, so this is the lowest mean over neighbouring sizes.
+def _plateau(curve: np.ndarray, sizes: np.ndarray, window: float, settings: Settings) -> float:
+    """The lowest loss is partly luck, so this is the lowest mean over a `window` of the log sizes.
 
     It stays close to the lowest, or a curve that is still falling would be cut short.
     """
-    width = max(ceil(window * len(curve)), 1)
-    lowest_mean = np.convolve(curve, np.ones(width) / width, "valid").min()
+    logs = _logs(sizes)
+    evenly_spaced = np.interp(np.linspace(logs[0], logs[-1], 200), logs, curve)
+    width = max(ceil(window * len(evenly_spaced)), 1)
+    lowest_mean = np.convolve(evenly_spaced, np.ones(width) / width, "valid").min()
     return float(min(lowest_mean, (1 + settings.most_luck) * curve.min()))
 
 
@@ -193,11 +197,9 @@ def cheapest_enough(
     return min(enough, key=lambda place: (costs[place], losses[place]))
 
 
-def size_to_try(sizes: np.ndarray, wanted: float) -> int | None:
+def size_to_try(sizes: np.ndarray, wanted: int) -> int | None:
     """The wanted size or, if that was tried, halfway down to the next one that was."""
-    if (chosen := round(wanted)) not in sizes:
-        return chosen
-    if chosen == sizes.min():
-        return None
-    below = int(sizes[sizes < chosen].max())
-    return (below + chosen + 1) // 2 if chosen - below > 1 else None
+    if wanted not in sizes:
+        return wanted
+    below = int(sizes[sizes < wanted].max(initial=sizes[0] - 1))
+    return (below + wanted + 1) // 2 if wanted - below > 1 else None

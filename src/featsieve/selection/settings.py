@@ -35,9 +35,9 @@ class Settings:
     # The size.
     competence: float = 0.75  # Of the best learner's explained loss.
     smoothing: float = 0.3  # The bandwidth in log size. It steadies the size on a flat curve.
-    window: float = 0.4  # The share of the sizes that the best loss is averaged over.
-    rank_window: float = 0.14  # AUC goes on rising slowly with size, which a long window hides.
-    most_luck: float = 0.05  # Of the lowest loss: how far above it that average may lie.
+    window: float = 0.35  # The share of the range of log sizes that the best loss is averaged over.
+    rank_window: float = 0.1  # AUC goes on rising slowly with size, which a long window hides.
+    most_luck: float = 0.1  # Of the lowest loss: how far above it that average may lie.
     clearly_worse_errors: float = 3.0  # No size may be so many standard errors above the lowest.
     cap_errors: float = 2.0  # Standard errors of extra error that break the cap.
     error_cap: float = 10.0  # Tolerances of extra error, as a share of the best error,
