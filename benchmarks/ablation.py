@@ -21,7 +21,7 @@ SWITCHED_OFF = {
     "tie vote": {"tie_vote": 0.0},
     "competence": {"competence": 0.0},
     "smoothing": {"smoothing": 1e-3},
-    "window": {"window": 0.0, "rank_window": 0.0},
+    "window": {"window": 0.0},
     "vote's shape": {"vote_shape": 50.0},  # A plain count of the folds.
 }
 LEFT_OUT = ("isolet", *protocol.WITHOUT_SIGNAL)

@@ -9,6 +9,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from planted import kept, rows_of, simple_table
 from scipy.signal import lfilter
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, LeaveOneOut, cross_val_score
 
 import featsieve as fs
@@ -16,6 +17,7 @@ from featsieve.data.order import centred_ranks
 from featsieve.data.rows import RowMetadata
 from featsieve.data.source import DataSource
 from featsieve.learners.base import FoldData
+from featsieve.learners.ridge import RidgeLearner
 from featsieve.nn.hardware import Workers
 from featsieve.selection.decision import (
     LossCurves,
@@ -27,10 +29,10 @@ from featsieve.selection.decision import (
 from featsieve.selection.path import LearnerConfig
 from featsieve.selection.settings import DEFAULTS, Settings
 from featsieve.selection.step import Step
-from featsieve.stats.uncertainty import baseline_p_value
+from featsieve.stats.uncertainty import baseline_p_value, block_mean
 
 
-def size(*curves, tolerance=0.01, flexible=(True, True), rank_loss=None, error=0.0):
+def size(*curves, tolerance=0.01, flexible=(True, True), rank_loss=None, error=0.0, rare=True):
     """Each loss is measured in two blocks, so that its gap to the lowest has this error."""
 
     def measured(means):
@@ -40,7 +42,7 @@ def size(*curves, tolerance=0.01, flexible=(True, True), rank_loss=None, error=0
 
     sizes, is_flexible = np.arange(1, len(curves[0]) + 1), np.array(flexible[: len(curves)])
     ranks = rank_loss and measured([rank_loss])
-    return decide(PathLosses(sizes, is_flexible, measured(curves), ranks), tolerance)
+    return decide(PathLosses(sizes, is_flexible, measured(curves), ranks, (), rare), tolerance)
 
 
 def test_the_tolerance_is_a_share_of_what_is_explained():
@@ -73,6 +75,13 @@ def test_each_competent_learner_gets_what_it_needs():
 
 def test_with_a_rare_class_auc_has_a_say():
     assert size([0.7, 0.7, 0.7], rank_loss=[0.6, 0.2, 0.2]) == 2
+
+
+def test_with_even_classes_auc_has_a_say_only_where_it_is_clearly_lower():
+    flat, rank_loss = [0.7, 0.7, 0.7], [0.6, 0.22, 0.2]
+    assert size(flat, rank_loss=rank_loss, error=0.002, rare=False) == 3
+    assert size(flat, rank_loss=rank_loss, error=0.015, rare=False) == 2
+    assert size(flat, rank_loss=rank_loss, error=0.015, rare=True) == 3
 
 
 def test_a_noisy_curve_that_still_falls_is_not_cut_short():
@@ -185,6 +194,22 @@ def test_weights_reach_every_learner():
     assert (losses < 0.1).all()  # Without weights, about 0.5.
 
 
+def test_the_rank_loss_has_the_auc_and_its_bootstrap_error():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 2))
+    y = X[:, 0] + rng.normal(size=1500) > 0
+    dataset, both = DataSource(X, y, RowMetadata()).dataset(), np.arange(2)
+    ridge = RidgeLearner(dataset, [FoldData(dataset, fold, both) for fold in dataset.folds])
+    with Workers(1) as workers:
+        step = Step.train(dataset, [ridge], [both] * len(dataset.folds), workers)
+    rows = dataset.splits.held_out
+    found = block_mean(step.rank_loss[0], dataset.rows.block_sums(dataset.rows.weights[rows], rows))
+    truth, scores = dataset.target.values[rows], step.each[0, :, 0]
+    samples = [roc_auc_score(truth[at], scores[at]) for at in rng.integers(1500, size=(200, 1500))]
+    assert found.value == pytest.approx(2 * (1 - roc_auc_score(truth, scores)))
+    assert found.error == pytest.approx(2 * np.std(samples), rel=0.2)
+
+
 def test_thousands_of_levels_help_and_as_many_of_noise_do_not():
     rng = np.random.default_rng(0)
     shop, other, x = *rng.integers(1500, size=(2, 12_000)), rng.normal(size=12_000)
@@ -200,6 +225,19 @@ def test_a_heavy_tail_is_followed_as_well_as_by_a_straight_line():
     y = X.delay + rng.normal(size=5000)
     line = cross_val_score(LinearRegression(), X, y).mean()
     assert fs.FeatureSieve().fit(X, y).result_.score.value > line - 0.03
+
+
+def test_the_ridge_follows_a_drift_past_the_training_rows_but_not_a_wild_value():
+    rng, time = np.random.default_rng(0), np.arange(900)
+    price = time / 300 + rng.normal(size=900)
+    X = pd.DataFrame({"price": price, "cost": price + 0.1 * rng.normal(size=900)})
+    y = 10 * (X.price - X.cost) + 0.2 * rng.normal(size=900)  # At best, 4% is left unexplained.
+    X.loc[899] = 1e9, 2e9
+    dataset, both = DataSource(X, y, RowMetadata(time=time)).dataset(), np.arange(2)
+    ridge = RidgeLearner(dataset, [FoldData(dataset, fold, both) for fold in dataset.folds])
+    with Workers(1) as workers:
+        step = Step.train(dataset, [ridge], [both] * len(dataset.folds), workers)
+    assert step.mixed_loss < 0.06
 
 
 @pytest.mark.parametrize("kind", ["amount", "class"])

@@ -10,6 +10,9 @@ from featsieve.data.table import Table
 ONE_HOT_LEVELS = 24
 TREE_LEVELS = 250
 N_BINS = 31
+# Of a column's range in training: how far a line is followed beyond it. Clipping at the edge would
+# stop a drift in time, and upset the large, opposed slopes of near-twins.
+EXTRAPOLATION = 0.25
 TAIL_BINS = 12
 SMALLEST_BIN = 20
 SOFT_CLIP = 3.0
@@ -63,8 +66,10 @@ class Encoder:
         squashed = np.nan_to_num(self._squash(ordered))
         self._mean = squashed.mean(axis=0)
         self._spread = np.maximum(squashed.std(axis=0), 0.1)
-        self._range = quantiles(ordered, np.array([0.0, 1.0]))
+        least, most = quantiles(ordered, np.array([0.0, 1.0]))
         with np.errstate(over="ignore", invalid="ignore"):
+            margin = EXTRAPOLATION * (most - least)
+            self._range = least - margin, most + margin
             deviation = np.nan_to_num((ordered - self._centre) / self._scale).std(axis=0)
             self._deviation = np.where(deviation > 0, deviation * self._scale, np.inf)
         self._bins = [_bins(column) for column in ordered.T] if table.is_flat else []
@@ -83,7 +88,7 @@ class Encoder:
         return self._beside(numbers, values, np.float32 if scaled else float)
 
     def for_linear(self, values: np.ndarray) -> Encoded:
-        """The same with standardised numbers, which are clipped only beyond the training rows."""
+        """The same with standardised numbers, clipped only well beyond the training rows."""
         numbers = values[:, self._numbers].clip(*self._range)
         return self._beside((numbers - self._centre) / self._deviation, values, np.float32)
 

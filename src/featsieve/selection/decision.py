@@ -33,8 +33,9 @@ class PathLosses:
     sizes: np.ndarray  # Ascending. With prices, the amounts that were spent.
     is_flexible: np.ndarray  # For each learner.
     loss: LossCurves
-    rank_loss: LossCurves | None = None  # With a rare class, 1 - AUC.
+    rank_loss: LossCurves | None = None  # With two classes, 1 - AUC.
     by_target: Sequence[LossCurves] = ()  # Of several targets, whose mean is `loss`.
+    has_rare_class: bool = False
 
     def reweighted(self, by_block: np.ndarray) -> PathLosses:
         return replace(
@@ -94,10 +95,11 @@ def _judged(losses: PathLosses, tolerance: float, settings: Settings) -> tuple[i
     lowest = np.max([one.means.min(axis=0) for one in (losses.loss, *losses.by_target)], axis=0)
     is_exact = losses.between_sizes(lowest) <= allowance(0, tolerance, settings)
     # Of many noisy curves one is always outside the tolerance by chance, so a target on its own
-    # has to be clearly outside it, for its best learner.
+    # has to be clearly outside it, for its best learner. So has AUC, unless a class is rare. AUC
+    # goes on rising slowly with size, which a window would hide.
     criteria = [
         (losses.loss, settings.window, False),
-        (losses.rank_loss, settings.rank_window, False),
+        (losses.rank_loss, 0, not losses.has_rare_class),
         *((one, settings.window, True) for one in losses.by_target),
     ]
     needs, is_refused = [], np.zeros(len(is_exact), dtype=bool)

@@ -20,7 +20,7 @@ from featsieve.report.progress import tracked
 from featsieve.selection.decision import LossCurves, PathLosses
 from featsieve.selection.request import Request
 from featsieve.selection.settings import DEFAULTS, Settings
-from featsieve.selection.step import Step, rarer_class
+from featsieve.selection.step import Step
 from featsieve.stats.association import label_association
 from featsieve.stats.correlation import rank_basis, unexplained_in_order
 
@@ -96,23 +96,24 @@ class EliminationPath:
         dataset, steps = self.dataset, [given[size] for size in sizes]
         is_flexible = np.array([learner.is_flexible for learner in self.learners])
 
-        def curves(sums: list[np.ndarray], rows: RowIndex) -> LossCurves:
-            return LossCurves(
-                np.stack(sums, axis=1), dataset.rows.block_sums(dataset.rows.weights[rows], rows)
-            )
+        rows = dataset.splits.held_out
+        weights = dataset.rows.weights[rows]
 
-        rows, rank_loss = dataset.splits.held_out, None
+        def curves(sums: list[np.ndarray]) -> LossCurves:
+            return LossCurves(np.stack(sums, axis=1), dataset.rows.block_sums(weights, rows))
+
+        rank_loss, has_rare_class = None, False
         if dataset.target.is_binary:
-            is_rare = dataset.target.values[rows] == rarer_class(dataset)
-            share = np.average(is_rare, weights=dataset.rows.weights[rows])
-            if 0 < share < self.config.settings.rare_class:
-                rank_loss = curves([step.rank_loss for step in steps], rows[is_rare])
+            share = np.average(dataset.target.values[rows] == 1, weights=weights)
+            has_rare_class = bool(min(share, 1 - share) < self.config.settings.rare_class)
+            if 0 < share < 1:
+                rank_loss = curves([step.rank_loss for step in steps])
         each = [
-            curves([step.loss_by_target[target] for step in steps], rows)
+            curves([step.loss_by_target[target] for step in steps])
             for target in range(len(dataset.target.parts))
         ]
-        loss = curves([step.loss for step in steps], rows)
-        return PathLosses(sizes, is_flexible, loss, rank_loss, each)
+        loss = curves([step.loss for step in steps])
+        return PathLosses(sizes, is_flexible, loss, rank_loss, each, has_rare_class)
 
     def pooled_predictions(self) -> np.ndarray:
         """Of all learners and sizes, each at the same spread, for one test against the baseline."""

@@ -36,7 +36,6 @@ class Settings:
     competence: float = 0.75  # Of the best learner's explained loss.
     smoothing: float = 0.3  # The bandwidth in log size. It steadies the size on a flat curve.
     window: float = 0.35  # The share of the range of log sizes that the best loss is averaged over.
-    rank_window: float = 0.1  # AUC goes on rising slowly with size, which a long window hides.
     most_luck: float = 0.1  # Of the lowest loss: how far above it that average may lie.
     clearly_worse_errors: float = 3.0  # No size may be so many standard errors above the lowest.
     cap_errors: float = 2.0  # Standard errors of extra error that break the cap.
@@ -44,7 +43,7 @@ class Settings:
     error_floor: float = 0.1  # but at least this many of the baseline's, for noise-free targets.
     n_resamples: int = 24  # Of the blocks of rows, over which the size is averaged.
     resampling: float = 0.9  # A block weighs 1 plus or minus this; 1 would leave half out.
-    rare_class: float = 0.2  # Below this share, AUC has a say too.
+    rare_class: float = 0.2  # Below this share, AUC counts as much as the loss.
 
     # Prices.
     n_amounts: int = 8  # That are tried, between the cheapest feature and all; half with a budget.

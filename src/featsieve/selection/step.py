@@ -58,13 +58,20 @@ class Step:
 
     @cached_property
     def rank_loss(self) -> np.ndarray:
-        """(learners, blocks), from the rows of the rarer class: 1 - AUC, in units of guessing's."""
+        """(learners, blocks) of 1 - AUC, in units of guessing's, for two classes.
+
+        Each row adds its influence on the AUC, so that blocks give DeLong's standard error.
+        """
         dataset, rows = self.dataset, self.dataset.splits.held_out
-        rare = rarer_class(dataset)
-        is_rare, weights = dataset.target.values[rows] == rare, dataset.rows.weights[rows]
-        scores = self.each[..., 0] * (1 if rare else -1)
-        losses = [2 * (1 - placements(one, is_rare, weights)) for one in scores]
-        return dataset.rows.block_sums(np.array(losses) * weights[is_rare], rows[is_rare])
+        is_positive, weights = dataset.target.values[rows] == 1, dataset.rows.weights[rows]
+        losses = np.empty(self.each.shape[:2])
+        for in_class, sign in ((is_positive, 1), (~is_positive, -1)):
+            own = 2 - 2 * np.array(
+                [placements(sign * scores, in_class, weights) for scores in self.each[..., 0]]
+            )
+            mean = np.average(own, axis=1, weights=weights[in_class], keepdims=True)
+            losses[:, in_class] = mean + (own - mean) / np.average(in_class, weights=weights)
+        return dataset.rows.block_sums(losses * weights, rows)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -99,10 +106,6 @@ class Step:
     def _by_target(self) -> list[tuple[Dataset, np.ndarray]]:
         pairs = zip(self.dataset.by_target, self.dataset.objective.parts, strict=True)
         return [(dataset, self.each[..., at]) for dataset, (_, at) in pairs]
-
-
-def rarer_class(dataset: Dataset) -> int:
-    return int(dataset.baselines.mean() < 0.5)
 
 
 def _best_weights(dataset: Dataset, each: np.ndarray) -> np.ndarray:
