@@ -94,12 +94,13 @@ def _judged(losses: PathLosses, tolerance: float, settings: Settings) -> tuple[i
     """
     lowest = np.max([one.means.min(axis=0) for one in (losses.loss, *losses.by_target)], axis=0)
     is_exact = losses.between_sizes(lowest) <= allowance(0, tolerance, settings)
-    # Of many noisy curves one is always outside the tolerance by chance, so a target on its own
-    # has to be clearly outside it, for its best learner. So has AUC, unless a class is rare. AUC
-    # goes on rising slowly with size, which a window would hide.
+    # Of many noisy curves one is always outside the tolerance by chance, so AUC or a target on its
+    # own has to be clearly outside it, for its best learner. With a rare class AUC counts in full,
+    # and without a window, which would hide its slow rise with size.
+    is_rare = losses.has_rare_class
     criteria = [
         (losses.loss, settings.window, False),
-        (losses.rank_loss, 0, not losses.has_rare_class),
+        (losses.rank_loss, 0 if is_rare else settings.window, not is_rare),
         *((one, settings.window, True) for one in losses.by_target),
     ]
     needs, is_refused = [], np.zeros(len(is_exact), dtype=bool)
