@@ -58,8 +58,8 @@ class FeatureSieve(Selector):
     loss : str
         What the learners train on, and what decides the set: "squared_error", "absolute_error",
         "quantile", "poisson", "gamma" or "tweedie" for amounts, or "log_loss" for classes. "auto"
-        is squared error, Poisson with an exposure, and for classes the Brier score (with a rare
-        class, AUC too).
+        is squared error, Poisson with an exposure, and for classes the Brier score (with two
+        classes, AUC too).
     power : float
         Of the Tweedie loss, from 1 to 2.
     quantile : float
