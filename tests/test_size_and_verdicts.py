@@ -94,13 +94,13 @@ def test_a_lucky_best_does_not_count_but_a_clear_one_does():
     assert size(curve, error=0.002) == 13
 
 
-@pytest.mark.parametrize(("error", "expected"), [(0.0, {11}), (0.02, range(16, 21))])
+@pytest.mark.parametrize(("error", "expected"), [(0.0, 11), (0.02, 17)])
 def test_a_dip_at_one_size_counts_only_if_it_is_clear(error, expected):
     sizes = np.array([6, 8, 11, 15, 20, 26, 34, 45])
     means = np.array([0.56, 0.54, 0.499, 0.515, 0.5, 0.5, 0.5, 0.5])
     luck = error * (sizes == 11)
     curves = LossCurves(np.stack([means + luck, means - luck], axis=-1)[None], np.ones(2))
-    assert typical_size(PathLosses(sizes, np.array([True]), curves), 0.01) in expected
+    assert typical_size(PathLosses(sizes, np.array([True]), curves), 0.01) == expected
 
 
 def exact_losses(sizes, means):
@@ -194,14 +194,19 @@ def test_weights_reach_every_learner():
     assert (losses < 0.1).all()  # Without weights, about 0.5.
 
 
+def ridge_step(dataset):
+    features = np.arange(len(dataset.features))
+    ridge = RidgeLearner(dataset, [FoldData(dataset, fold, features) for fold in dataset.folds])
+    with Workers(1) as workers:
+        return Step.train(dataset, [ridge], [features] * len(dataset.folds), workers)
+
+
 def test_the_rank_loss_has_the_auc_and_its_bootstrap_error():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 2))
     y = X[:, 0] + rng.normal(size=1500) > 0
-    dataset, both = DataSource(X, y, RowMetadata()).dataset(), np.arange(2)
-    ridge = RidgeLearner(dataset, [FoldData(dataset, fold, both) for fold in dataset.folds])
-    with Workers(1) as workers:
-        step = Step.train(dataset, [ridge], [both] * len(dataset.folds), workers)
+    dataset = DataSource(X, y, RowMetadata()).dataset()
+    step = ridge_step(dataset)
     rows = dataset.splits.held_out
     found = block_mean(step.rank_loss[0], dataset.rows.block_sums(dataset.rows.weights[rows], rows))
     truth, scores = dataset.target.values[rows], step.each[0, :, 0]
@@ -233,11 +238,7 @@ def test_the_ridge_follows_a_drift_past_the_training_rows_but_not_a_wild_value()
     X = pd.DataFrame({"price": price, "cost": price + 0.1 * rng.normal(size=900)})
     y = 10 * (X.price - X.cost) + 0.2 * rng.normal(size=900)  # At best, 4% is left unexplained.
     X.loc[899] = 1e9, 2e9
-    dataset, both = DataSource(X, y, RowMetadata(time=time)).dataset(), np.arange(2)
-    ridge = RidgeLearner(dataset, [FoldData(dataset, fold, both) for fold in dataset.folds])
-    with Workers(1) as workers:
-        step = Step.train(dataset, [ridge], [both] * len(dataset.folds), workers)
-    assert step.mixed_loss < 0.06
+    assert ridge_step(DataSource(X, y, RowMetadata(time=time)).dataset()).mixed_loss < 0.06
 
 
 @pytest.mark.parametrize("kind", ["amount", "class"])
