@@ -37,7 +37,7 @@ class Settings:
     smoothing: float = 0.3  # The bandwidth in log size. It steadies the size on a flat curve.
     window: float = 0.35  # The share of the range of log sizes that the best loss is averaged over.
     most_luck: float = 0.1  # Of the lowest loss: how far above it that average may lie.
-    clearly_worse_errors: float = 3.0  # No size may be so many standard errors above the lowest.
+    clearly_worse_errors: float = 3.0  # Standard errors above the lowest loss that are not luck.
     cap_errors: float = 2.0  # Standard errors of extra error that break the cap.
     error_cap: float = 10.0  # Tolerances of extra error, as a share of the best error,
     error_floor: float = 0.1  # but at least this many of the baseline's, for noise-free targets.
