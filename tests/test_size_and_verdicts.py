@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
 from planted import kept, rows_of, simple_table
@@ -88,6 +88,18 @@ def test_a_noisy_curve_that_still_falls_is_not_cut_short():
     assert size([0.4, 0.24, 0.17, 0.14, 0.12, 0.107, 0.095, 0.083, 0.07], error=0.02) == 8
 
 
+def test_where_errors_are_few_luck_and_the_cap_add_up_to_15_percent():
+    def size_with(extra_error):
+        means = 0.02 * np.array([25, *[1 + extra_error] * 4, 1])
+        spread = 0.0013 * (means > 0.02)  # So 19% more error could be chance.
+        curves = LossCurves(np.stack([means + spread, means - spread], axis=-1)[None], np.ones(2))
+        losses = PathLosses(4 ** np.arange(6), np.array([True]), curves)
+        return decide(losses, 0.01, Settings(cap_errors=0, resampling=0))
+
+    assert size_with(0.15) == 4
+    assert size_with(0.17) >= 256
+
+
 def test_a_lucky_best_does_not_count_but_a_clear_one_does():
     curve = [0.9, 0.6, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.48]
     assert size(curve, error=0.02) == 3
@@ -130,6 +142,7 @@ def test_measuring_more_sizes_on_the_same_curve_barely_moves_the_choice():
 
 
 @settings(derandomize=True, deadline=None)
+@example([1, 1, 0.0778, 0.0753], 0.0031)
 @given(st.lists(st.floats(0.01, 1), min_size=2, max_size=12), st.floats(0.001, 0.1))
 def test_without_noise_the_promise_holds_for_the_returned_size(curve, tolerance):
     curve, sizes = np.sort(curve)[::-1], 2 ** np.arange(len(curve))
@@ -154,6 +167,16 @@ def test_a_size_between_the_coarse_steps_is_found():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2000, 40))  # The coarse steps go from 16 to 12.
     assert len(kept(fs.FeatureSieve().fit(X, X[:, :13].sum(axis=1) + rng.normal(size=2000)))) == 13
+
+
+def test_far_below_the_choice_sizes_are_halved_unless_a_number_was_asked_for():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 24))
+    y = X[:, :20].sum(axis=1) + rng.normal(size=2000)
+    chosen, asked = (fs.FeatureSieve(n).fit(X, y).result_ for n in (None, 2))
+    assert len(chosen.selected) == 20
+    assert [one.size for one in chosen.sizes if one.size < 10] == [1, 3, 6]
+    assert [one.size for one in asked.sizes if one.size < 10] == [1, 2, 3, 4, 6, 8]
 
 
 @pytest.mark.parametrize("n_groups", [3, 6, 13])
@@ -239,6 +262,22 @@ def test_the_ridge_follows_a_drift_past_the_training_rows_but_not_a_wild_value()
     y = 10 * (X.price - X.cost) + 0.2 * rng.normal(size=900)  # At best, 4% is left unexplained.
     X.loc[899] = 1e9, 2e9
     assert ridge_step(DataSource(X, y, RowMetadata(time=time)).dataset()).mixed_loss < 0.06
+
+
+def test_among_near_twins_the_ridge_ranks_those_that_serve_it_but_among_noise_barely_votes():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 1)) + 0.05 * rng.normal(size=(300, 60))
+
+    def importances(y):
+        dataset = DataSource(X, y, RowMetadata()).dataset()
+        (fits,) = ridge_step(dataset).fits
+        return pd.Series(np.mean([fit.importances for fit in fits], axis=0), dataset.features)
+
+    found = importances(
+        X[:, 2:].mean(axis=1) + 2 * (X[:, 0] - X[:, 1]) + 0.1 * rng.normal(size=300)
+    )
+    assert found[["x0", "x1"]].min() > 3 * found.drop(["x0", "x1"]).max() > 0
+    assert importances(rng.normal(size=300)).sum() < 0.02
 
 
 @pytest.mark.parametrize("kind", ["amount", "class"])

@@ -24,8 +24,7 @@ NUDGE = 0.3  # In raw outputs, to measure a loss's curvature.
 class RidgeLearner(FoldByFoldLearner):
     """It follows a straight line into the tails, and needs the fewest rows to see one.
 
-    Importance is the root of the share of the loss that an input clearly explains on its own.
-    For a loss other than squared error, that and the penalty come from its gradient at the
+    For a loss other than squared error, importances and the penalty come from its gradient at the
     baseline, and a few steps on the loss itself then give the slopes.
     """
 
@@ -90,8 +89,10 @@ def _train(
     total = max(np.trace(covariance[width:, width:]), 1e-300)
     root, penalty = _inverse_root(among, towards, total, moments.n_rows)
     slopes = root @ (root.T @ towards)
-    loss_without = np.square(slopes).sum(axis=1) / np.square(root).sum(axis=1) / total
-    luck = 2 * np.log(20 * width) / moments.n_rows
+    inverse_diagonal = np.square(root).sum(axis=1)
+    loss_without = np.square(slopes).sum(axis=1) / inverse_diagonal / total
+    left = 1 - (slopes * (towards + penalty * slopes)).sum() / total
+    explained = 1 - _gcv(left, width - penalty * inverse_diagonal.sum(), moments.n_rows)
     centre, slopes = moments.means[:width], slopes * moments.units
     intercept = moments.means[width:] * moments.units - centre @ slopes
     lines: list[Model] = []
@@ -101,7 +102,26 @@ def _train(
         else:
             x, y, weights = rows
             lines.append(_on_own_loss(one, x, y[:, at], weights, centre, root, penalty))
-    return SideBySide(lines), np.sqrt(np.maximum(loss_without - luck, 0))
+    return SideBySide(lines), _importances(loss_without, float(explained), moments.n_rows)
+
+
+def _importances(loss_without: np.ndarray, explained: float, n_rows: float) -> np.ndarray:
+    """The root of what an input clearly explains on its own or, if more, its part of the whole.
+
+    Among many near-twins none explains anything on its own, though some serve the line far better.
+    """
+    luck = 2 * np.log(20 * len(loss_without)) / n_rows
+    roots = np.sqrt(loss_without)
+    parts = explained * roots / max(roots.sum(), 1e-300)
+    return np.maximum(np.sqrt(np.maximum(loss_without - luck, 0)), parts)
+
+
+def _gcv(left: np.ndarray, degrees: np.ndarray, n_rows: float) -> np.ndarray:
+    """The loss to expect on new rows, from what is `left` on the training rows.
+
+    Counting each degree of freedom 1.4 times keeps GCV from its habit of too little penalty.
+    """
+    return np.maximum(left, 0) / np.maximum(1 - (1 + 1.4 * degrees) / n_rows, 1e-9) ** 2
 
 
 def _inverse_root(
@@ -115,9 +135,7 @@ def _inverse_root(
     variances, axes = np.linalg.eigh(among)
     shrunk = 1 / (np.maximum(variances, 0) + PENALTIES[:, None])
     explained = (2 * shrunk - variances * shrunk**2) @ np.square(axes.T @ towards).sum(axis=1)
-    # Counting each degree 1.4 times keeps GCV from its habit of too little penalty.
-    degrees = 1 + 1.4 * shrunk @ variances
-    best = (np.maximum(total - explained, 0) / np.maximum(1 - degrees / n_rows, 1e-9) ** 2).argmin()
+    best = _gcv(total - explained, shrunk @ variances, n_rows).argmin()
     return axes * np.sqrt(shrunk[best]), float(PENALTIES[best])
 
 

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from featsieve.results.selection import SelectedFeature, Selection
 
 MOST_LISTED = 5000
+MOST_KEPT_ROWS = 7  # Their reasons take two lines, and the summary should fit in 24.
 MOST_ALSO_KEPT = 30
 SLIGHT_LOSS = 0.05  # Of the lead over guessing.
 MOST_IN_DOUBT = 5
@@ -51,9 +52,10 @@ class SelectionReport:
         ranked = sorted(self.result.features, key=lambda row: row.rank)
         kept = [row for row in ranked if row.kept]
         verdicts = Counter(row.verdict for row in ranked)
-        top = [(row.feature, row.verdict, row.reason) for row in (kept or ranked)[:TOP_ROWS]]
+        shown = kept[:MOST_KEPT_ROWS] or ranked[:TOP_ROWS]
+        top = [(row.feature, row.verdict, row.reason) for row in shown]
         rest = "" if kept else others_line(len(ranked))
-        if also := [row.feature for row in kept[TOP_ROWS:]]:
+        if also := [row.feature for row in kept[MOST_KEPT_ROWS:]]:
             rest = f"Also kept: {listed(also, MOST_ALSO_KEPT)}."
         return Summary(
             title=f"Feature selection for {self.result.setting.target}",

@@ -85,6 +85,14 @@ def typical_size(losses: PathLosses, tolerance: float, settings: Settings = DEFA
     return losses.candidates[np.abs(logs - logs[middle].mean()).argmin()].item()
 
 
+def is_far_too_few(losses: PathLosses, tolerance: float, settings: Settings) -> bool:
+    """Whether the smallest size so far is clearly worse than the best, and far below enough."""
+    enough, is_clearly_worse = _judged(losses, tolerance, settings)
+    return bool(
+        is_clearly_worse[0] and losses.sizes[0] < settings.far_too_few * losses.candidates[enough]
+    )
+
+
 def _judged(losses: PathLosses, tolerance: float, settings: Settings) -> tuple[int, np.ndarray]:
     """The place of the smallest candidate that is enough for every competent learner, and which
     candidates are clearly worse for any of them.
@@ -108,7 +116,9 @@ def _judged(losses: PathLosses, tolerance: float, settings: Settings) -> tuple[i
         if measured is None:
             continue
         curves = _smoothed(measured, losses.sizes, settings)
-        plateaus = [_plateau(curve, losses.sizes, window, settings) for curve in curves.means]
+        plateaus = [
+            _plateau(one, losses.sizes, window, tolerance, settings) for one in curves.means
+        ]
         explained = 1 - np.array(plateaus)
         is_competent = losses.is_flexible & (explained >= settings.competence * explained.max())
         is_competent &= not needs_evidence
@@ -162,7 +172,8 @@ def _excess_loss(
     most_by_chance = np.inf if needs_evidence else tolerance * (1 - best)
     by_chance = np.minimum(settings.cap_errors * gap.error, most_by_chance)
     allowed = np.maximum(allowance(best, tolerance, settings), by_chance)
-    clear = np.maximum(allowed, settings.clearly_worse_errors * gap.error)
+    from_lowest = allowance(means.min(), tolerance, settings)
+    clear = np.maximum(from_lowest, settings.clearly_worse_errors * gap.error)
     return means - best - allowed, gap.value - clear
 
 
@@ -175,16 +186,21 @@ def allowance(best: float, tolerance: float, settings: Settings = DEFAULTS) -> f
     return tolerance * max(min(1 - best, cap), 0) + 1e-12
 
 
-def _plateau(curve: np.ndarray, sizes: np.ndarray, window: float, settings: Settings) -> float:
+def _plateau(
+    curve: np.ndarray, sizes: np.ndarray, window: float, tolerance: float, settings: Settings
+) -> float:
     """The lowest loss is partly luck, so this is the lowest mean over a `window` of the log sizes.
 
-    It stays close to the lowest, or a curve that is still falling would be cut short.
+    It stays close to the lowest, or a curve that is still falling would be cut short. Where errors
+    are few, the allowance is itself a large part of them, and leaves less room for luck.
     """
     logs = _logs(sizes)
     evenly_spaced = np.interp(np.linspace(logs[0], logs[-1], 200), logs, curve)
     width = max(ceil(window * len(evenly_spaced)), 1)
     lowest_mean = np.convolve(evenly_spaced, np.ones(width) / width, "valid").min()
-    return float(min(lowest_mean, (1 + settings.most_luck) * curve.min()))
+    lowest = float(curve.min())
+    room = settings.most_extra_error - allowance(lowest, tolerance, settings) / max(lowest, 1e-12)
+    return float(min(lowest_mean, (1 + np.clip(room, *settings.luck)) * lowest))
 
 
 def cheapest_enough(

@@ -17,7 +17,7 @@ from featsieve.learners.estimator_setup import EstimatorSetup
 from featsieve.learners.ridge import RidgeLearner
 from featsieve.nn.hardware import Workers, device_for
 from featsieve.report.progress import tracked
-from featsieve.selection.decision import LossCurves, PathLosses
+from featsieve.selection.decision import LossCurves, PathLosses, is_far_too_few
 from featsieve.selection.request import Request
 from featsieve.selection.settings import DEFAULTS, Settings
 from featsieve.selection.step import Step
@@ -139,10 +139,17 @@ def fit_path(dataset: Dataset, request: Request, config: LearnerConfig) -> Elimi
         is_clear = np.array(config.workers.map(partial(clear_ties, path.dataset), dataset.folds))
         is_clear &= is_clear.mean(axis=1, keepdims=True) <= settings.few_ties
     # Only the fewest features are read off the path. Other goals need just its ranking.
-    steps = replace(settings, share_kept=0.5) if request.fdr or request.prices else settings
+    is_halved = bool(request.fdr or request.prices)
+    steps = replace(settings, share_kept=0.5) if is_halved else settings
+    may_skip = not is_halved and request.n_columns is None
     sizes = path_sizes(len(path.ranked[0]), max(1, int(path.forced.sum())), steps)
+    next_up_to = sizes[0]  # Sizes that cannot be chosen need no fine steps.
     for size in tracked(sizes, "Dropping features"):
+        if size > next_up_to:
+            continue
         step = path.train(size)
+        if may_skip and is_far_too_few(path.losses(), request.tolerance, settings):
+            next_up_to = max(size // 2, sizes[-1])
         scores = settings.memory * scores + settings.tie_vote * is_clear / size
         for k, ranker in enumerate(rankers):
             for learner, fits in zip(path.learners, step.fits, strict=True):
