@@ -88,18 +88,6 @@ def test_a_noisy_curve_that_still_falls_is_not_cut_short():
     assert size([0.4, 0.24, 0.17, 0.14, 0.12, 0.107, 0.095, 0.083, 0.07], error=0.02) == 8
 
 
-def test_where_errors_are_few_luck_and_the_cap_add_up_to_15_percent():
-    def size_with(extra_error):
-        means = 0.02 * np.array([25, *[1 + extra_error] * 4, 1])
-        spread = 0.0013 * (means > 0.02)  # So 19% more error could be chance.
-        curves = LossCurves(np.stack([means + spread, means - spread], axis=-1)[None], np.ones(2))
-        losses = PathLosses(4 ** np.arange(6), np.array([True]), curves)
-        return decide(losses, 0.01, Settings(cap_errors=0, resampling=0))
-
-    assert size_with(0.15) == 4
-    assert size_with(0.17) >= 256
-
-
 def test_a_lucky_best_does_not_count_but_a_clear_one_does():
     curve = [0.9, 0.6, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.48]
     assert size(curve, error=0.02) == 3

@@ -116,9 +116,7 @@ def _judged(losses: PathLosses, tolerance: float, settings: Settings) -> tuple[i
         if measured is None:
             continue
         curves = _smoothed(measured, losses.sizes, settings)
-        plateaus = [
-            _plateau(one, losses.sizes, window, tolerance, settings) for one in curves.means
-        ]
+        plateaus = [_plateau(curve, losses.sizes, window, settings) for curve in curves.means]
         explained = 1 - np.array(plateaus)
         is_competent = losses.is_flexible & (explained >= settings.competence * explained.max())
         is_competent &= not needs_evidence
@@ -186,21 +184,16 @@ def allowance(best: float, tolerance: float, settings: Settings = DEFAULTS) -> f
     return tolerance * max(min(1 - best, cap), 0) + 1e-12
 
 
-def _plateau(
-    curve: np.ndarray, sizes: np.ndarray, window: float, tolerance: float, settings: Settings
-) -> float:
+def _plateau(curve: np.ndarray, sizes: np.ndarray, window: float, settings: Settings) -> float:
     """The lowest loss is partly luck, so this is the lowest mean over a `window` of the log sizes.
 
-    It stays close to the lowest, or a curve that is still falling would be cut short. Where errors
-    are few, the allowance is itself a large part of them, and leaves less room for luck.
+    It stays close to the lowest, or a curve that is still falling would be cut short.
     """
     logs = _logs(sizes)
     evenly_spaced = np.interp(np.linspace(logs[0], logs[-1], 200), logs, curve)
     width = max(ceil(window * len(evenly_spaced)), 1)
     lowest_mean = np.convolve(evenly_spaced, np.ones(width) / width, "valid").min()
-    lowest = float(curve.min())
-    room = settings.most_extra_error - allowance(lowest, tolerance, settings) / max(lowest, 1e-12)
-    return float(min(lowest_mean, (1 + np.clip(room, *settings.luck)) * lowest))
+    return float(min(lowest_mean, (1 + settings.most_luck) * curve.min()))
 
 
 def cheapest_enough(

@@ -36,9 +36,8 @@ class Settings:
     # The size.
     competence: float = 0.75  # Of the best learner's explained loss.
     smoothing: float = 0.3  # The bandwidth in log size. It steadies the size on a flat curve.
-    window: float = 0.5  # The share of the range of log sizes that the best loss is averaged over.
-    luck: tuple[float, float] = (0.05, 0.1)  # Of the lowest loss: how far above it that may lie,
-    most_extra_error: float = 0.15  # so that luck and the allowance add up to no more than this.
+    window: float = 0.45  # The share of the range of log sizes that the best loss is averaged over.
+    most_luck: float = 0.1  # Of the lowest loss: how far above it that average may lie.
     clearly_worse_errors: float = 3.0  # Standard errors above the lowest loss that are not luck.
     cap_errors: float = 2.0  # Standard errors of extra error that break the cap.
     error_cap: float = 10.0  # Tolerances of extra error, as a share of the best error,
